@@ -1,0 +1,1 @@
+"""Layers: the functions, with the state that training needs."""

@@ -1,0 +1,111 @@
+"""Puts pooled values back where their maxima were."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _kernels
+from .._arguments import Ints, Shape, as_shape
+from .._arrays import (
+    Array,
+    as_comparables,
+    as_indices,
+    axis_ranking,
+    deliver,
+    empty,
+    in_memory_order,
+    layout_from,
+    layout_of,
+    to_buffer,
+)
+from .argmax import Argmax
+from .geometry import pooled_axes
+from .plan import pooling_order
+
+
+def _pooled_axes(argmax: Any, shape: Shape, axes: Any, channels_last: Any) -> range:
+    if type(argmax) is Argmax:
+        return argmax._plan.geometry.pooled
+    if isinstance(argmax, Argmax):
+        raise TypeError(f"argmax must come from pooling a dense array, got {argmax}")
+    return pooled_axes(shape, axes, channels_last)
+
+
+def _flat_indices(argmax: Any, pooled: range, unpooled_shape: Shape) -> Array:
+    sizes = unpooled_shape[pooled.start : pooled.stop]
+    if not isinstance(argmax, Argmax):
+        return as_indices("argmax", argmax, math.prod(sizes))
+    indices, own_sizes = argmax.flat_indices(), argmax.input_shape[pooled.start : pooled.stop]
+    if sizes == own_sizes:
+        return indices
+    try:
+        return np.asarray(np.ravel_multi_index(np.unravel_index(indices, own_sizes), sizes), np.int64)
+    except ValueError:
+        raise ValueError(f"argmax points out of range of output_shape {unpooled_shape}") from None
+
+
+def _move(name: str, source: Array, indices: Array, pooled: range, unpooled_shape: Shape, gathers: bool) -> Array:
+    def others(shape: Shape) -> Shape:
+        return shape[: pooled.start] + shape[pooled.stop :]
+
+    if indices.ndim != len(unpooled_shape) or others(indices.shape) != others(unpooled_shape):
+        raise ValueError(f"argmax of shape {indices.shape} does not match the unpooled shape {unpooled_shape}")
+    if not gathers and source.shape != indices.shape:
+        raise ValueError(f"{name} has shape {source.shape}, but argmax has shape {indices.shape}")
+    outside, inside = pooling_order(axis_ranking(source), pooled, source.ndim)
+    layout = layout_from((*outside, *pooled, *inside))
+    outer, inner = (math.prod(source.shape[axis] for axis in axes) for axes in (outside, inside))
+
+    def as_rows(buffer: Array, shape: Shape) -> Array:
+        return buffer.reshape(outer, math.prod(shape[pooled.start : pooled.stop]), inner)
+
+    shape = indices.shape if gathers else unpooled_shape
+    buffer = _kernels.empty(in_memory_order(shape, layout), source.dtype)
+    read, written = as_rows(to_buffer(source, layout), source.shape), as_rows(buffer, shape)
+    few, many = (written, read) if gathers else (read, written)
+    _kernels.unpool(few, many, to_buffer(indices, layout), gathers)
+    own_layout = layout_of(source)
+    return deliver(buffer, layout, None if own_layout in (None, layout) else empty(shape, source.dtype, own_layout))
+
+
+def max_unpool(
+    y: ArrayLike,
+    argmax: Argmax | ArrayLike,
+    *,
+    output_shape: Ints | None = None,
+    axes: Ints | None = None,
+    channels_last: bool = False,
+) -> Array:
+    """Puts each value of `y` where its maximum was, and zeros elsewhere. The last of equals stays.
+
+    `argmax` is an Argmax, or flat indices with an `output_shape`: the whole shape, or the sizes of
+    the pooled axes. `axes` and `channels_last` say which axes flat indices count over. Given an
+    Argmax and another `output_shape`, each value keeps its coordinates.
+
+    >>> max_unpool([[[5, 3]]], [[[1, 3]]], output_shape=4)
+    array([[[0, 5, 0, 3]]])
+    """
+    y = as_comparables("y", y)
+    pooled = _pooled_axes(argmax, y.shape, axes, channels_last)
+    if output_shape is not None:
+        shape = as_shape("output_shape", output_shape)
+    elif isinstance(argmax, Argmax):
+        shape = argmax.input_shape
+    else:
+        raise ValueError("output_shape is needed with flat indices, got None")
+    if len(shape) == len(pooled):
+        shape = y.shape[: pooled.start] + shape + y.shape[pooled.stop :]
+    if len(shape) != y.ndim or math.prod(filter(None, shape)) > _kernels.MAX_ELEMENTS:
+        raise ValueError(f"output_shape {shape} does not suit y of shape {y.shape}, or exceeds 2**56 elements")
+    return _move("y", y, _flat_indices(argmax, pooled, shape), pooled, shape, gathers=False)
+
+
+def max_unpool_backward(
+    grad: ArrayLike, argmax: Argmax | ArrayLike, *, axes: Ints | None = None, channels_last: bool = False
+) -> Array:
+    """The gradient of `max_unpool`: the value of `grad` at each maximum's place."""
+    grad = as_comparables("grad", grad)
+    pooled = _pooled_axes(argmax, grad.shape, axes, channels_last)
+    return _move("grad", grad, _flat_indices(argmax, pooled, grad.shape), pooled, grad.shape, gathers=True)

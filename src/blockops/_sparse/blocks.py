@@ -1,0 +1,198 @@
+"""The public container of sparse blocks."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _kernels
+from .._arguments import Shape, integer, show
+from .._arrays import Array, as_comparables
+from .._formats import FORMAT_VERSION, check_format
+from .structure import Rows, Structure
+
+PerBlock = Sequence[ArrayLike | None] | None
+
+
+class Block(NamedTuple):
+    """Views of one block. `default` and `grad_sum` have the shape of a row, or are None."""
+
+    rows: Array
+    values: Array
+    default: Array | None
+    grad_sum: Array | None
+
+
+class RowPerBlock(NamedTuple):
+    """One packed row a block. Blocks that were given none hold zeros."""
+
+    packed: Array
+    is_given: Array
+
+
+def _pack_rows(name: str, given: PerBlock, structure: Structure, dtype: np.dtype[Any]) -> RowPerBlock | None:
+    if given is None:
+        return None
+    given = list(given)
+    if len(given) != len(structure.rows):
+        raise ValueError(f"{name} must have one entry for each of {len(structure.rows)} blocks, got {len(given)}")
+    packed = np.zeros(structure.width, dtype)
+    for j, row in enumerate(given):
+        if row is None:
+            continue
+        array, shape = as_comparables(f"{name}[{j}]", row), structure.row_shape(j)
+        is_untyped = not isinstance(row, np.ndarray) and (dtype.kind not in "biu" or array.dtype.kind in "biu")
+        if array.dtype != dtype and not is_untyped:
+            raise TypeError(f"{name}[{j}] has dtype {array.dtype}, but the blocks have dtype {dtype}")
+        try:
+            packed[structure.columns[j] : structure.columns[j + 1]].reshape(shape)[...] = array
+        except ValueError:
+            raise ValueError(f"{name}[{j}] of shape {array.shape} does not broadcast to a row, {shape}") from None
+    is_given = np.array([row is not None for row in given], bool)
+    return RowPerBlock(packed, is_given) if is_given.any() else None
+
+
+def _pack(rows: Rows, values: Iterable[ArrayLike], defaults: PerBlock, grad_sums: PerBlock) -> "SparseBlocks":
+    arrays = [as_comparables(f"values of block {j}", block) for j, block in enumerate(values)]
+    if len(arrays) != len(rows):
+        raise ValueError(f"values must have one entry for each of {len(rows)} blocks, got {len(arrays)}")
+    # A block with no values has no say in the dtype: np.empty((0, n)) fits any batch.
+    dtype = next((a.dtype for a in arrays if a.size), arrays[0].dtype if arrays else np.dtype(np.float32))
+    for j, (block, count) in enumerate(zip(arrays, rows.counts.tolist(), strict=True)):
+        if block.ndim not in (2, 3) or len(block) != count:
+            raise ValueError(
+                f"values of block {j} must have shape ({count}, width) or ({count}, time, features), got {block.shape}"
+            )
+        if block.dtype != dtype and block.size:
+            raise TypeError(f"blocks of mixed dtype: block {j} holds {block.dtype}, and an earlier one {dtype}")
+    structure = Structure.of_shapes(rows, [block.shape[1:] for block in arrays])
+    packed = _kernels.empty((structure.size,), dtype)
+    if structure.size:
+        np.concatenate([block.ravel() for block in arrays if block.size], out=packed)
+    extras = _pack_rows("defaults", defaults, structure, dtype), _pack_rows("grad_sums", grad_sums, structure, dtype)
+    return SparseBlocks._assemble(structure, packed, *extras)
+
+
+class SparseBlocks:
+    """A batch of blocks that each store only some of its rows, packed in one buffer.
+
+    >>> blocks = SparseBlocks.from_blocks(3, [([2], [[1.0, 2.0]]), ([0, 1], [[3.0], [4.0]])])
+    >>> blocks.to_dense()
+    array([[0., 0., 3.],
+           [0., 0., 4.],
+           [1., 2., 0.]])
+    """
+
+    __module__ = "blockops"
+    __slots__ = ("_defaults", "_grad_sums", "_structure", "_values")
+
+    _structure: Structure
+    _values: Array
+    _defaults: RowPerBlock | None
+    _grad_sums: RowPerBlock | None
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError("make a SparseBlocks with SparseBlocks.from_blocks(batch_size, blocks)")
+
+    @staticmethod
+    def _assemble(
+        structure: Structure, values: Array, defaults: RowPerBlock | None, grad_sums: RowPerBlock | None
+    ) -> "SparseBlocks":
+        self = object.__new__(SparseBlocks)
+        self._structure, self._values, self._defaults, self._grad_sums = structure, values, defaults, grad_sums
+        return self
+
+    @staticmethod
+    def from_blocks(
+        batch_size: int,
+        blocks: Iterable[tuple[ArrayLike, ArrayLike]],
+        *,
+        defaults: PerBlock = None,
+        grad_sums: PerBlock = None,
+    ) -> "SparseBlocks":
+        """Copies `(rows, values)` pairs into one batch.
+
+        Parameters
+        ----------
+        batch_size : int
+        blocks : iterable of (rows, values)
+            `rows` are distinct, 0-based and in any order. `values` has shape `(len(rows), width)`
+            or `(len(rows), time, features)`.
+        defaults : one array or None a block, optional
+            The value of a block's absent rows. None is zero.
+        grad_sums : one array or None a block, optional
+            On a gradient, the sum over all the batch's rows, absent ones included.
+        """
+        pairs = list(blocks)
+        for j, pair in enumerate(pairs):
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise TypeError(f"block {j} must be a pair (rows, values), got {show(pair)}")
+        return _pack(Rows(batch_size, [pair[0] for pair in pairs]), [pair[1] for pair in pairs], defaults, grad_sums)
+
+    def with_values(
+        self, values: Iterable[ArrayLike], *, defaults: PerBlock = None, grad_sums: PerBlock = None
+    ) -> "SparseBlocks":
+        """Other values, of any width and dtype, on the same rows, which are not checked again."""
+        return _pack(self._structure.rows, values, defaults, grad_sums)
+
+    @property
+    def batch_size(self) -> int:
+        return self._structure.rows.batch_size
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._values.dtype
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of `to_dense()`."""
+        return self.batch_size, self._structure.width
+
+    @property
+    def values(self) -> Array:
+        """All stored values as one flat, writable view, block after block."""
+        return self._values[:]
+
+    def __len__(self) -> int:
+        return len(self._structure.rows)
+
+    def __getitem__(self, j: int) -> Block:
+        j, structure = integer("the block index", j), self._structure
+        if not -len(self) <= j < len(self):
+            raise IndexError(f"block {j} is out of range for {len(self)} blocks")
+        j %= len(self)
+        rows, shape = structure.rows.of_block(j), structure.row_shape(j)
+
+        def row(extra: RowPerBlock | None) -> Array | None:
+            if extra is None or not extra.is_given[j]:
+                return None
+            return extra.packed[structure.columns[j] : structure.columns[j + 1]].reshape(shape)
+
+        values = self._values[structure.starts[j] : structure.starts[j + 1]].reshape(len(rows), *shape)
+        return Block(rows, values, row(self._defaults), row(self._grad_sums))
+
+    def __iter__(self) -> Iterator[Block]:
+        return (self[j] for j in range(len(self)))
+
+    def to_dense(self) -> Array:
+        """`(batch_size, total width)`: the flattened blocks side by side, absent rows at their default."""
+        dense, columns = np.zeros(self.shape, self.dtype), self._structure.columns
+        if self._defaults is not None:
+            dense[...] = self._defaults.packed
+        for block, start, end in zip(self, columns[:-1], columns[1:], strict=True):
+            dense[block.rows, start:end] = block.values.reshape(len(block.rows), end - start)
+        return dense
+
+    def __repr__(self) -> str:
+        return f"SparseBlocks(batch_size={self.batch_size}, blocks={len(self)}, values={self._values.size}, dtype={self.dtype})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, "batch_size": self.batch_size, "blocks": [tuple(b) for b in self]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state)
+        rows, values, defaults, grad_sums = ([block[field] for block in state["blocks"]] for field in range(4))
+        other = _pack(Rows(state["batch_size"], rows), values, defaults, grad_sums)
+        for name in self.__slots__:
+            setattr(self, name, getattr(other, name))

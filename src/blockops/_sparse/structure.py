@@ -1,0 +1,105 @@
+"""Which rows a sparse batch stores, and the shapes of its blocks. Checked once, then immutable."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import _kernels
+from .._arguments import Shape, integer, show
+from .._arrays import Array, as_array
+
+
+def _offsets(sizes: Array) -> Array:
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+
+
+def _read_only(array: Array) -> Array:
+    # Over bytes, so that the flag cannot be set back.
+    return np.frombuffer(array.astype(np.int64).tobytes(), np.int64)
+
+
+class Rows:
+    """The stored rows of every block, end to end."""
+
+    def __init__(self, batch_size: Any, rows_of_blocks: Sequence[Any]) -> None:
+        self.batch_size = integer("batch_size", batch_size, 0, _kernels.MAX_ELEMENTS)
+        arrays = [as_array(f"rows of block {j}", rows) for j, rows in enumerate(rows_of_blocks)]
+        for j, rows in enumerate(arrays):
+            if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
+                raise TypeError(f"rows of block {j} must be a list of integers, got {show(rows_of_blocks[j])}")
+        self.counts = _read_only(np.array([len(rows) for rows in arrays]))
+        self.offsets = _offsets(self.counts)
+        self.numbers = _read_only(np.concatenate([[], *arrays], dtype=np.int64, casting="unsafe"))
+        self.blocks = np.repeat(np.arange(len(arrays)), self.counts)
+
+        outside = (self.numbers < 0) | (self.numbers >= self.batch_size)
+        if outside.any():
+            at = outside.argmax()
+            raise ValueError(
+                f"row {self.numbers[at]} of block {self.blocks[at]} is out of range for batch_size {self.batch_size}"
+            )
+        in_order = self.numbers[np.lexsort((self.numbers, self.blocks))]
+        repeated = (np.diff(in_order) == 0) & (np.diff(self.blocks) == 0)
+        if repeated.any():
+            at = repeated.argmax()
+            raise ValueError(f"block {self.blocks[at]} has duplicate row {in_order[at]}")
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def of_block(self, j: int) -> Array:
+        return self.numbers[self.offsets[j] : self.offsets[j + 1]]
+
+    def matches(self, other: "Rows") -> bool:
+        return self is other or (
+            self.batch_size == other.batch_size
+            and np.array_equal(self.counts, other.counts)
+            and np.array_equal(self.numbers, other.numbers)
+        )
+
+
+class Structure:
+    """Rows, and the shape of one row of each block: `(length,)` or `(length, features)`."""
+
+    def __init__(self, rows: Rows, lengths: Array, features: Array, has_features: Array) -> None:
+        self.rows, self.lengths, self.features, self.has_features = rows, lengths, features, has_features
+        self.native = _kernels.Blocks(rows.counts, lengths, features)
+        self.widths = lengths * features
+        self.columns = _offsets(self.widths)
+        self.starts = _offsets(self.widths * rows.counts)
+        self.width, self.size = int(self.columns[-1]), int(self.starts[-1])
+
+    @classmethod
+    def of_shapes(cls, rows: Rows, row_shapes: Sequence[Shape]) -> "Structure":
+        table = np.array([(*shape, 1)[:2] + (len(shape) == 2,) for shape in row_shapes], np.int64).reshape(-1, 3)
+        return cls(rows, table[:, 0], table[:, 1], table[:, 2])
+
+    def with_lengths(self, lengths: Array) -> "Structure":
+        return Structure(self.rows, lengths, self.features, self.has_features)
+
+    def row_shape(self, j: int) -> Shape:
+        return (int(self.lengths[j]), int(self.features[j]))[: 1 + self.has_features[j]]
+
+    @cached_property
+    def one_row_each(self) -> _kernels.Blocks:
+        """The shapes of the defaults and of the gradient sums."""
+        return _kernels.Blocks(np.ones_like(self.lengths), self.lengths, self.features)
+
+    def matches(self, other: "Structure") -> bool:
+        return self is other or (
+            self.rows.matches(other.rows)
+            and np.array_equal(self.lengths, other.lengths)
+            and np.array_equal(self.features, other.features)
+            and np.array_equal(self.has_features, other.has_features)
+        )
+
+    def index_map(self, row_starts: Array) -> _kernels.IndexMap:
+        """Places each stored row in the mask stream, given where its row of the dense array starts."""
+        blocks = self.rows.blocks
+        return _kernels.IndexMap.runs(_offsets(self.widths[blocks]), row_starts + self.columns[blocks])
+
+    @cached_property
+    def dense_index_map(self) -> _kernels.IndexMap:
+        return self.index_map(self.rows.numbers * self.width)

@@ -1,0 +1,63 @@
+/* Types and helpers that every kernel uses. */
+#ifndef BO_COMMON_H
+#define BO_COMMON_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__ || __SIZEOF_POINTER__ != 8
+#error "blockops needs a 64-bit little-endian target"
+#endif
+
+/* Bodies take their operation as a constant argument and rely on inlining to specialise. */
+#define BO_INLINE static inline __attribute__((always_inline))
+#define BO_NOINLINE static __attribute__((noinline, unused))
+#define BO_RARELY(condition) __builtin_expect(!!(condition), 0)
+#define BO_UNROLL _Pragma("GCC unroll 16")
+
+#define BO_PASTE_(a, b) a##_##b
+#define BO_PASTE(a, b) BO_PASTE_(a, b)
+
+enum { BO_CACHE_LINE = 64, BO_MAX_LANES = 16 };
+
+/* Signed and unsigned integers of one width share their kernels. */
+typedef enum {
+    BO_FLOAT16,
+    BO_BFLOAT16,
+    BO_FLOAT32,
+    BO_FLOAT64,
+    BO_INT8,
+    BO_INT16,
+    BO_INT32,
+    BO_INT64,
+    BO_DTYPES
+} bo_dtype;
+
+BO_INLINE int64_t bo_min(int64_t a, int64_t b) { return a < b ? a : b; }
+BO_INLINE int64_t bo_max(int64_t a, int64_t b) { return a > b ? a : b; }
+
+/* For a >= 0 and b > 0. A 64-bit division takes three times as long on older x86 cores. */
+BO_INLINE int64_t bo_div(int64_t a, int64_t b)
+{
+    if (b == 1) return a;
+    return (a | b) >> 32 ? a / b : (int64_t)((uint32_t)a / (uint32_t)b);
+}
+
+BO_INLINE int64_t bo_ceil_div(int64_t a, int64_t b) { return bo_div(a + b - 1, b); }
+BO_INLINE int64_t bo_round_up(int64_t a, int64_t b) { return bo_ceil_div(a, b) * b; }
+
+/* The address may lie outside any buffer, so it is formed as an integer. */
+BO_INLINE void bo_prefetch(const void *base, int64_t bytes_ahead)
+{
+    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)bytes_ahead), 0, 3);
+}
+
+/* As bo_prefetch, for data that is too far ahead to wait in the first-level cache. */
+BO_INLINE void bo_prefetch_far(const void *base, int64_t bytes_ahead)
+{
+    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)bytes_ahead), 0, 2);
+}
+
+#endif

@@ -1,0 +1,160 @@
+/* Draws the keep bits of a range of elements, and applies them while the data is in cache. */
+#ifndef BO_MASK_DRAW_H
+#define BO_MASK_DRAW_H
+
+#include "bits.h"
+#include "philox.h"
+
+/* Yields the runs of an index map in order, from any element. */
+typedef struct {
+    const bo_index_map *map;
+    int64_t index, left; /* the next stream index, and how many follow it in its run */
+    int64_t run, coordinates[BO_MAX_DIMS];
+} run_cursor;
+
+BO_INLINE void enter_run(run_cursor *cursor)
+{
+    const bo_index_map *map = cursor->map;
+    if (map->offsets) {
+        cursor->index = map->starts[cursor->run];
+        cursor->left = map->offsets[cursor->run + 1] - map->offsets[cursor->run];
+        return;
+    }
+    cursor->index = map->origin;
+    cursor->left = map->run;
+    for (int axis = 0; axis < map->ndim; axis++) {
+        int64_t at = cursor->coordinates[axis];
+        cursor->index += (axis == 0 && map->sample_ids ? map->sample_ids[at] : at) * map->strides[axis];
+    }
+}
+
+BO_INLINE void next_run(run_cursor *cursor)
+{
+    cursor->run++;
+    for (int axis = cursor->map->ndim - 1; axis >= 0; axis--) {
+        if (++cursor->coordinates[axis] < cursor->map->shape[axis]) break;
+        cursor->coordinates[axis] = 0;
+    }
+    enter_run(cursor);
+}
+
+/* The last index of a run may be INT64_MAX, so the step past it is unsigned. */
+BO_INLINE void advance(run_cursor *cursor, int64_t count)
+{
+    cursor->index = (int64_t)((uint64_t)cursor->index + (uint64_t)count);
+    cursor->left -= count;
+}
+
+static void seek(run_cursor *cursor, const bo_index_map *map, int64_t position)
+{
+    cursor->map = map;
+    cursor->run = 0;
+    if (map->offsets) {
+        for (int64_t end = map->runs; end - cursor->run > 1;) {
+            int64_t middle = (cursor->run + end) / 2;
+            if (map->offsets[middle] <= position) cursor->run = middle;
+            else end = middle;
+        }
+        position -= map->offsets[cursor->run];
+    } else {
+        int64_t run = position / map->run;
+        position %= map->run;
+        for (int axis = map->ndim - 1; axis >= 0; run /= map->shape[axis--])
+            cursor->coordinates[axis] = run % map->shape[axis];
+    }
+    enter_run(cursor);
+    advance(cursor, position);
+}
+
+/* Memory would sit idle while the generator runs, so each group fetches its own data. */
+BO_INLINE void prefetch_group(const bo_elementwise *job, int64_t first)
+{
+    if (!job || !job->x) return;
+    int64_t begin = first * job->itemsize, end = begin + 8 * GROUP_BLOCKS * job->itemsize;
+    for (int64_t at = begin; at < end; at += 2 * BO_CACHE_LINE) {
+        bo_prefetch(job->x, at);
+        bo_prefetch(job->out, at);
+        bo_prefetch(job->x, at + BO_CACHE_LINE);
+        bo_prefetch(job->out, at + BO_CACHE_LINE);
+    }
+    if (job->residual)
+        for (int64_t at = begin; at < end; at += BO_CACHE_LINE) bo_prefetch(job->residual, at);
+}
+
+BO_NOINLINE void draw_aligned(const generator *restrict gen, uint64_t block, int64_t count,
+                              uint8_t *restrict bits, const bo_elementwise *job, int64_t first)
+{
+    for (int64_t done = 0; 8 * done < count; done += GROUP_BLOCKS) {
+        prefetch_group(job, first + 8 * done);
+        draw_group(gen, false, NULL, block + done, block >> 32, bits + done);
+    }
+}
+
+/* Lists the blocks under all the runs first, so that short runs still fill the vectors. */
+BO_NOINLINE void draw_runs(const generator *restrict gen, run_cursor *cursor, int64_t count,
+                           uint64_t *bits, const bo_elementwise *job, int64_t first)
+{
+    /* A run never lies in more blocks than it has elements. */
+    uint64_t blocks[BO_MASK_CHUNK + GROUP_BLOCKS], drawn[(BO_MASK_CHUNK + GROUP_BLOCKS) / 8 + 1];
+    struct { uint16_t at, count; } pieces[BO_MASK_CHUNK];
+    int64_t listed = 0, piece_count = 0;
+    bool is_seamless = true;
+    vec_u64 ramp;
+    for (int i = 0; i < SET_BLOCKS; i++) ramp[i] = (uint64_t)i;
+
+    for (int64_t left = count; left > 0;) {
+        while (cursor->left == 0) next_run(cursor);
+        int64_t length = bo_min(left, cursor->left), lane = cursor->index & 7;
+        int64_t spanned = (lane + length + 7) >> 3;
+        for (int64_t i = 0; i < spanned; i += SET_BLOCKS)
+            store_low(blocks + listed + i, (bytes)(ramp + (uint64_t)((cursor->index >> 3) + i)), VECTOR_BYTES);
+        is_seamless &= 8 * listed + lane == count - left;
+        pieces[piece_count].at = (uint16_t)(8 * listed + lane);
+        pieces[piece_count++].count = (uint16_t)length;
+        listed += spanned;
+        left -= length;
+        advance(cursor, length);
+    }
+    memset(blocks + listed, 0, GROUP_BLOCKS * sizeof *blocks);
+    uint8_t *target = (uint8_t *)(is_seamless ? bits : drawn);
+    for (int64_t done = 0; done < listed; done += GROUP_BLOCKS) {
+        if (8 * done < count) prefetch_group(job, first + 8 * done);
+        draw_group(gen, true, blocks + done, 0, 0, target + done);
+    }
+    if (is_seamless) return;
+    bit_writer writer = {bits, 0, 0};
+    for (int64_t i = 0; i < piece_count; i++) append_string(&writer, drawn, pieces[i].at, pieces[i].count);
+    finish_bits(&writer);
+}
+
+/* Runs `job` on elements `begin` to `end`. Without a job, writes their bits to `packed`, and
+   `begin` must be a multiple of 8. */
+static void draw(const bo_stream *stream, const bo_index_map *map, int64_t begin, int64_t end,
+                 const bo_elementwise *job, uint8_t *packed)
+{
+    uint64_t bits[BO_MASK_CHUNK / 64];
+    generator gen;
+    run_cursor cursor;
+    start_generator(&gen, stream);
+    seek(&cursor, map, begin);
+    for (int64_t first = begin; first < end; first += BO_MASK_CHUNK) {
+        int64_t count = bo_min(BO_MASK_CHUNK, end - first);
+        uint64_t index = (uint64_t)cursor.index;
+        if (stream->threshold == 0 || stream->threshold >> 32) {
+            memset(bits, stream->threshold ? 0 : 0xff, sizeof bits);
+        } else if (cursor.left >= count && index % 8 == 0 && index >> 35 == (index + count - 1) >> 35) {
+            draw_aligned(&gen, index / 8, count, (uint8_t *)bits, job, first);
+            advance(&cursor, count);
+        } else {
+            draw_runs(&gen, &cursor, count, bits, job, first);
+        }
+        if (job) {
+            job->apply(job, first, count, bits);
+        } else {
+            if (count % 64) bits[count / 64] &= low_bits(count % 64);
+            memcpy(packed + first / 8, bits, (size_t)(count + 7) / 8);
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,194 @@
+/* Applies a stored mask that is broadcast or permuted: each tile's bits are put in memory order. */
+#ifndef BO_MASK_VIEW_H
+#define BO_MASK_VIEW_H
+
+#include "../simd/target.h"
+#include "bits.h"
+#include "mask.h"
+
+enum {
+    TILE_BITS = 1 << 16,
+#if BO_AVX512
+    NARROW = 16, /* up to this pitch, spacing bits out beats a 64 x 64 transposition */
+#else
+    NARROW = 6,
+#endif
+};
+
+typedef struct {
+    const uint64_t *bits;
+    int64_t at, rows, columns, row_stride, column_stride;
+} bit_matrix;
+
+/* Moves `count` bits between adjacent places and places `pitch` apart. Step s moves the bits whose
+   number has bit s set. BMI2 does it in one instruction, but slowly on AMD cores without AVX-512. */
+typedef struct {
+    int64_t pitch, count, steps;
+    uint64_t places, moving[6];
+} spacing;
+
+static spacing spacing_for(int64_t pitch)
+{
+    spacing s = {.pitch = pitch, .count = 64 / pitch};
+    while (1 << s.steps < s.count) s.steps++;
+    for (int64_t bit = 0; bit < s.count; bit++) {
+        s.places |= 1ull << bit * pitch;
+        for (int step = 0; step < s.steps; step++)
+            s.moving[step] |= (uint64_t)(bit >> step & 1) << (bit + (bit >> (step + 1) << (step + 1)) * (pitch - 1));
+    }
+    return s;
+}
+
+BO_INLINE uint64_t spread(uint64_t bits, const spacing *s)
+{
+#if BO_AVX512
+    return _pdep_u64(bits, s->places);
+#else
+    bits &= low_bits(s->count);
+    for (int64_t step = s->steps - 1; step >= 0; step--)
+        bits = (bits & ~s->moving[step]) | (bits & s->moving[step]) << ((s->pitch - 1) << step);
+    return bits;
+#endif
+}
+
+BO_INLINE uint64_t squeeze(uint64_t bits, const spacing *s)
+{
+#if BO_AVX512
+    return _pext_u64(bits, s->places);
+#else
+    bits &= s->places;
+    for (int64_t step = 0; step < s->steps; step++) {
+        int64_t distance = (s->pitch - 1) << step;
+        bits = (bits & ~(s->moving[step] << distance)) | (bits >> distance & s->moving[step]);
+    }
+    return bits;
+#endif
+}
+
+/* Swaps ever smaller off-diagonal squares. */
+BO_INLINE void transpose_square(uint64_t words[64])
+{
+    uint64_t kept = 0xffffffffu;
+    BO_UNROLL
+    for (int side = 32; side > 0; side /= 2, kept ^= kept << side)
+        for (int corner = 0; corner < 64; corner += 2 * side)
+            for (int i = corner; i < corner + side; i++) {
+                uint64_t swapped = (words[i] >> side ^ words[i + side]) & kept;
+                words[i] ^= swapped << side;
+                words[i + side] ^= swapped;
+            }
+}
+
+static void transpose_tile(const bit_matrix *m, uint64_t *out)
+{
+    memset(out, 0, (size_t)(m->rows * m->columns / 64 + 2) * sizeof *out);
+    for (int64_t row = 0; row < m->rows; row += 64)
+        for (int64_t column = 0; column < m->columns; column += 64) {
+            uint64_t square[64] = {0};
+            for (int64_t i = 0, n = bo_min(64, m->columns - column); i < n; i++)
+                square[i] = get_bits(m->bits, m->at + row + (column + i) * m->column_stride);
+            transpose_square(square);
+            for (int64_t i = 0, n = bo_min(64, m->rows - row); i < n; i++)
+                or_bits(out, (row + i) * m->columns + column, square[i]);
+        }
+}
+
+/* Rows so short that a word holds several. Either they are alike, or they step by one bit. */
+static void interleave_tile(const bit_matrix *m, const spacing *s, uint64_t *out)
+{
+    bit_writer writer = {out, 0, 0};
+    uint64_t row_of_ones = low_bits(m->columns);
+    for (int64_t row = 0; row < m->rows; row += s->count) {
+        uint64_t word = 0;
+        if (m->row_stride == 0)
+            word = (get_bits(m->bits, m->at) & row_of_ones) * s->places;
+        else if (m->column_stride == 0)
+            word = spread(get_bits(m->bits, m->at + row), s) * row_of_ones;
+        else
+            for (int64_t column = 0; column < m->columns; column++)
+                word |= spread(get_bits(m->bits, m->at + row + column * m->column_stride), s) << column;
+        append_bits(&writer, word, bo_min(s->count, m->rows - row) * m->columns);
+    }
+    finish_bits(&writer);
+}
+
+/* `s` spaces by the column stride, if that is above 1. */
+static void copy_tile(const bit_matrix *m, const spacing *s, uint64_t *out)
+{
+    bit_writer writer = {out, 0, 0};
+    for (int64_t row = 0, at = m->at; row < m->rows; row++, at += m->row_stride) {
+        if (m->column_stride == 1) {
+            append_string(&writer, m->bits, at, m->columns);
+        } else if (m->column_stride == 0) {
+            uint64_t all = -(get_bits(m->bits, at) & 1);
+            for (int64_t left = m->columns; left > 0; left -= 64) append_bits(&writer, all, bo_min(left, 64));
+        } else {
+            for (int64_t column = 0; column < m->columns; column += s->count)
+                append_bits(&writer, squeeze(get_bits(m->bits, at + column * m->column_stride), s),
+                            bo_min(s->count, m->columns - column));
+        }
+    }
+    finish_bits(&writer);
+}
+
+/* Needs two axes or more. Fails unless bits are adjacent along some axis, or equal along the last. */
+static bool plan_view(bo_mask_view *view)
+{
+    int last = view->ndim - 1;
+    bool is_permuted = view->strides[last] > 1;
+    view->row_axis = last - 1;
+    while (is_permuted && view->row_axis >= 0 && view->strides[view->row_axis] != 1) view->row_axis--;
+    if (view->row_axis < 0) return false;
+    int64_t rows = view->shape[view->row_axis];
+    view->tile_columns = bo_min(view->shape[last], TILE_BITS / (is_permuted ? bo_min(rows, 64) : 4));
+    view->tile_rows = TILE_BITS / (is_permuted ? 1 : 4) / view->tile_columns;
+    view->tile_rows = bo_min(rows, view->tile_rows > 64 ? view->tile_rows / 64 * 64 : view->tile_rows);
+    view->tiles = bo_ceil_div(rows, view->tile_rows) * bo_ceil_div(view->shape[last], view->tile_columns);
+    for (int axis = 0; axis < last; axis++)
+        if (axis != view->row_axis) view->tiles *= view->shape[axis];
+    return true;
+}
+
+static void apply_view(const bo_mask_view *view, const bo_elementwise *job, int64_t begin, int64_t end)
+{
+    const int last = view->ndim - 1, row_axis = view->row_axis;
+    int64_t at[BO_MAX_DIMS], step[BO_MAX_DIMS], pitch[BO_MAX_DIMS];
+    for (int64_t axis = last, rest = begin; axis >= 0; axis--) {
+        step[axis] = axis == last ? view->tile_columns : axis == row_axis ? view->tile_rows : 1;
+        pitch[axis] = axis == last ? 1 : pitch[axis + 1] * view->shape[axis + 1];
+        int64_t count = bo_ceil_div(view->shape[axis], step[axis]);
+        at[axis] = rest % count * step[axis];
+        rest /= count;
+    }
+    bit_matrix m = {view->bits, 0, 0, 0, view->strides[row_axis], view->strides[last]};
+    bool interleaves = m.row_stride == 1 ? view->shape[last] <= NARROW
+                                         : m.row_stride == 0 && m.column_stride == 1 && view->shape[last] <= 32;
+    bool transposes = !interleaves && m.column_stride > NARROW;
+    spacing s = spacing_for(interleaves ? view->shape[last] : transposes || m.column_stride < 2 ? 64 : m.column_stride);
+    uint64_t tile[TILE_BITS / 64 + 2], row_bits[TILE_BITS / 64 + 2];
+
+    for (int64_t index = begin; index < end; index++) {
+        int64_t first = m.at = 0;
+        for (int axis = 0; axis <= last; axis++) {
+            first += at[axis] * pitch[axis];
+            m.at += at[axis] * view->strides[axis];
+        }
+        m.rows = bo_min(view->tile_rows, view->shape[row_axis] - at[row_axis]);
+        m.columns = bo_min(view->tile_columns, view->shape[last] - at[last]);
+        if (interleaves) interleave_tile(&m, &s, tile);
+        else if (transposes) transpose_tile(&m, tile);
+        else copy_tile(&m, &s, tile);
+
+        if (m.rows == 1 || m.columns == pitch[row_axis]) {
+            job->apply(job, first, m.rows * m.columns, tile);
+        } else {
+            for (int64_t row = 0; row < m.rows; row++) {
+                for (int64_t i = 0; i < m.columns; i += 64) row_bits[i / 64] = get_bits(tile, row * m.columns + i);
+                job->apply(job, first + row * pitch[row_axis], m.columns, row_bits);
+            }
+        }
+        for (int axis = last; axis >= 0 && (at[axis] += step[axis]) >= view->shape[axis]; axis--) at[axis] = 0;
+    }
+}
+
+#endif

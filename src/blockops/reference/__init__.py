@@ -1,0 +1,62 @@
+"""The same operations in plain NumPy: the specification that runs, and the benchmark's baseline.
+
+Functions take the arguments of their twins in `blockops`, but for `out`. They share only the
+checking of arguments with them, never the arithmetic.
+"""
+
+from ._dropout import (
+    alpha_dropout,
+    alpha_dropout_backward,
+    apply_mask,
+    dropout,
+    dropout_add,
+    dropout_backward,
+    dropout_mask,
+)
+from ._pooling import (
+    Argmax,
+    adaptive_avg_pool,
+    adaptive_avg_pool_backward,
+    adaptive_max_pool,
+    avg_pool,
+    avg_pool_backward,
+    global_avg_pool,
+    global_avg_pool_backward,
+    global_max_pool,
+    lp_pool,
+    lp_pool_backward,
+    max_pool,
+    max_pool_backward,
+    max_unpool,
+    max_unpool_backward,
+    temporal_max_pool,
+)
+from ._stream import draws, philox
+
+__all__ = [
+    "Argmax",
+    "adaptive_avg_pool",
+    "adaptive_avg_pool_backward",
+    "adaptive_max_pool",
+    "alpha_dropout",
+    "alpha_dropout_backward",
+    "apply_mask",
+    "avg_pool",
+    "avg_pool_backward",
+    "draws",
+    "dropout",
+    "dropout_add",
+    "dropout_backward",
+    "dropout_mask",
+    "global_avg_pool",
+    "global_avg_pool_backward",
+    "global_max_pool",
+    "lp_pool",
+    "lp_pool_backward",
+    "max_pool",
+    "max_pool_backward",
+    "max_unpool",
+    "max_unpool_backward",
+    "philox",
+    "temporal_max_pool",
+]

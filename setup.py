@@ -4,6 +4,7 @@ import os
 import re
 import sysconfig
 import tempfile
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -63,7 +64,9 @@ class BuildKernels(build_ext):
 
     def compile_unit(self, unit: Unit) -> str:
         source, variant, flags = unit
-        folder = os.path.join(self.build_temp, variant)
+        # pip's own build folder is temporary, so an editable install would always start over.
+        command = [*self.compiler.compiler_so, *FLAGS, *flags, *KERNEL_FLAGS]
+        folder = f"build/objects/{variant}-{zlib.crc32(repr(command).encode()):08x}"
         (built,) = self.compiler.object_filenames([str(source)], output_dir=folder)
         if self.force or not os.path.exists(built) or os.path.getmtime(built) < last_change(source):
             self.compiler.compile([str(source)], folder, extra_postargs=FLAGS + flags + KERNEL_FLAGS)
@@ -86,7 +89,10 @@ kernels = Extension(
     [str(PACKAGE / "_kernels.pyx")],
     include_dirs=[str(PACKAGE)],
     depends=[str(path) for path in sorted(PACKAGE.rglob("*.h"))],
-    define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_22_API_VERSION"), ("NPY_TARGET_VERSION", "NPY_1_22_API_VERSION")],
+    define_macros=[
+        ("NPY_NO_DEPRECATED_API", "NPY_1_22_API_VERSION"),
+        ("NPY_TARGET_VERSION", "NPY_1_22_API_VERSION"),
+    ],
     extra_compile_args=[*FLAGS, "-isystem", numpy.get_include(), *KERNEL_FLAGS],
     extra_link_args=[*KERNEL_FLAGS],
 )

@@ -10,6 +10,22 @@ from ._dropout.functions import (
     dropout_mask,
 )
 from ._keys import Key, Shard
+from ._layers.base import Layer
+from ._layers.dropout import AlphaDropout, Dropout, SparseBlockDropout, SpatialDropout
+from ._layers.pooling import (
+    AdaptiveAvgPool,
+    AdaptiveMaxPool,
+    AvgPool,
+    GlobalAvgPool,
+    GlobalMaxPool,
+    LpPool,
+    MaxPool,
+    MaxUnpool,
+    SparseBlockTemporalMaxPooling,
+    TemporalMaxPooling,
+)
+from ._layers.registry import create_layer, register_layer
+from ._layers.streams import manual_seed
 from ._pooling.argmax import Argmax
 from ._pooling.average import (
     adaptive_avg_pool,
@@ -32,3 +48,56 @@ from ._runtime import available_isas, isa, show_config
 from ._sparse.blocks import SparseBlocks
 from ._sparse.pooling import SparseArgmax
 from ._threads import get_num_threads, set_num_threads
+
+__all__ = [
+    "AdaptiveAvgPool",
+    "AdaptiveMaxPool",
+    "AlphaDropout",
+    "Argmax",
+    "AvgPool",
+    "Dropout",
+    "GlobalAvgPool",
+    "GlobalMaxPool",
+    "Key",
+    "Layer",
+    "LpPool",
+    "MaxPool",
+    "MaxUnpool",
+    "Shard",
+    "SparseArgmax",
+    "SparseBlockDropout",
+    "SparseBlockTemporalMaxPooling",
+    "SparseBlocks",
+    "SpatialDropout",
+    "TemporalMaxPooling",
+    "adaptive_avg_pool",
+    "adaptive_avg_pool_backward",
+    "adaptive_max_pool",
+    "alpha_dropout",
+    "alpha_dropout_backward",
+    "apply_mask",
+    "available_isas",
+    "avg_pool",
+    "avg_pool_backward",
+    "create_layer",
+    "dropout",
+    "dropout_add",
+    "dropout_backward",
+    "dropout_mask",
+    "get_num_threads",
+    "global_avg_pool",
+    "global_avg_pool_backward",
+    "global_max_pool",
+    "isa",
+    "lp_pool",
+    "lp_pool_backward",
+    "manual_seed",
+    "max_pool",
+    "max_pool_backward",
+    "max_unpool",
+    "max_unpool_backward",
+    "register_layer",
+    "set_num_threads",
+    "show_config",
+    "temporal_max_pool",
+]

@@ -42,7 +42,7 @@ def probability(value: Any) -> float:
 
 def integer(name: str, value: Any, least: int | None = None, below: int | None = None) -> int:
     if type(value) is not int:
-        if isinstance(value, float | np.floating) and abs(value) < 2**53 and float(value).is_integer():
+        if isinstance(value, float | np.floating) and abs(float(value)) < 2**53 and float(value).is_integer():
             value = int(value)
         try:
             if isinstance(value, bool | np.bool_):

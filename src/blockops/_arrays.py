@@ -126,7 +126,9 @@ def empty(shape: Shape, dtype: np.dtype[Any], layout: Layout | None) -> Array:
 
 
 def check_out(out: Any, shape: Shape, dtype: np.dtype[Any]) -> None:
-    if type(out) is not np.ndarray and (not isinstance(out, np.ndarray) or isinstance(out, np.ma.MaskedArray)):
+    if type(out) is not np.ndarray and (
+        not isinstance(out, np.ndarray) or isinstance(out, np.ma.MaskedArray)
+    ):
         raise TypeError(f"out must be a NumPy array, got {type(out).__name__} {show(out)}")
     if out.shape != shape:
         raise ValueError(f"out must have shape {shape}, got {out.shape}")
@@ -135,12 +137,19 @@ def check_out(out: Any, shape: Shape, dtype: np.dtype[Any]) -> None:
     flags = out.flags
     if not flags.writeable:
         raise ValueError(f"out is read-only (shape {shape})")
-    if not flags.c_contiguous and any(size > 1 and not step for size, step in zip(shape, out.strides, strict=True)):
+    if not flags.c_contiguous and any(
+        size > 1 and not step for size, step in zip(shape, out.strides, strict=True)
+    ):
         raise ValueError(f"out overlaps itself: strides {out.strides}")
 
 
 def result_buffer(
-    out: Any, shape: Shape, dtype: np.dtype[Any], layout: Layout | None, sources: tuple[Array, ...], elementwise: bool
+    out: Any,
+    shape: Shape,
+    dtype: np.dtype[Any],
+    layout: Layout | None,
+    sources: tuple[Array, ...],
+    elementwise: bool,
 ) -> Array:
     """Where a kernel may write: `out` in memory order if that is safe, or else a new array."""
     if out is not None:

@@ -14,5 +14,5 @@ def check_format(state: Any) -> None:
     version = integer("format_version", state["format_version"], 1)
     if version > FORMAT_VERSION:
         raise ValueError(
-            f"state has format_version {version}, but this blockops reads up to {FORMAT_VERSION}; upgrade blockops"
+            f"state has the newer format_version {version}, and this blockops reads up to {FORMAT_VERSION}"
         )

@@ -29,7 +29,9 @@ def cpu_quota(root: Path = Path("/")) -> int | None:
         names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
         own = Path(group.lstrip("/"))
         for folder in [own, *own.parents]:
-            limit = " ".join(_read(root / "sys/fs/cgroup" / controllers / folder / name) for name in names).split()
+            limit = " ".join(
+                _read(root / "sys/fs/cgroup" / controllers / folder / name) for name in names
+            ).split()
             if len(limit) == 2 and limit[0].isdigit():
                 quotas.append(math.ceil(int(limit[0]) / int(limit[1])))
     return min(quotas, default=None)

@@ -56,4 +56,6 @@ class _Controller(threadpoolctl.LibController):
 
 
 threadpoolctl.register(_Controller)
-_kernels.configure_threads(0 if os.environ.get("OMP_NUM_THREADS") else cpu_quota() or MAX_THREADS, was_forked())
+_kernels.configure_threads(
+    0 if os.environ.get("OMP_NUM_THREADS") else cpu_quota() or MAX_THREADS, was_forked()
+)

@@ -20,7 +20,7 @@ from .._arrays import (
 )
 from .._keys import Seed, Shard, key_words
 from .._sparse.blocks import SparseBlocks
-from .._sparse.dropout import drop_blocks
+from .._sparse.dropout import drop_blocks, scale_blocks
 from .coefficients import Coefficients, alpha_coefficients, keep_scale
 from .indexing import NoiseShape, locate
 from .masks import UINT8, given_bits, run_drawn, threshold
@@ -38,6 +38,13 @@ def _drop(name: str, x: Any, p: float, where: _Where, out: Any, factor: float, a
     buffer = result_buffer(out, shape, x.dtype, layout, (source,), True)
     run_drawn(_kernels.Elementwise(buffer, source, factor, affine), shape, layout, p, *where)
     return deliver(buffer, layout, out)
+
+
+def scaled(name: str, x: Any, factor: float, out: Any) -> Any:
+    """`x * factor`, rounded as a kept element of `dropout` is."""
+    if type(x) is SparseBlocks:
+        return scale_blocks(x, factor, out)
+    return _drop(name, x, 0, (0, None, None, None), out, factor)
 
 
 @overload
@@ -235,7 +242,9 @@ def alpha_dropout_backward(
 ) -> Array:
     """The gradient of `alpha_dropout` with the same arguments: `a * grad` where kept, else 0."""
     p = probability(p)
-    return _drop("grad", grad, p, (seed, noise_shape, shard, sample_ids), out, alpha_coefficients(p, coefficients)[0])
+    return _drop(
+        "grad", grad, p, (seed, noise_shape, shard, sample_ids), out, alpha_coefficients(p, coefficients)[0]
+    )
 
 
 def _operand(name: str, value: Any, x: Array) -> Array:

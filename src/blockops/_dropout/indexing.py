@@ -60,7 +60,9 @@ def whole_noise_shape(noise_shape: tuple[int | None, ...] | None, whole: Shape) 
     if noise_shape is None:
         return whole
     padded = (1,) * (len(whole) - len(noise_shape)) + noise_shape
-    if len(padded) > len(whole) or any(size not in (None, 1, full) for size, full in zip(padded, whole, strict=True)):
+    if len(padded) > len(whole) or any(
+        size not in (None, 1, full) for size, full in zip(padded, whole, strict=True)
+    ):
         raise ValueError(f"noise_shape {noise_shape} does not broadcast to the whole array's shape {whole}")
     return tuple(full if size is None else size for size, full in zip(padded, whole, strict=True))
 
@@ -73,20 +75,28 @@ def check_shard(shard: Any, shape: Shape) -> Shard:
     if len(shape) != len(shard.shape):
         raise ValueError(f"shard {shard} has {len(shard.shape)} axes, but the array has shape {shape}")
     if any(start + size > full for start, size, full in zip(shard.origin, shape, shard.shape, strict=True)):
-        raise ValueError(f"shard of shape {shape} at {shard.origin} lies outside its array of shape {shard.shape}")
+        raise ValueError(
+            f"shard of shape {shape} at {shard.origin} lies outside its array of shape {shard.shape}"
+        )
     return shard
 
 
 @lru_cache(256)
 def _indexing(
-    shape: Shape, layout: Layout | None, noise_shape: tuple[int | None, ...] | None, shard: Shard | None, has_ids: bool
+    shape: Shape,
+    layout: Layout | None,
+    noise_shape: tuple[int | None, ...] | None,
+    shard: Shard | None,
+    has_ids: bool,
 ) -> Indexing:
     shard = check_shard(shard, shape)
     noise = whole_noise_shape(noise_shape, shard.shape)
     if has_ids and not shape:
         raise ValueError("sample_ids needs an array with at least one axis, got shape ()")
     if has_ids and noise[0] != shard.shape[0] > 0:
-        raise ValueError(f"sample_ids gives each row its own mask, but noise_shape {noise_shape} shares one among them")
+        raise ValueError(
+            f"sample_ids gives each row its own mask, but noise_shape {noise_shape} shares one among them"
+        )
     box = tuple(1 if full == 1 else size for size, full in zip(shape, noise, strict=True))
     if 0 in shape:
         return Indexing(_kernels.IndexMap.box(0, shape[:1], (0,) * len(shape[:1]), 0), 1, None)

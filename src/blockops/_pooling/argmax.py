@@ -63,5 +63,10 @@ class Argmax:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state)
-        geometry = Geometry(state["input_shape"], state["first_axis"], tuple(Axis(*axis) for axis in state["axes"]))
-        self._plan, self._taps = Plan(geometry, state["ranking"]), np.require(state["taps"], requirements="CA")
+        geometry = Geometry(
+            state["input_shape"], state["first_axis"], tuple(Axis(*axis) for axis in state["axes"])
+        )
+        self._plan, self._taps = (
+            Plan(geometry, state["ranking"]),
+            np.require(state["taps"], requirements=["C", "A"]),
+        )

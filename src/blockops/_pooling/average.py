@@ -20,9 +20,7 @@ def pool_average(
     if op == _kernels.AVERAGE_GRAD:
         check_gradient(plan, array)
         shape = plan.input_shape
-    divisor = 0.0 if divisor_override is None else finite("divisor_override", divisor_override)
-    if divisor_override is not None and not divisor:
-        raise ValueError(f"divisor_override must not be zero, got {divisor_override!r}")
+    divisor = fixed_divisor(divisor_override)
     counts_padding = count_include_pad is True or flag("count_include_pad", count_include_pad)
     source = to_buffer(array, plan.layout)
     buffer = result_buffer(out, shape, array.dtype, plan.layout, (source,), False)
@@ -30,9 +28,21 @@ def pool_average(
     return plan.deliver(buffer, shape, out)
 
 
+def fixed_divisor(divisor_override: Any) -> float:
+    """0 leaves each window its own count."""
+    if divisor_override is None:
+        return 0.0
+    divisor = finite("divisor_override", divisor_override)
+    if not divisor:
+        raise ValueError(f"divisor_override must not be zero, got {divisor_override!r}")
+    return divisor
+
+
 def check_gradient(plan: Plan, grad: Array) -> None:
     if grad.shape != plan.output_shape:
-        raise ValueError(f"grad has shape {grad.shape}, but pooling {plan.input_shape} gives {plan.output_shape}")
+        raise ValueError(
+            f"grad has shape {grad.shape}, but pooling {plan.input_shape} gives {plan.output_shape}"
+        )
 
 
 def _result_ranking(grad: Array, input_shape: Shape, out: Any) -> Shape | None:
@@ -66,7 +76,16 @@ def avg_pool(
     """
     x = as_floats("x", x)
     plan = plan_for(
-        window_geometry, x.shape, axis_ranking(x), axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
+        window_geometry,
+        x.shape,
+        axis_ranking(x),
+        axes,
+        channels_last,
+        kernel_size,
+        stride,
+        padding,
+        dilation,
+        ceil_mode,
     )
     return pool_average(plan, _kernels.AVERAGE, x, out, count_include_pad, divisor_override)
 
@@ -89,7 +108,18 @@ def avg_pool_backward(
     """The gradient of `avg_pool` with the same arguments, for an input of `input_shape`."""
     grad, shape = as_floats("grad", grad), as_shape("input_shape", input_shape)
     ranking = _result_ranking(grad, shape, out)
-    plan = plan_for(window_geometry, shape, ranking, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode)
+    plan = plan_for(
+        window_geometry,
+        shape,
+        ranking,
+        axes,
+        channels_last,
+        kernel_size,
+        stride,
+        padding,
+        dilation,
+        ceil_mode,
+    )
     return pool_average(plan, _kernels.AVERAGE_GRAD, grad, out, count_include_pad, divisor_override)
 
 

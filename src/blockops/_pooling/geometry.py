@@ -89,6 +89,20 @@ def _paddings(padding: Any, count: int) -> list[tuple[int, int] | str]:
     return pairs
 
 
+def check_window(kernel_size: Any, stride: Any, padding: Any, dilation: Any) -> None:
+    """What can be checked before the input's rank is known."""
+    sizes = {"kernel_size": kernel_size, "stride": 1 if stride is None else stride, "dilation": dilation}
+    for name, value in sizes.items():
+        _sizes(name, value, max(1, len(as_tuple(value))))
+    _paddings(padding, max(1, len(as_tuple(padding))))
+
+
+def check_output_size(output_size: Any) -> None:
+    for size in as_tuple(output_size):
+        if size is not None:
+            integer("output_size", size, 1)
+
+
 def _window_without_input(axis: Axis) -> int | None:
     extent = (axis.kernel - 1) * axis.dilation + 1
     if extent <= axis.before:
@@ -104,7 +118,13 @@ def _window_without_input(axis: Axis) -> int | None:
 
 
 def _window_axis(
-    index: int, size: int, kernel: int, stride: int, dilation: int, padding: tuple[int, int] | str, ceil_mode: bool
+    index: int,
+    size: int,
+    kernel: int,
+    stride: int,
+    dilation: int,
+    padding: tuple[int, int] | str,
+    ceil_mode: bool,
 ) -> Axis:
     extent = (kernel - 1) * dilation + 1
     if isinstance(padding, str):
@@ -116,12 +136,16 @@ def _window_axis(
     if padded > _kernels.MAX_ELEMENTS:
         raise ValueError(f"axis {index} is too large when padded: {padded} exceeds 2**56 ({window})")
     if extent > padded:
-        raise ValueError(f"the window spans {extent}, more than axis {index}, {padded} long when padded ({window})")
+        raise ValueError(
+            f"the window spans {extent}, more than axis {index}, {padded} long when padded ({window})"
+        )
     outputs = (padded - extent) // stride + 1
     if ceil_mode:
         outputs = min(-(-(padded - extent) // stride) + 1, -(-(size + padding[0]) // stride))
     # A step that is never taken is made small, to keep offsets in range.
-    axis = Axis(size, outputs, kernel, stride if outputs > 1 else extent, dilation if kernel > 1 else 1, *padding)
+    axis = Axis(
+        size, outputs, kernel, stride if outputs > 1 else extent, dilation if kernel > 1 else 1, *padding
+    )
     empty = 0 if size == 0 else _window_without_input(axis)
     if empty is not None:
         raise ValueError(f"window {empty} on axis {index}, of size {size}, holds only padding ({window})")
@@ -133,7 +157,9 @@ def _within_limits(geometry: Geometry) -> Geometry:
     for index, axis in zip(geometry.pooled, geometry.axes, strict=True):
         padded[index] = max(axis.size + axis.before + axis.after, axis.outputs)
     if math.prod(padded) > _kernels.MAX_ELEMENTS:
-        raise ValueError(f"the padded input or the output is too large: {tuple(padded)} exceeds 2**56 elements")
+        raise ValueError(
+            f"the padded input or the output is too large: {tuple(padded)} exceeds 2**56 elements"
+        )
     return geometry
 
 
@@ -152,7 +178,9 @@ def window_geometry(
     strides = kernels if stride is None else _sizes("stride", stride, len(pooled))
     dilations, paddings = _sizes("dilation", dilation, len(pooled)), _paddings(padding, len(pooled))
     windows = zip(pooled, kernels, strides, dilations, paddings, strict=True)
-    built = tuple(_window_axis(index, shape[index], k, s, d, pad, ceil_mode) for index, k, s, d, pad in windows)
+    built = tuple(
+        _window_axis(index, shape[index], k, s, d, pad, ceil_mode) for index, k, s, d, pad in windows
+    )
     return _within_limits(Geometry(shape, pooled.start, built))
 
 

@@ -41,7 +41,16 @@ def lp_pool(
     """
     x, power = as_floats("x", x), lp_power(p)
     plan = plan_for(
-        window_geometry, x.shape, axis_ranking(x), axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
+        window_geometry,
+        x.shape,
+        axis_ranking(x),
+        axes,
+        channels_last,
+        kernel_size,
+        stride,
+        padding,
+        dilation,
+        ceil_mode,
     )
     source = to_buffer(x, plan.layout)
     buffer = result_buffer(out, plan.output_shape, x.dtype, plan.layout, (source,), False)
@@ -68,7 +77,16 @@ def lp_pool_backward(
     if grad.dtype != x.dtype:
         raise TypeError(f"grad must have x's dtype {x.dtype}, got {grad.dtype}")
     plan = plan_for(
-        window_geometry, x.shape, axis_ranking(x), axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
+        window_geometry,
+        x.shape,
+        axis_ranking(x),
+        axes,
+        channels_last,
+        kernel_size,
+        stride,
+        padding,
+        dilation,
+        ceil_mode,
     )
     check_gradient(plan, grad)
     source, inputs = to_buffer(grad, plan.layout), to_buffer(x, plan.layout)

@@ -15,7 +15,11 @@ from .plan import Plan, plan_for, tap_dtype
 
 
 def pool_maximum(plan: Plan, x: Array, return_argmax: Any, out: Any) -> Any:
-    taps_dtype = tap_dtype(plan.window_taps) if return_argmax is not False and flag("return_argmax", return_argmax) else None
+    taps_dtype = (
+        tap_dtype(plan.window_taps)
+        if return_argmax is not False and flag("return_argmax", return_argmax)
+        else None
+    )
     source = to_buffer(x, plan.layout)
     buffer = result_buffer(out, plan.output_shape, x.dtype, plan.layout, (source,), False)
     if taps_dtype is None:
@@ -67,7 +71,16 @@ def max_pool(
     """
     x = as_comparables("x", x)
     plan = plan_for(
-        window_geometry, x.shape, axis_ranking(x), axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
+        window_geometry,
+        x.shape,
+        axis_ranking(x),
+        axes,
+        channels_last,
+        kernel_size,
+        stride,
+        padding,
+        dilation,
+        ceil_mode,
     )
     return pool_maximum(plan, x, return_argmax, out)
 
@@ -103,7 +116,9 @@ def global_max_pool(
     out: Array | None = None,
 ) -> Any:
     """The maximum over the pooled axes, which are kept with size 1."""
-    return adaptive_max_pool(x, 1, axes=axes, channels_last=channels_last, return_argmax=return_argmax, out=out)
+    return adaptive_max_pool(
+        x, 1, axes=axes, channels_last=channels_last, return_argmax=return_argmax, out=out
+    )
 
 
 def temporal_max_pool(
@@ -138,7 +153,9 @@ def max_pool_backward(grad: ArrayLike | SparseBlocks, argmax: Argmax, *, out: An
     if type(argmax) is not Argmax or isinstance(grad, SparseBlocks):
         if isinstance(argmax, SparseArgmax) and isinstance(grad, SparseBlocks):
             return pool_blocks_backward(grad, argmax, out)
-        raise TypeError(f"argmax must be the Argmax of the pooling that {type(grad).__name__} grad belongs to, got {show(argmax)}")
+        raise TypeError(
+            f"argmax must be the Argmax that goes with a {type(grad).__name__} grad, got {show(argmax)}"
+        )
     grad, plan = as_floats("grad", grad), argmax._plan
     if grad.shape != plan.output_shape:
         raise ValueError(f"grad has shape {grad.shape}, but its Argmax has shape {plan.output_shape}")

@@ -70,12 +70,16 @@ class Plan:
 @lru_cache(256)
 def tap_dtype(taps: int) -> np.dtype[Any]:
     if taps > _kernels.MAX_ARGMAX_TAPS:
-        raise ValueError(f"a window of {taps} taps is too large for an argmax: the limit is {_kernels.MAX_ARGMAX_TAPS}")
+        raise ValueError(
+            f"a window of {taps} taps is too large for an argmax: the limit is {_kernels.MAX_ARGMAX_TAPS}"
+        )
     return np.min_scalar_type(taps - 1)
 
 
 @lru_cache(512, typed=True)
-def _cached_plan(describe: Callable[..., Geometry], shape: Shape, ranking: Shape | None, *arguments: Any) -> Plan:
+def _cached_plan(
+    describe: Callable[..., Geometry], shape: Shape, ranking: Shape | None, *arguments: Any
+) -> Plan:
     return Plan(describe(shape, *arguments), ranking)
 
 

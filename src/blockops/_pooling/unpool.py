@@ -46,12 +46,16 @@ def _flat_indices(argmax: Any, pooled: range, unpooled_shape: Shape) -> Array:
         raise ValueError(f"argmax points out of range of output_shape {unpooled_shape}") from None
 
 
-def _move(name: str, source: Array, indices: Array, pooled: range, unpooled_shape: Shape, gathers: bool) -> Array:
+def _move(
+    name: str, source: Array, indices: Array, pooled: range, unpooled_shape: Shape, gathers: bool
+) -> Array:
     def others(shape: Shape) -> Shape:
         return shape[: pooled.start] + shape[pooled.stop :]
 
     if indices.ndim != len(unpooled_shape) or others(indices.shape) != others(unpooled_shape):
-        raise ValueError(f"argmax of shape {indices.shape} does not match the unpooled shape {unpooled_shape}")
+        raise ValueError(
+            f"argmax of shape {indices.shape} does not match the unpooled shape {unpooled_shape}"
+        )
     if not gathers and source.shape != indices.shape:
         raise ValueError(f"{name} has shape {source.shape}, but argmax has shape {indices.shape}")
     outside, inside = pooling_order(axis_ranking(source), pooled, source.ndim)
@@ -67,7 +71,9 @@ def _move(name: str, source: Array, indices: Array, pooled: range, unpooled_shap
     few, many = (written, read) if gathers else (read, written)
     _kernels.unpool(few, many, to_buffer(indices, layout), gathers)
     own_layout = layout_of(source)
-    return deliver(buffer, layout, None if own_layout in (None, layout) else empty(shape, source.dtype, own_layout))
+    return deliver(
+        buffer, layout, None if own_layout in (None, layout) else empty(shape, source.dtype, own_layout)
+    )
 
 
 def max_unpool(
@@ -98,7 +104,9 @@ def max_unpool(
     if len(shape) == len(pooled):
         shape = y.shape[: pooled.start] + shape + y.shape[pooled.stop :]
     if len(shape) != y.ndim or math.prod(filter(None, shape)) > _kernels.MAX_ELEMENTS:
-        raise ValueError(f"output_shape {shape} does not suit y of shape {y.shape}, or exceeds 2**56 elements")
+        raise ValueError(
+            f"output_shape {shape} does not suit y of shape {y.shape}, or exceeds 2**56 elements"
+        )
     return _move("y", y, _flat_indices(argmax, pooled, shape), pooled, shape, gathers=False)
 
 

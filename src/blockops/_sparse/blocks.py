@@ -36,19 +36,25 @@ def _pack_rows(name: str, given: PerBlock, structure: Structure, dtype: np.dtype
         return None
     given = list(given)
     if len(given) != len(structure.rows):
-        raise ValueError(f"{name} must have one entry for each of {len(structure.rows)} blocks, got {len(given)}")
+        raise ValueError(
+            f"{name} must have one entry for each of {len(structure.rows)} blocks, got {len(given)}"
+        )
     packed = np.zeros(structure.width, dtype)
     for j, row in enumerate(given):
         if row is None:
             continue
         array, shape = as_comparables(f"{name}[{j}]", row), structure.row_shape(j)
-        is_untyped = not isinstance(row, np.ndarray) and (dtype.kind not in "biu" or array.dtype.kind in "biu")
+        is_untyped = not isinstance(row, np.ndarray) and (
+            dtype.kind not in "biu" or array.dtype.kind in "biu"
+        )
         if array.dtype != dtype and not is_untyped:
             raise TypeError(f"{name}[{j}] has dtype {array.dtype}, but the blocks have dtype {dtype}")
         try:
             packed[structure.columns[j] : structure.columns[j + 1]].reshape(shape)[...] = array
         except ValueError:
-            raise ValueError(f"{name}[{j}] of shape {array.shape} does not broadcast to a row, {shape}") from None
+            raise ValueError(
+                f"{name}[{j}] of shape {array.shape} does not broadcast to a row, {shape}"
+            ) from None
     is_given = np.array([row is not None for row in given], bool)
     return RowPerBlock(packed, is_given) if is_given.any() else None
 
@@ -62,15 +68,21 @@ def _pack(rows: Rows, values: Iterable[ArrayLike], defaults: PerBlock, grad_sums
     for j, (block, count) in enumerate(zip(arrays, rows.counts.tolist(), strict=True)):
         if block.ndim not in (2, 3) or len(block) != count:
             raise ValueError(
-                f"values of block {j} must have shape ({count}, width) or ({count}, time, features), got {block.shape}"
+                f"values of block {j} must have shape ({count}, width) or ({count}, time, features), "
+                f"got {block.shape}"
             )
         if block.dtype != dtype and block.size:
-            raise TypeError(f"blocks of mixed dtype: block {j} holds {block.dtype}, and an earlier one {dtype}")
+            raise TypeError(
+                f"blocks of mixed dtype: block {j} holds {block.dtype}, and an earlier one {dtype}"
+            )
     structure = Structure.of_shapes(rows, [block.shape[1:] for block in arrays])
     packed = _kernels.empty((structure.size,), dtype)
     if structure.size:
         np.concatenate([block.ravel() for block in arrays if block.size], out=packed)
-    extras = _pack_rows("defaults", defaults, structure, dtype), _pack_rows("grad_sums", grad_sums, structure, dtype)
+    extras = (
+        _pack_rows("defaults", defaults, structure, dtype),
+        _pack_rows("grad_sums", grad_sums, structure, dtype),
+    )
     return SparseBlocks._assemble(structure, packed, *extras)
 
 
@@ -100,7 +112,12 @@ class SparseBlocks:
         structure: Structure, values: Array, defaults: RowPerBlock | None, grad_sums: RowPerBlock | None
     ) -> "SparseBlocks":
         self = object.__new__(SparseBlocks)
-        self._structure, self._values, self._defaults, self._grad_sums = structure, values, defaults, grad_sums
+        self._structure, self._values, self._defaults, self._grad_sums = (
+            structure,
+            values,
+            defaults,
+            grad_sums,
+        )
         return self
 
     @staticmethod
@@ -128,7 +145,9 @@ class SparseBlocks:
         for j, pair in enumerate(pairs):
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise TypeError(f"block {j} must be a pair (rows, values), got {show(pair)}")
-        return _pack(Rows(batch_size, [pair[0] for pair in pairs]), [pair[1] for pair in pairs], defaults, grad_sums)
+        return _pack(
+            Rows(batch_size, [pair[0] for pair in pairs]), [pair[1] for pair in pairs], defaults, grad_sums
+        )
 
     def with_values(
         self, values: Iterable[ArrayLike], *, defaults: PerBlock = None, grad_sums: PerBlock = None
@@ -185,14 +204,27 @@ class SparseBlocks:
         return dense
 
     def __repr__(self) -> str:
-        return f"SparseBlocks(batch_size={self.batch_size}, blocks={len(self)}, values={self._values.size}, dtype={self.dtype})"
+        sizes = f"batch_size={self.batch_size}, blocks={len(self)}, values={self._values.size}"
+        return f"SparseBlocks({sizes}, dtype={self.dtype})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, "batch_size": self.batch_size, "blocks": [tuple(b) for b in self]}
+        return {
+            "format_version": FORMAT_VERSION,
+            "batch_size": self.batch_size,
+            "blocks": [tuple(b) for b in self],
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state)
-        rows, values, defaults, grad_sums = ([block[field] for block in state["blocks"]] for field in range(4))
+        rows, values, defaults, grad_sums = (
+            [block[field] for block in state["blocks"]] for field in range(4)
+        )
         other = _pack(Rows(state["batch_size"], rows), values, defaults, grad_sums)
         for name in self.__slots__:
             setattr(self, name, getattr(other, name))
+
+
+def require_blocks(name: str, value: Any) -> SparseBlocks:
+    if not isinstance(value, SparseBlocks):
+        raise TypeError(f"{name} must be a SparseBlocks, got {type(value).__name__} {show(value)}")
+    return value

@@ -19,7 +19,9 @@ def _index_map(x: SparseBlocks, shard: Any, sample_ids: Any) -> _kernels.IndexMa
         return structure.dense_index_map
     _, ids = locate(x.shape, None, None, shard, sample_ids)
     shard, rows = check_shard(shard, x.shape), structure.rows.numbers
-    return structure.index_map((rows + shard.origin[0] if ids is None else ids[rows]) * shard.shape[1] + shard.origin[1])
+    return structure.index_map(
+        (rows + shard.origin[0] if ids is None else ids[rows]) * shard.shape[1] + shard.origin[1]
+    )
 
 
 def drop_blocks(

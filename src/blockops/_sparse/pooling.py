@@ -29,7 +29,12 @@ class SparseArgmax(Argmax):
     __slots__ = ("_default_taps", "_inputs", "_outputs", "_window")
 
     def __init__(
-        self, inputs: Structure, outputs: Structure, window: tuple[int, int], taps: Array, default_taps: Array | None
+        self,
+        inputs: Structure,
+        outputs: Structure,
+        window: tuple[int, int],
+        taps: Array,
+        default_taps: Array | None,
     ) -> None:
         self._inputs, self._outputs, self._window = inputs, outputs, window
         self._taps, self._default_taps = taps, default_taps
@@ -66,7 +71,9 @@ class SparseArgmax(Argmax):
         check_format(state)
         inputs = Structure.of_shapes(Rows(state["batch_size"], state["rows"]), state["row_shapes"])
         window = temporal_window(*state["window"])
-        SparseArgmax.__init__(self, inputs, _pooled(inputs, *window), window, state["taps"], state["default_taps"])
+        SparseArgmax.__init__(
+            self, inputs, _pooled(inputs, *window), window, state["taps"], state["default_taps"]
+        )
 
 
 def pool_blocks(x: SparseBlocks, kernel_size: Any, stride: Any, relax: Any, return_argmax: Any) -> Any:
@@ -74,7 +81,9 @@ def pool_blocks(x: SparseBlocks, kernel_size: Any, stride: Any, relax: Any, retu
     return_argmax = flag("return_argmax", return_argmax)
     if not flag("relax", relax) and inputs.lengths.min(initial=kernel) < kernel:
         j = inputs.lengths.argmin()
-        raise ValueError(f"kernel_size {kernel} is longer than block {j}, {inputs.lengths[j]}; relax=True shrinks it")
+        raise ValueError(
+            f"kernel_size {kernel} is longer than block {j}, {inputs.lengths[j]}; relax=True shrinks it"
+        )
     kernel = min(kernel, int(inputs.lengths.max(initial=1)))
     outputs = _pooled(inputs, kernel, stride)
     op = _kernels.ARGMAX if return_argmax else _kernels.MAX
@@ -97,14 +106,18 @@ def pool_blocks(x: SparseBlocks, kernel_size: Any, stride: Any, relax: Any, retu
 def pool_blocks_backward(grad: SparseBlocks, argmax: SparseArgmax, out: Any) -> SparseBlocks:
     inputs, values = argmax._inputs, as_floats("the values of grad", grad._values)
     if not grad._structure.matches(argmax._outputs):
-        raise ValueError(f"grad must have the rows and block shapes of the pooled output of {argmax}, got {grad}")
+        raise ValueError(
+            f"grad must have the rows and block shapes of the pooled output of {argmax}, got {grad}"
+        )
     routed = values_buffer(out, inputs, grad.dtype)
     if out is grad:
         values = values.copy()
 
     def route_row(row: Array) -> Array:
         # Absent rows all have the default's argmax. In a default of zeros, each first tap wins.
-        taps = np.zeros(row.size, argmax._taps.dtype) if argmax._default_taps is None else argmax._default_taps
+        taps = (
+            np.zeros(row.size, argmax._taps.dtype) if argmax._default_taps is None else argmax._default_taps
+        )
         result = _kernels.empty((inputs.width,), row.dtype)
         _kernels.pool_blocks(inputs.one_row_each, _kernels.MAX_GRAD, *argmax._window, row, result, taps)
         return result

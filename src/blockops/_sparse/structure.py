@@ -1,5 +1,6 @@
 """Which rows a sparse batch stores, and the shapes of its blocks. Checked once, then immutable."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -28,7 +29,9 @@ class Rows:
         arrays = [as_array(f"rows of block {j}", rows) for j, rows in enumerate(rows_of_blocks)]
         for j, rows in enumerate(arrays):
             if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
-                raise TypeError(f"rows of block {j} must be a list of integers, got {show(rows_of_blocks[j])}")
+                raise TypeError(
+                    f"rows of block {j} must be a list of integers, got {show(rows_of_blocks[j])}"
+                )
         self.counts = _read_only(np.array([len(rows) for rows in arrays]))
         self.offsets = _offsets(self.counts)
         self.numbers = _read_only(np.concatenate([[], *arrays], dtype=np.int64, casting="unsafe"))
@@ -38,7 +41,8 @@ class Rows:
         if outside.any():
             at = outside.argmax()
             raise ValueError(
-                f"row {self.numbers[at]} of block {self.blocks[at]} is out of range for batch_size {self.batch_size}"
+                f"row {self.numbers[at]} of block {self.blocks[at]} is out of range "
+                f"for batch_size {self.batch_size}"
             )
         in_order = self.numbers[np.lexsort((self.numbers, self.blocks))]
         repeated = (np.diff(in_order) == 0) & (np.diff(self.blocks) == 0)
@@ -73,7 +77,9 @@ class Structure:
 
     @classmethod
     def of_shapes(cls, rows: Rows, row_shapes: Sequence[Shape]) -> "Structure":
-        table = np.array([(*shape, 1)[:2] + (len(shape) == 2,) for shape in row_shapes], np.int64).reshape(-1, 3)
+        table = np.array(
+            [(shape[0], math.prod(shape[1:]), len(shape) == 2) for shape in row_shapes], np.int64
+        ).reshape(-1, 3)
         return cls(rows, table[:, 0], table[:, 1], table[:, 2])
 
     def with_lengths(self, lengths: Array) -> "Structure":

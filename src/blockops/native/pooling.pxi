@@ -52,7 +52,7 @@ cdef int tap_bytes_for(int64_t taps) except -1:
 cdef int bind_arrays(bo_pool *job, int op, int64_t inputs, int64_t outputs, int64_t window_taps,
                      cnp.ndarray src, cnp.ndarray dst, cnp.ndarray taps) except -1:
     cdef bint backward = op >= BO_MAX_GRAD
-    require(BO_MAX <= op <= BO_LP_GRAD, "unknown operation")
+    require(0 <= op <= <int>BO_LP_GRAD, "unknown operation")
     job.op, job.dtype = <bo_pool_op>op, dtype_of(src, op <= BO_ARGMAX)
     job.itemsize = cnp.PyArray_ITEMSIZE(src)
     # Narrow integers are zero-extended, and the others compared as signed.

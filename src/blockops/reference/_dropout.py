@@ -59,7 +59,9 @@ def dropout_backward(grad: ArrayLike, p: float = 0.5, *, scale: bool = True, **w
 
 
 @np.errstate(all="ignore")
-def alpha_dropout(x: ArrayLike, p: float = 0.5, *, coefficients: Coefficients | None = None, **where: Any) -> Array:
+def alpha_dropout(
+    x: ArrayLike, p: float = 0.5, *, coefficients: Coefficients | None = None, **where: Any
+) -> Array:
     x, dtype = _widened(x)
     a, b, dropped = map(x.dtype.type, alpha_coefficients(probability(p), coefficients))
     return np.asarray(a * np.where(dropout_mask(x.shape, p, **where), x, dropped) + b).astype(dtype)

@@ -46,7 +46,9 @@ def _regular(
     return window_geometry(shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode)
 
 
-def _adaptive(shape: Shape, size: OutputSize, *, axes: Ints | None = None, channels_last: bool = False) -> Geometry:
+def _adaptive(
+    shape: Shape, size: OutputSize, *, axes: Ints | None = None, channels_last: bool = False
+) -> Geometry:
     return adaptive_geometry(shape, axes, channels_last, size)
 
 
@@ -63,7 +65,9 @@ def max_pool(x: ArrayLike, *window: Any, return_argmax: bool = False, **options:
     return _maximum(x, _regular(np.shape(x), *window, **options), return_argmax)
 
 
-def adaptive_max_pool(x: ArrayLike, output_size: OutputSize, *, return_argmax: bool = False, **axes: Any) -> Any:
+def adaptive_max_pool(
+    x: ArrayLike, output_size: OutputSize, *, return_argmax: bool = False, **axes: Any
+) -> Any:
     return _maximum(x, _adaptive(np.shape(x), output_size, **axes), return_argmax)
 
 
@@ -72,7 +76,12 @@ def global_max_pool(x: ArrayLike, **options: Any) -> Any:
 
 
 def temporal_max_pool(
-    x: ArrayLike, kernel_size: int, stride: int | None = None, *, relax: bool = False, return_argmax: bool = False
+    x: ArrayLike,
+    kernel_size: int,
+    stride: int | None = None,
+    *,
+    relax: bool = False,
+    return_argmax: bool = False,
 ) -> Any:
     return _maximum(x, temporal_geometry(np.shape(x), kernel_size, stride, relax), return_argmax)
 
@@ -94,7 +103,12 @@ def _places(argmax: Any, shape: Shape, axes: Ints | None, channels_last: bool) -
 
 
 def max_unpool(
-    y: ArrayLike, argmax: Any, *, output_shape: Ints | None = None, axes: Ints | None = None, channels_last: bool = False
+    y: ArrayLike,
+    argmax: Any,
+    *,
+    output_shape: Ints | None = None,
+    axes: Ints | None = None,
+    channels_last: bool = False,
 ) -> Array:
     """`output_shape` is the whole shape."""
     y = as_comparables("y", y)
@@ -105,10 +119,14 @@ def max_unpool(
     return unflatten(flat, shape)
 
 
-def max_unpool_backward(grad: ArrayLike, argmax: Any, *, axes: Ints | None = None, channels_last: bool = False) -> Array:
+def max_unpool_backward(
+    grad: ArrayLike, argmax: Any, *, axes: Ints | None = None, channels_last: bool = False
+) -> Array:
     grad = as_comparables("grad", grad)
     places, pooled = _places(argmax, grad.shape, axes, channels_last)
-    return unflatten(np.take_along_axis(flatten(grad, pooled), flatten(places, pooled), axis=-1), places.shape)
+    return unflatten(
+        np.take_along_axis(flatten(grad, pooled), flatten(places, pooled), axis=-1), places.shape
+    )
 
 
 def _divisors(windows: Windows, count_include_pad: bool, divisor_override: float | None) -> Any:
@@ -120,21 +138,29 @@ def _inputs(windows: Windows, x: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def _average(x: ArrayLike, geometry: Geometry, counts_padding: bool = True, divisor: float | None = None) -> Array:
+def _average(
+    x: ArrayLike, geometry: Geometry, counts_padding: bool = True, divisor: float | None = None
+) -> Array:
     x, windows = as_floats("x", x), Windows(geometry)
     means = _inputs(windows, x).sum(axis=-1) / _divisors(windows, counts_padding, divisor)
     return windows.to_output(means).astype(x.dtype)
 
 
 @np.errstate(all="ignore")
-def _spread(grad: ArrayLike, geometry: Geometry, counts_padding: bool = True, divisor: float | None = None) -> Array:
+def _spread(
+    grad: ArrayLike, geometry: Geometry, counts_padding: bool = True, divisor: float | None = None
+) -> Array:
     grad, windows = as_floats("grad", grad), Windows(geometry)
     shares = flatten(grad.astype(np.float64), geometry.pooled) / _divisors(windows, counts_padding, divisor)
     return windows.add_to_input(shares[..., None]).astype(grad.dtype)
 
 
 def avg_pool(
-    x: ArrayLike, *window: Any, count_include_pad: bool = True, divisor_override: float | None = None, **options: Any
+    x: ArrayLike,
+    *window: Any,
+    count_include_pad: bool = True,
+    divisor_override: float | None = None,
+    **options: Any,
 ) -> Array:
     return _average(x, _regular(np.shape(x), *window, **options), count_include_pad, divisor_override)
 
@@ -155,7 +181,9 @@ def adaptive_avg_pool(x: ArrayLike, output_size: OutputSize, **axes: Any) -> Arr
     return _average(x, _adaptive(np.shape(x), output_size, **axes))
 
 
-def adaptive_avg_pool_backward(grad: ArrayLike, input_shape: Ints, output_size: OutputSize = None, **axes: Any) -> Array:
+def adaptive_avg_pool_backward(
+    grad: ArrayLike, input_shape: Ints, output_size: OutputSize = None, **axes: Any
+) -> Array:
     shape = as_shape("input_shape", input_shape)
     if output_size is None:
         output_size = [np.shape(grad)[axis] for axis in _adaptive(shape, 1, **axes).pooled]

@@ -28,7 +28,9 @@ class Windows:
         places, is_input, is_padded = np.zeros((1, 1), np.int64), np.ones((1, 1), bool), np.ones((1, 1), bool)
         for axis in geometry.axes:
             own_places, own_is_input, own_is_padded = _taps(axis)
-            places = np.kron(places * axis.size, np.ones_like(own_places)) + np.kron(np.ones_like(places), own_places)
+            places = np.kron(places * axis.size, np.ones_like(own_places)) + np.kron(
+                np.ones_like(places), own_places
+            )
             is_input, is_padded = np.kron(is_input, own_is_input), np.kron(is_padded, own_is_padded)
         first_inputs = np.take_along_axis(places, is_input.argmax(axis=1)[:, None], axis=1)
         # Padding repeats the window's first input, which changes neither a maximum nor its place.
@@ -44,7 +46,9 @@ class Windows:
 
     def add_to_input(self, terms: Array) -> Array:
         """Sums terms of shape (before, after, outputs, taps) at their input positions."""
-        return scatter_add(np.where(self.is_input, terms, 0), self.places, self.geometry.input_shape, self.geometry.pooled)
+        return scatter_add(
+            np.where(self.is_input, terms, 0), self.places, self.geometry.input_shape, self.geometry.pooled
+        )
 
 
 def flatten(x: Array, pooled: range) -> Array:
@@ -62,5 +66,7 @@ def scatter_add(terms: Array, places: Array, shape: Shape, pooled: range) -> Arr
     before, after = terms.shape[:2]
     size = math.prod(shape[pooled.start : pooled.stop])
     starts = (np.arange(before * after) * size).reshape(before, after, *[1] * (terms.ndim - 2))
-    sums = np.bincount(np.broadcast_to(starts + places, terms.shape).ravel(), terms.ravel(), before * after * size)
+    sums = np.bincount(
+        np.broadcast_to(starts + places, terms.shape).ravel(), terms.ravel(), before * after * size
+    )
     return unflatten(sums.reshape(before, after, size), shape)

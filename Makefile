@@ -1,0 +1,46 @@
+# Every target sets up what it needs in .venv. `make test PYTEST_ARGS="-k sparse"` passes options on.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+NATIVE := setup.py $(shell find src -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxi')
+
+.PHONY: test demo bench sweep lint adapters
+.PRECIOUS: $(VENV)/.extra-%
+
+test: $(VENV)/.built $(VENV)/.extra-test
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+demo: $(VENV)/.built $(VENV)/.extra-examples
+	$(BIN)/python examples/digits.py
+
+bench: $(VENV)/.built $(VENV)/.extra-bench
+	$(BIN)/python -m bench $(BENCH_ARGS)
+
+sweep: $(VENV)/.built $(VENV)/.extra-bench
+	$(BIN)/python -m bench.sweep $(BENCH_ARGS)
+
+lint: $(VENV)/.extra-lint adapters
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint src/blockops/_kernels.pyx src/blockops/native/*.pxi
+	$(BIN)/mypy
+
+# With these installed, `make test` also tests the adapters and the examples.
+adapters: $(VENV)/.extra-torch $(VENV)/.extra-dask $(VENV)/.extra-examples
+
+$(VENV)/.created:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --upgrade "pip>=25.1" "setuptools>=77" "Cython>=3.1" numpy threadpoolctl
+	touch $@
+
+$(VENV)/.built: $(NATIVE) pyproject.toml $(VENV)/.created
+	@echo "Compiling the kernels; the first time takes a minute or two."
+	$(PIP) --no-build-isolation --no-deps --editable .
+	touch $@
+
+$(VENV)/.extra-%: pyproject.toml $(VENV)/.created
+	$(PIP) --group $*
+	touch $@
+
+include .ci/checks.mk

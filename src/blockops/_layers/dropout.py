@@ -1,0 +1,237 @@
+"""The dropout layers."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arguments import Ints, Shape, as_shape, flag, frozen, integer, probability
+from .._arrays import Array, as_floats
+from .._dropout import functions
+from .._dropout.coefficients import Coefficients, alpha_coefficients
+from .._dropout.indexing import NoiseShape, as_noise_shape, whole_noise_shape
+from .._keys import Key, Seed, Shard, key_words
+from .._sparse.blocks import SparseBlocks, require_blocks
+from . import streams
+from .base import RecordingLayer
+from .registry import built_in
+
+_STEPS = 2**32
+_WHERE = "seed", "noise_shape", "shard", "sample_ids"
+
+
+class _Noise(RecordingLayer):
+    """A layer that draws masks from a stream of its own, one step after another."""
+
+    def __init__(
+        self, p: float, seed: Seed | None, inplace: bool, noise_shape: NoiseShape, resample: bool
+    ) -> None:
+        super().__init__()
+        self.p, self.noise_shape = p, as_noise_shape(noise_shape)
+        self.inplace, self.resample = flag("inplace", inplace), flag("resample", resample)
+        self.key = streams.unused_key() if seed is None else Key(*key_words(seed))
+        self.seed = seed if seed is None or isinstance(seed, Key) else int(seed)
+
+    @property
+    def p(self) -> float:
+        """The probability of dropping. It can be set between steps."""
+        return self._p
+
+    @p.setter
+    def p(self, value: float) -> None:
+        self._p = probability(value)
+
+    @property
+    def key(self) -> Key:
+        """The key of the next forward pass."""
+        if self._words[2] == _STEPS:
+            raise OverflowError(f"{self} has used all 2**32 steps of its stream; give it a new key")
+        return Key(*self._words)
+
+    @key.setter
+    def key(self, value: Seed) -> None:
+        self._words = key_words(value)
+        streams.claim(self.key)
+
+    def next_mask(self) -> None:
+        """Moves on one step. With `resample=False`, call it between two sequences."""
+        key = self.key
+        self._words = key.seed, key.stream, key.step + 1
+
+    def last_mask(self, *, packed: bool = False) -> Array:
+        """The mask of the latest forward call, drawn again. In evaluation everything is kept."""
+        if self.last_call is None:
+            raise RuntimeError(f"{self} has no mask before its first forward call")
+        shape, saved = self.last_call
+        where: dict[str, Any] = {"seed": 0} | {name: saved[name] for name in _WHERE if name in saved}
+        return functions.dropout_mask(shape, saved.get("p", 0), packed=packed, **where)
+
+    def output_shape(self, shape: Ints) -> Shape:
+        shape = as_shape("shape", shape)
+        whole_noise_shape(self._noise_shape(len(shape)), shape)
+        return shape
+
+    def forward(self, x: Any, *, shard: Shard | None = None, sample_ids: ArrayLike | None = None) -> Any:
+        """`shard` and `sample_ids` are those of `dropout`. Evaluation may return `x` itself."""
+        out = x if self.inplace and isinstance(x, np.ndarray | SparseBlocks) else None
+        x = self._checked(x)
+        if not self.training:
+            factor = self._evaluation_factor()
+            return self._record(x if factor == 1 else functions.scaled("x", x, factor, out), factor=factor)
+        saved = {
+            "p": self._p,
+            "seed": self.key,
+            "noise_shape": self._noise_shape(len(x.shape)),
+            "shard": shard,
+        }
+        saved |= self._options()
+        y = self._drop(x, sample_ids=sample_ids, out=out, **saved)
+        if self.resample:
+            self._words = *self._words[:2], self._words[2] + 1
+        return self._record(y, sample_ids=None if sample_ids is None else np.array(sample_ids), **saved)
+
+    def _backward(self, grad: Any, **saved: Any) -> Any:
+        if "factor" not in saved:
+            return self._drop_backward(grad, **saved)
+        return functions.scaled("grad", grad, saved["factor"], None)
+
+    def _checked(self, x: Any) -> Any:
+        return x if isinstance(x, SparseBlocks) else as_floats("x", x)
+
+    def _noise_shape(self, ndim: int) -> tuple[int | None, ...] | None:
+        return as_noise_shape(self.noise_shape)
+
+    def _evaluation_factor(self) -> float:
+        return 1
+
+    def _options(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    _drop: Any = staticmethod(functions.dropout)
+    _drop_backward: Any = staticmethod(functions.dropout_backward)
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        if isinstance(config.get("seed"), Key):
+            config["seed"] = dataclasses.asdict(config["seed"])
+        return config
+
+    def state_dict(self) -> dict[str, Any]:
+        return (
+            super().state_dict()
+            | {"p": self.p}
+            | dict(zip(("seed", "stream", "step"), self._words, strict=True))
+        )
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._check_state(state, "p", "seed", "stream", "step")
+        p, step = probability(state["p"]), integer("step", state["step"], 0, _STEPS + 1)
+        self.key = Key(state["seed"], state["stream"])
+        self._p, self._words = p, (*self._words[:2], step)
+        super().load_state_dict(state)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        streams.claim(Key(*self._words[:2]))
+
+
+@built_in
+class Dropout(_Noise):
+    """Applies `dropout` in training, with a new mask at each call unless `resample` is False.
+
+    With `scale=False` training does not scale, and evaluation multiplies by `1 - p`. With `inplace`,
+    forward overwrites its input; backward never does.
+
+    >>> layer = Dropout(0.5, seed=42)
+    >>> layer(np.ones(4)), layer.backward(np.full(4, 3.0)), layer.key.step
+    (array([2., 2., 0., 0.]), array([6., 6., 0., 0.]), 1)
+    """
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        *,
+        seed: Seed | None = None,
+        scale: bool = True,
+        inplace: bool = False,
+        noise_shape: NoiseShape = None,
+        resample: bool = True,
+    ) -> None:
+        self.scale = flag("scale", scale)
+        super().__init__(p, seed, inplace, noise_shape, resample)
+
+    def _options(self) -> dict[str, Any]:
+        return {"scale": self.scale}
+
+    def _evaluation_factor(self) -> float:
+        return 1 if self.scale else 1 - self.p
+
+
+@built_in
+class SpatialDropout(Dropout):
+    """Drops whole channels of `(N, C, ...)`, or with `channels_last` of `(N, ..., C)`."""
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        *,
+        channels_last: bool = False,
+        seed: Seed | None = None,
+        scale: bool = True,
+        inplace: bool = False,
+        resample: bool = True,
+    ) -> None:
+        self.channels_last = flag("channels_last", channels_last)
+        super().__init__(p, seed=seed, scale=scale, inplace=inplace, resample=resample)
+
+    def _noise_shape(self, ndim: int) -> tuple[int | None, ...]:
+        if ndim < 2:
+            raise ValueError(f"SpatialDropout needs a batch axis and a channel axis, got {ndim} axes")
+        shared = (1,) * (ndim - 2)
+        return (None, *shared, None) if self.channels_last else (None, None, *shared)
+
+
+@built_in
+class SparseBlockDropout(Dropout):
+    """`Dropout` for SparseBlocks, whose structure may change from one batch to the next."""
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        *,
+        seed: Seed | None = None,
+        scale: bool = True,
+        inplace: bool = False,
+        resample: bool = True,
+    ) -> None:
+        super().__init__(p, seed=seed, scale=scale, inplace=inplace, resample=resample)
+
+    def _checked(self, x: Any) -> SparseBlocks:
+        return require_blocks("x", x)
+
+
+@built_in
+class AlphaDropout(_Noise):
+    """Applies `alpha_dropout` in training, and nothing in evaluation."""
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        *,
+        seed: Seed | None = None,
+        coefficients: Coefficients | None = None,
+        inplace: bool = False,
+        noise_shape: NoiseShape = None,
+        resample: bool = True,
+    ) -> None:
+        alpha_coefficients(probability(p), coefficients)
+        self.coefficients = frozen(coefficients)
+        super().__init__(p, seed, inplace, noise_shape, resample)
+
+    def _options(self) -> dict[str, Any]:
+        return {"coefficients": self.coefficients}
+
+    _drop = staticmethod(functions.alpha_dropout)
+    _drop_backward = staticmethod(functions.alpha_dropout_backward)

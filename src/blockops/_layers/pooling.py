@@ -1,0 +1,256 @@
+"""The pooling layers."""
+
+from typing import Any
+
+import numpy as np
+
+from .._arguments import Ints, Shape, as_shape, flag, frozen
+from .._arrays import as_floats
+from .._pooling import average, lp, maximum, unpool
+from .._pooling.argmax import Argmax
+from .._pooling.geometry import (
+    OutputSize,
+    Padding,
+    adaptive_geometry,
+    check_output_size,
+    check_window,
+    temporal_geometry,
+    temporal_window,
+    window_geometry,
+)
+from .._sparse.blocks import require_blocks
+from .base import RecordingLayer
+from .registry import built_in
+
+
+class _Pooling(RecordingLayer):
+    def __init__(self, axes: Ints | None, channels_last: bool) -> None:
+        super().__init__()
+        self.axes, self.channels_last = frozen(axes), flag("channels_last", channels_last)
+
+    def _options(self) -> dict[str, Any]:
+        """The keywords of the layer's function."""
+        return {"axes": self.axes, "channels_last": self.channels_last}
+
+
+class _Windowed(_Pooling):
+    def __init__(
+        self,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Padding = 0,
+        dilation: Ints = 1,
+        ceil_mode: bool = False,
+        *,
+        axes: Ints | None = None,
+        channels_last: bool = False,
+    ) -> None:
+        super().__init__(axes, channels_last)
+        check_window(kernel_size, stride, padding, dilation)
+        self.kernel_size, self.stride, self.padding, self.dilation = frozen(
+            (kernel_size, stride, padding, dilation)
+        )
+        self.ceil_mode = flag("ceil_mode", ceil_mode)
+
+    def _window(self) -> dict[str, Any]:
+        names = "kernel_size", "stride", "padding", "dilation", "ceil_mode"
+        return _Pooling._options(self) | {name: getattr(self, name) for name in names}
+
+    def output_shape(self, shape: Ints) -> Shape:
+        return window_geometry(as_shape("shape", shape), **self._window()).output_shape
+
+
+class _Adaptive(_Pooling):
+    def __init__(
+        self, output_size: OutputSize, *, axes: Ints | None = None, channels_last: bool = False
+    ) -> None:
+        super().__init__(axes, channels_last)
+        check_output_size(output_size)
+        self.output_size = frozen(output_size)
+
+    def _options(self) -> dict[str, Any]:
+        return super()._options() | {"output_size": self.output_size}
+
+    def output_shape(self, shape: Ints) -> Shape:
+        return adaptive_geometry(as_shape("shape", shape), **self._options()).output_shape
+
+
+class _Maximum(RecordingLayer):
+    @property
+    def argmax(self) -> Argmax:
+        """That of the latest forward call."""
+        if self.last_call is None:
+            raise RuntimeError(f"{self} has no argmax before its first forward call")
+        return self.last_call.saved["argmax"]
+
+    def _keep(self, y: Any, argmax: Argmax) -> Any:
+        return self._record(y, argmax=argmax)
+
+    def _backward(self, grad: Any, **saved: Any) -> Any:
+        return maximum.max_pool_backward(grad, **saved)
+
+
+@built_in
+class MaxPool(_Windowed, _Maximum):
+    """`max_pool` as a layer. It keeps the Argmax for backward, and not the input.
+
+    >>> layer = MaxPool(2)
+    >>> layer([[[1.0, 5.0, 3.0, 2.0]]]), layer.backward([[[1.0, 2.0]]])
+    (array([[[5., 3.]]]), array([[[0., 1., 2., 0.]]]))
+    """
+
+    def forward(self, x: Any) -> Any:
+        return self._keep(*maximum.max_pool(x, return_argmax=True, **self._window()))
+
+
+@built_in
+class AdaptiveMaxPool(_Adaptive, _Maximum):
+    """`adaptive_max_pool` as a layer."""
+
+    def forward(self, x: Any) -> Any:
+        return self._keep(*maximum.adaptive_max_pool(x, return_argmax=True, **self._options()))
+
+
+@built_in
+class GlobalMaxPool(AdaptiveMaxPool):
+    """`global_max_pool` as a layer."""
+
+    def __init__(self, *, axes: Ints | None = None, channels_last: bool = False) -> None:
+        super().__init__(1, axes=axes, channels_last=channels_last)
+
+
+@built_in
+class TemporalMaxPooling(_Maximum):
+    """`temporal_max_pool` as a layer."""
+
+    def __init__(self, kernel_size: int, stride: int | None = None, *, relax: bool = False) -> None:
+        super().__init__()
+        temporal_window(kernel_size, stride)
+        self.kernel_size, self.stride, self.relax = frozen(kernel_size), frozen(stride), flag("relax", relax)
+
+    def forward(self, x: Any) -> Any:
+        return self._keep(
+            *maximum.temporal_max_pool(x, self.kernel_size, self.stride, relax=self.relax, return_argmax=True)
+        )
+
+    def output_shape(self, shape: Ints) -> Shape:
+        return temporal_geometry(
+            as_shape("shape", shape), self.kernel_size, self.stride, self.relax
+        ).output_shape
+
+
+@built_in
+class SparseBlockTemporalMaxPooling(TemporalMaxPooling):
+    """`TemporalMaxPooling` of each block of a SparseBlocks. `output_shape` takes one block's shape."""
+
+    def forward(self, x: Any) -> Any:
+        return super().forward(require_blocks("x", x))
+
+
+@built_in
+class AvgPool(_Windowed):
+    """`avg_pool` as a layer."""
+
+    def __init__(
+        self,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Padding = 0,
+        dilation: Ints = 1,
+        ceil_mode: bool = False,
+        *,
+        axes: Ints | None = None,
+        channels_last: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: float | None = None,
+    ) -> None:
+        super().__init__(
+            kernel_size, stride, padding, dilation, ceil_mode, axes=axes, channels_last=channels_last
+        )
+        average.fixed_divisor(divisor_override)
+        self.count_include_pad = flag("count_include_pad", count_include_pad)
+        self.divisor_override = frozen(divisor_override)
+
+    def forward(self, x: Any) -> Any:
+        x = as_floats("x", x)
+        options: dict[str, Any] = self._window() | {
+            "count_include_pad": self.count_include_pad,
+            "divisor_override": self.divisor_override,
+        }
+        return self._record(average.avg_pool(x, **options), input_shape=x.shape, **options)
+
+    def _backward(self, grad: Any, **saved: Any) -> Any:
+        return average.avg_pool_backward(grad, **saved)
+
+
+@built_in
+class AdaptiveAvgPool(_Adaptive):
+    """`adaptive_avg_pool` as a layer."""
+
+    def forward(self, x: Any) -> Any:
+        x, options = as_floats("x", x), self._options()
+        return self._record(average.adaptive_avg_pool(x, **options), input_shape=x.shape, **options)
+
+    def _backward(self, grad: Any, **saved: Any) -> Any:
+        return average.adaptive_avg_pool_backward(grad, **saved)
+
+
+@built_in
+class GlobalAvgPool(AdaptiveAvgPool):
+    """`global_avg_pool` as a layer."""
+
+    def __init__(self, *, axes: Ints | None = None, channels_last: bool = False) -> None:
+        super().__init__(1, axes=axes, channels_last=channels_last)
+
+
+@built_in
+class LpPool(_Windowed):
+    """`lp_pool` as a layer. Backward reads the input again, so leave it unchanged until then."""
+
+    def __init__(
+        self,
+        p: float,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Padding = 0,
+        dilation: Ints = 1,
+        ceil_mode: bool = False,
+        *,
+        axes: Ints | None = None,
+        channels_last: bool = False,
+    ) -> None:
+        super().__init__(
+            kernel_size, stride, padding, dilation, ceil_mode, axes=axes, channels_last=channels_last
+        )
+        self.p = lp.lp_power(p)
+
+    def forward(self, x: Any) -> Any:
+        arguments = {"x": as_floats("x", x), "p": self.p, **self._window()}
+        return self._record(lp.lp_pool(**arguments), **arguments)
+
+    def _backward(self, grad: Any, **saved: Any) -> Any:
+        return lp.lp_pool_backward(grad, **saved)
+
+
+@built_in
+class MaxUnpool(_Pooling):
+    """`max_unpool` as a layer: `layer(y, pool.argmax)`."""
+
+    def __init__(self, *, axes: Ints | None = None, channels_last: bool = False) -> None:
+        super().__init__(axes, channels_last)
+
+    def forward(self, x: Any, argmax: Any = None, *, output_shape: Ints | None = None) -> Any:
+        if argmax is None:
+            raise TypeError("MaxUnpool needs the argmax of the pooling that it undoes: layer(y, argmax)")
+        y = unpool.max_unpool(x, argmax, output_shape=output_shape, **self._options())
+        return self._record(
+            y, argmax=argmax if isinstance(argmax, Argmax) else np.array(argmax), **self._options()
+        )
+
+    def output_shape(self, shape: Ints, argmax: Argmax | None = None) -> Shape:
+        if not isinstance(argmax, Argmax) or argmax.shape != as_shape("shape", shape):
+            raise ValueError(f"the unpooled shape comes from an Argmax of shape {shape}, got {argmax}")
+        return argmax.input_shape
+
+    def _backward(self, grad: Any, **saved: Any) -> Any:
+        return unpool.max_unpool_backward(grad, **saved)

@@ -1,0 +1,99 @@
+"""Comparisons and inputs that many tests share."""
+
+import contextlib
+
+import ml_dtypes
+import numpy as np
+
+import blockops as bo
+from blockops import _kernels
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+FLOATS = [np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.float16), BFLOAT16]
+INTEGERS = [np.dtype(code) for code in "? i1 u1 i2 u2 i4 u4 i8 u8".split()]  # noqa: SIM905
+THREAD_COUNTS = (1, 2, 3, 7)
+TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
+
+
+@contextlib.contextmanager
+def backend(isa, threads):
+    """Runs on one instruction set, and splits even the smallest array over `threads`."""
+    before = bo.isa(), _kernels.thread_request(), _kernels.set_work_per_thread(1)
+    _kernels.select_isa(isa)
+    bo.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        _kernels.select_isa(before[0])
+        _kernels.request_threads(before[1])
+        _kernels.set_work_per_thread(before[2])
+
+
+def everywhere(function, *args, **kwargs):
+    """The result of a call, which must be the same on every instruction set and thread count."""
+    first = None
+    for isa in bo.available_isas():
+        for threads in THREAD_COUNTS:
+            with backend(isa, threads):
+                result = function(*args, **kwargs)
+            first = result if first is None else first
+            assert_same(result, first, f"{isa} on {threads} threads")
+    return first
+
+
+def comparable(array):
+    return array.astype(np.float32) if array.dtype == BFLOAT16 else array
+
+
+def assert_same(actual, expected, note=""):
+    """Equal shape, dtype and values. NaNs are alike, and so are zeros of either sign."""
+    if isinstance(expected, tuple):
+        for one, other in zip(actual, expected, strict=True):
+            assert_same(one, other, note)
+        return
+    if hasattr(expected, "flat_indices"):
+        actual, expected = actual.flat_indices(), expected.flat_indices()
+    if isinstance(expected, bo.SparseBlocks):
+        actual, expected = actual.to_dense(), expected.to_dense()
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), note
+    actual, expected = comparable(actual), comparable(expected)
+    if not np.array_equal(actual, expected, equal_nan=actual.dtype.kind == "f"):
+        np.testing.assert_array_equal(actual, expected, err_msg=note)
+
+
+def assert_same_bits(actual, expected):
+    assert_same(actual, expected)
+    is_number = comparable(expected) == comparable(expected)
+    assert actual[is_number].tobytes() == expected[is_number].tobytes()
+
+
+def assert_close(actual, expected, slack=1):
+    """Equal to the rounding of a sum of values near 1."""
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    tolerance = TOLERANCES[actual.dtype.name] * slack
+    np.testing.assert_allclose(actual.astype(float), expected.astype(float), tolerance, tolerance)
+
+
+def sample(shape, dtype=np.float32, seed=0, awkward=False):
+    """Random values. Awkward floats have ties, NaN and infinities."""
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if dtype.kind == "b":
+        return rng.random(shape) < 0.2
+    if dtype.kind in "iu":
+        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+    values = np.asarray(rng.standard_normal(shape))
+    if awkward:
+        values = np.asarray(np.round(2 * values))
+        for value, share in [(-np.inf, rng.choice([0.02, 0.7])), (np.inf, 0.01), (np.nan, 0.01)]:
+            values[rng.random(shape) < share] = value
+    return values.astype(dtype)
+
+
+def in_order(array, order):
+    """The same values, dense in memory with the axes in `order` from the outermost."""
+    return np.ascontiguousarray(array.transpose(order)).transpose(np.argsort(order))
+
+
+def channels_last_view(array):
+    """An (N, C, ...) view of (N, ..., C) memory."""
+    return in_order(array, (0, *range(2, array.ndim), 1))

@@ -1,0 +1,52 @@
+"""PyTorch's dropout and pooling on blockops' kernels.
+
+`enable()` reroutes PyTorch's own CPU operators. `functional` and the modules are explicit
+replacements, with PyTorch's names, arguments and results.
+"""
+
+from . import functional
+from ._modules import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveAvgPool3d,
+    AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d,
+    AdaptiveMaxPool3d,
+    AlphaDropout,
+    AvgPool1d,
+    AvgPool2d,
+    AvgPool3d,
+    Dropout,
+    Dropout1d,
+    Dropout2d,
+    Dropout3d,
+    FeatureAlphaDropout,
+    MaxPool1d,
+    MaxPool2d,
+    MaxPool3d,
+)
+from ._switch import disable, enable
+
+__all__ = [
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d",
+    "AlphaDropout",
+    "AvgPool1d",
+    "AvgPool2d",
+    "AvgPool3d",
+    "Dropout",
+    "Dropout1d",
+    "Dropout2d",
+    "Dropout3d",
+    "FeatureAlphaDropout",
+    "MaxPool1d",
+    "MaxPool2d",
+    "MaxPool3d",
+    "disable",
+    "enable",
+    "functional",
+]

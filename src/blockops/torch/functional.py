@@ -1,0 +1,244 @@
+"""The dropout and pooling of `torch.nn.functional`, with the same arguments and results.
+
+The dropout functions take three more keywords, which mean what they do in `blockops.dropout`:
+`seed` (by default one draw from PyTorch's CPU generator), `shard` and `sample_ids`.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.nn import functional as stock
+
+from .._keys import Seed, Shard
+from ._masks import ALPHA, SCALE
+from ._routing import route_average, route_dropout, route_maximum
+from ._windows import adaptive_windows, average_windows, max_windows
+
+__all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
+    "alpha_dropout",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "dropout",
+    "dropout1d",
+    "dropout2d",
+    "dropout3d",
+    "feature_alpha_dropout",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+]
+
+_Sizes = int | Sequence[int]
+_OutputSize = int | Sequence[int | None] | None
+
+
+def dropout(
+    input: Tensor,
+    p: float = 0.5,
+    training: bool = True,
+    inplace: bool = False,
+    *,
+    seed: Seed | None = None,
+    shard: Shard | None = None,
+    sample_ids: Tensor | ArrayLike | None = None,
+) -> Tensor:
+    """Zeroes each element with probability `p`, and scales the rest by `1 / (1 - p)`."""
+    return route_dropout(stock.dropout, SCALE, input, p, training, inplace, seed, shard, sample_ids)
+
+
+def dropout1d(
+    input: Tensor,
+    p: float = 0.5,
+    training: bool = True,
+    inplace: bool = False,
+    *,
+    seed: Seed | None = None,
+    shard: Shard | None = None,
+    sample_ids: Tensor | ArrayLike | None = None,
+) -> Tensor:
+    """Drops whole channels of `(N, C, L)` or `(C, L)`."""
+    return route_dropout(stock.dropout1d, SCALE, input, p, training, inplace, seed, shard, sample_ids)
+
+
+def dropout2d(
+    input: Tensor,
+    p: float = 0.5,
+    training: bool = True,
+    inplace: bool = False,
+    *,
+    seed: Seed | None = None,
+    shard: Shard | None = None,
+    sample_ids: Tensor | ArrayLike | None = None,
+) -> Tensor:
+    """Drops whole channels of `(N, C, H, W)`."""
+    return route_dropout(stock.dropout2d, SCALE, input, p, training, inplace, seed, shard, sample_ids)
+
+
+def dropout3d(
+    input: Tensor,
+    p: float = 0.5,
+    training: bool = True,
+    inplace: bool = False,
+    *,
+    seed: Seed | None = None,
+    shard: Shard | None = None,
+    sample_ids: Tensor | ArrayLike | None = None,
+) -> Tensor:
+    """Drops whole channels of `(N, C, D, H, W)` or `(C, D, H, W)`."""
+    return route_dropout(stock.dropout3d, SCALE, input, p, training, inplace, seed, shard, sample_ids)
+
+
+def alpha_dropout(
+    input: Tensor,
+    p: float = 0.5,
+    training: bool = False,
+    inplace: bool = False,
+    *,
+    seed: Seed | None = None,
+    shard: Shard | None = None,
+    sample_ids: Tensor | ArrayLike | None = None,
+) -> Tensor:
+    """Dropout that keeps the mean and variance of a SELU network."""
+    return route_dropout(stock.alpha_dropout, ALPHA, input, p, training, inplace, seed, shard, sample_ids)
+
+
+def feature_alpha_dropout(
+    input: Tensor,
+    p: float = 0.5,
+    training: bool = False,
+    inplace: bool = False,
+    *,
+    seed: Seed | None = None,
+    shard: Shard | None = None,
+    sample_ids: Tensor | ArrayLike | None = None,
+) -> Tensor:
+    """Alpha dropout of whole channels of `(N, C, ...)`."""
+    return route_dropout(
+        stock.feature_alpha_dropout, ALPHA, input, p, training, inplace, seed, shard, sample_ids
+    )
+
+
+def max_pool1d(
+    input: Tensor,
+    kernel_size: _Sizes,
+    stride: _Sizes | None = None,
+    padding: _Sizes = 0,
+    dilation: _Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The maximum of each window over the last axis, or `(maxima, indices)`."""
+    window = kernel_size, stride, padding, dilation, ceil_mode
+    return route_maximum(stock.max_pool1d, max_windows, 1, return_indices, input, *window)
+
+
+def max_pool2d(
+    input: Tensor,
+    kernel_size: _Sizes,
+    stride: _Sizes | None = None,
+    padding: _Sizes = 0,
+    dilation: _Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The maximum of each window over the last two axes, or `(maxima, indices)`."""
+    window = kernel_size, stride, padding, dilation, ceil_mode
+    return route_maximum(stock.max_pool2d, max_windows, 2, return_indices, input, *window)
+
+
+def max_pool3d(
+    input: Tensor,
+    kernel_size: _Sizes,
+    stride: _Sizes | None = None,
+    padding: _Sizes = 0,
+    dilation: _Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The maximum of each window over the last three axes, or `(maxima, indices)`."""
+    window = kernel_size, stride, padding, dilation, ceil_mode
+    return route_maximum(stock.max_pool3d, max_windows, 3, return_indices, input, *window)
+
+
+def avg_pool1d(
+    input: Tensor,
+    kernel_size: _Sizes,
+    stride: _Sizes | None = None,
+    padding: _Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    """The mean of each window over the last axis."""
+    window = kernel_size, () if stride is None else stride, padding, ceil_mode
+    return route_average(stock.avg_pool1d, average_windows, 1, input, *window, count_include_pad)
+
+
+def avg_pool2d(
+    input: Tensor,
+    kernel_size: _Sizes,
+    stride: _Sizes | None = None,
+    padding: _Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """The mean of each window over the last two axes."""
+    window = kernel_size, () if stride is None else stride, padding, ceil_mode
+    return route_average(
+        stock.avg_pool2d, average_windows, 2, input, *window, count_include_pad, divisor_override
+    )
+
+
+def avg_pool3d(
+    input: Tensor,
+    kernel_size: _Sizes,
+    stride: _Sizes | None = None,
+    padding: _Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """The mean of each window over the last three axes."""
+    window = kernel_size, () if stride is None else stride, padding, ceil_mode
+    return route_average(
+        stock.avg_pool3d, average_windows, 3, input, *window, count_include_pad, divisor_override
+    )
+
+
+def adaptive_max_pool1d(input: Tensor, output_size: _OutputSize, return_indices: bool = False) -> Any:
+    """Max pooling of the last axis to `output_size`, or `(maxima, indices)`."""
+    return route_maximum(stock.adaptive_max_pool1d, adaptive_windows, 1, return_indices, input, output_size)
+
+
+def adaptive_max_pool2d(input: Tensor, output_size: _OutputSize, return_indices: bool = False) -> Any:
+    """Max pooling of the last two axes to `output_size`, or `(maxima, indices)`."""
+    return route_maximum(stock.adaptive_max_pool2d, adaptive_windows, 2, return_indices, input, output_size)
+
+
+def adaptive_max_pool3d(input: Tensor, output_size: _OutputSize, return_indices: bool = False) -> Any:
+    """Max pooling of the last three axes to `output_size`, or `(maxima, indices)`."""
+    return route_maximum(stock.adaptive_max_pool3d, adaptive_windows, 3, return_indices, input, output_size)
+
+
+def adaptive_avg_pool1d(input: Tensor, output_size: _OutputSize) -> Tensor:
+    """Average pooling of the last axis to `output_size`."""
+    return route_average(stock.adaptive_avg_pool1d, adaptive_windows, 1, input, output_size)
+
+
+def adaptive_avg_pool2d(input: Tensor, output_size: _OutputSize) -> Tensor:
+    """Average pooling of the last two axes to `output_size`."""
+    return route_average(stock.adaptive_avg_pool2d, adaptive_windows, 2, input, output_size)
+
+
+def adaptive_avg_pool3d(input: Tensor, output_size: _OutputSize) -> Tensor:
+    """Average pooling of the last three axes to `output_size`."""
+    return route_average(stock.adaptive_avg_pool3d, adaptive_windows, 3, input, output_size)

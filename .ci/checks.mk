@@ -1,0 +1,21 @@
+# The slow checks. docs/testing.md says what each shows.
+CHECKS := check-clang check-cpus check-sanitizers check-packages
+DIGEST := build/checks/digest.json
+DIEHARDER_ARGS ?= -a -k 2 -Y 1
+
+.PHONY: test-slow dieharder $(CHECKS)
+
+test-slow: $(VENV)/.built $(VENV)/.extra-test adapters
+	$(BIN)/python -m pytest -m slow $(PYTEST_ARGS)
+
+$(DIGEST): $(VENV)/.built $(VENV)/.extra-test .ci/digest.py $(shell find src -name '*.py')
+	$(BIN)/python .ci/digest.py --write $@
+
+check-sanitizers: adapters
+
+$(CHECKS): $(DIGEST)
+	PYTHON=$(abspath $(BIN))/python .ci/$@.sh
+
+# Generator 200 reads raw bytes from standard input.
+dieharder: $(VENV)/.built
+	$(BIN)/python .ci/mask_stream.py | dieharder -g 200 $(DIEHARDER_ARGS)

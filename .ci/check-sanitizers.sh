@@ -1,0 +1,18 @@
+#!/bin/bash
+# Runs the quick tests, those of the adapters included, under ASan and UBSan.
+source .ci/common.sh
+
+# Python compiles with -fwrapv, which would hide signed overflow.
+export CC=gcc BLOCKOPS_CFLAGS="-O1 -g1 -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all"
+enter_build sanitizers
+
+# ASan can intercept PyTorch's C++ exceptions only if libstdc++ is loaded at the start.
+LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so.6)"
+export LD_PRELOAD
+# Python does not free everything at exit, so tests/safety/test_leaks.py looks for leaks instead.
+export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
+
+expect_config "^$PWD/src/" "$PYTHON"
+expect_same_bits "$PYTHON"
+# Capturing file descriptors would swallow the report of a process that aborts.
+"$PYTHON" -m pytest -q --capture=sys "$@"

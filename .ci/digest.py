@@ -1,0 +1,182 @@
+"""Hashes the results of seeded calls, to compare builds and CPUs bit for bit.
+
+Digests are written on one thread, and checked on three with every available instruction set.
+"""
+
+import argparse
+import hashlib
+import json
+import math
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+import blockops as bo
+from blockops import _kernels
+
+FLOATS = [np.dtype(kind) for kind in (np.float32, np.float64, np.float16, ml_dtypes.bfloat16)]
+INTEGERS = [np.dtype(code) for code in ("?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")]
+
+# The shape as (N, C, ...), then kernel size, stride, padding, dilation and ceil mode.
+WINDOWS = [
+    ((2, 3, 12, 70), 2, 2, 0, 1, False),
+    ((1, 19, 9, 37), 3, 2, 1, 1, True),
+    ((3, 5, 7, 7), 3, 1, "same", 1, False),
+    ((1, 2, 13, 50), (2, 3), 3, 1, 2, True),
+    ((1, 4, 5, 6, 18), 2, (1, 2, 1), 0, 1, False),
+    ((1, 40, 21), 4, 3, 2, 1, False),
+    # Heavy overlap: pooled one axis at a time, with a scattered gradient.
+    ((1, 2, 30, 41), 9, 1, 4, 1, False),
+    ((1, 33, 14, 14), 7, 1, 3, 1, False),
+    ((1, 1, 900), 300, 1, 0, 1, False),
+    # Long windows of few channels, with long sums and an argmax of two bytes.
+    ((2, 3, 700), 100, 60, 0, 1, True),
+    ((1, 3, 24, 90), (20, 40), (4, 25), 0, 1, False),
+]
+ADAPTIVE = [((2, 3, 11, 45), (4, 7)), ((1, 18, 5, 4), (7, 3)), ((2, 20, 7, 7), 1), ((1, 2, 500), 3)]
+
+Results = Iterator[tuple[str, Any]]
+
+
+def sample(shape: tuple[int, ...], dtype: np.dtype, awkward: bool = False) -> np.ndarray:
+    """Made from hashed bytes by exact steps, so no NumPy release or CPU changes it."""
+    size = math.prod(shape)
+    words = np.frombuffer(hashlib.shake_128(repr(shape).encode()).digest(8 * size), np.int64).reshape(shape)
+    if dtype.kind in "biu":
+        return words % 5 == 0 if dtype.kind == "b" else words.astype(dtype)
+    values = (words >> 11) * 2.0**-50
+    if awkward:
+        values = np.round(values)
+        for residue, value in enumerate([np.nan, np.inf, -np.inf, 2.0**-20, 2.0**-130, 60000.0]):
+            values[words % 199 == residue] = value
+    return values if dtype.itemsize == 8 else values.astype(np.float32).astype(dtype)
+
+
+def layouts(x: np.ndarray) -> list[np.ndarray]:
+    return [x, np.moveaxis(np.ascontiguousarray(np.moveaxis(x, 1, -1)), -1, 1)]
+
+
+def dropouts(dtype: np.dtype) -> Results:
+    shape, key = (3, 19, 67), bo.Key(2**63 + 5, 3, 1000)
+    places = [
+        {},
+        {"noise_shape": (None, None, 1)},
+        {"noise_shape": (1, None, None)},
+        {"shard": bo.Shard((2**30, 40, 101), (2**29, 7, 5))},
+        {"sample_ids": [5, 2**40, 0]},
+    ]
+    for x in layouts(sample(shape, dtype)) + layouts(sample(shape, dtype, awkward=True)):
+        for place in places:
+            where = {"seed": key, **place}
+            yield "dropout", bo.dropout(x, 0.1, **where)
+            yield "dropout_backward", bo.dropout_backward(x, 0.7, scale=False, **where)
+            yield "alpha_dropout", bo.alpha_dropout(x, 0.2, **where)
+            yield "alpha_dropout_backward", bo.alpha_dropout_backward(x, 0.2, **where)
+            yield "dropout_add", bo.dropout_add(x, x[::-1], 0.3, bias=x[0, 0], **where)
+            for packed in (False, True):
+                mask = bo.dropout_mask(shape, 0.4, packed=packed, **where)
+                yield "dropout_mask", mask
+                yield "apply_mask", bo.apply_mask(x, mask, 1.7)
+    # Long enough for draws that tie with the threshold's upper half.
+    yield "dropout_mask", bo.dropout_mask(250_000, 0.1, seed=42, packed=True)
+
+
+def maxima(name: str, x: np.ndarray, *window: Any) -> Results:
+    pool = getattr(bo, name)
+    y, argmax = pool(x, *window, return_argmax=True)
+    for result in (pool(x, *window), y, argmax.flat_indices()):
+        yield name, result
+    yield "max_unpool", bo.max_unpool(y, argmax)
+    yield "max_unpool_backward", bo.max_unpool_backward(x, argmax)
+    if x.dtype in FLOATS:
+        yield "max_pool_backward", bo.max_pool_backward(sample(y.shape, x.dtype), argmax)
+
+
+def sums(x: np.ndarray, *window: Any) -> Results:
+    for counts_padding in (True, False):
+        y = bo.avg_pool(x, *window, count_include_pad=counts_padding)
+        yield "avg_pool", y
+        yield "avg_pool_backward", bo.avg_pool_backward(y, x.shape, *window, count_include_pad=counts_padding)
+    # A general power of every tap of overlapping windows would take minutes under qemu.
+    for power in (2,) if window[1] == 1 else (1, 2, 2.5):
+        yield "lp_pool", bo.lp_pool(x, power, *window)
+        yield "lp_pool_backward", bo.lp_pool_backward(y, x, power, *window)
+
+
+def poolings(dtype: np.dtype) -> Results:
+    for shape, *window in WINDOWS:
+        for x in layouts(sample(shape, dtype, awkward=True)):
+            yield from maxima("max_pool", x, *window)
+        if dtype in FLOATS:
+            for x in [*layouts(sample(shape, dtype)), sample(shape, dtype, awkward=True)]:
+                yield from sums(x, *window)
+    for shape, size in ADAPTIVE:
+        for x in layouts(sample(shape, dtype)):
+            yield from maxima("adaptive_max_pool", x, size)
+            if dtype in FLOATS:
+                y = bo.adaptive_avg_pool(x, size)
+                yield "adaptive_avg_pool", y
+                yield "adaptive_avg_pool_backward", bo.adaptive_avg_pool_backward(y, shape, size)
+    # An argmax of four bytes.
+    yield from maxima("global_max_pool", sample((1, 1, 66_000), dtype))
+
+
+def sparse_blocks(dtype: np.dtype) -> Results:
+    shapes = [(2, 3, 8), (1, 70, 5), (3, 11, 33), (2, 40)]
+    blocks = [(range(shape[0]), sample(shape, dtype)) for shape in shapes]
+    x = bo.SparseBlocks.from_blocks(4, blocks, defaults=[values[0] for _, values in blocks])
+    yield "sparse dropout", bo.dropout(x, 0.3, seed=1).to_dense()
+    y, argmax = bo.temporal_max_pool(x, 4, 2, relax=True, return_argmax=True)
+    yield "sparse pooling", y.to_dense()
+    grad = y.with_values([block.values for block in y], grad_sums=[block.values[0] for block in y])
+    for block in bo.dropout_backward(bo.max_pool_backward(grad, argmax), 0.3, seed=1):
+        yield "sparse backward", block.values
+        yield "sparse backward", block.grad_sum
+
+
+def canonical_bytes(array: np.ndarray) -> bytes:
+    """Without what may differ: the payload of a NaN and the sign of a zero."""
+    if array.dtype in FLOATS:
+        array = array.astype(np.float64) + 0.0
+        array[np.isnan(array)] = np.nan
+    return array.tobytes()
+
+
+def digests() -> dict[str, str]:
+    hashes: dict[str, Any] = {}
+    for dtype in FLOATS + INTEGERS:
+        for family in [dropouts, poolings, sparse_blocks] if dtype in FLOATS else [poolings]:
+            for name, result in family(dtype):
+                hashes.setdefault(f"{name} {dtype}", hashlib.sha256()).update(canonical_bytes(result))
+    return {name: value.hexdigest() for name, value in hashes.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    action = parser.add_mutually_exclusive_group(required=True)
+    action.add_argument("--write", type=Path, help="save the digests of this build")
+    action.add_argument("--check", type=Path, help="compare with saved digests")
+    arguments = parser.parse_args()
+    np.seterr(invalid="ignore")
+    if arguments.write:
+        bo.set_num_threads(1)
+        arguments.write.parent.mkdir(parents=True, exist_ok=True)
+        arguments.write.write_text(json.dumps(digests(), indent=1))
+        return
+    expected = json.loads(arguments.check.read_text())
+    _kernels.set_work_per_thread(1)
+    bo.set_num_threads(3)
+    for isa in bo.available_isas():
+        _kernels.select_isa(isa)
+        actual = digests()
+        if different := [name for name in expected if actual[name] != expected[name]]:
+            sys.exit(f"{isa} gives other bits: {', '.join(different)}")
+        print(f"{isa}: all {len(expected)} digests match")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+"""Arrays that touch an inaccessible page, so that one byte too far ends the process."""
+
+import ctypes
+import mmap
+
+import numpy as np
+
+PAGE = mmap.PAGESIZE
+_PROT_NONE = 0
+_mprotect = ctypes.CDLL(None).mprotect
+_mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+
+class Guard:
+    """Places arrays so that their "start" or their "end" meets the page."""
+
+    def __init__(self, side):
+        self.side = side
+
+    def empty(self, shape, dtype):
+        return self._like(np.empty(shape, dtype))
+
+    def copy(self, array):
+        """The same values in the same memory order."""
+        guarded = self._like(np.empty_like(array))
+        guarded[...] = array
+        return guarded
+
+    def _like(self, dense):
+        usable = -(-dense.nbytes // PAGE) * PAGE
+        memory = np.frombuffer(mmap.mmap(-1, usable + 2 * PAGE), np.uint8)
+        for offset in (0, PAGE + usable):
+            assert _mprotect(memory.ctypes.data + offset, PAGE, _PROT_NONE) == 0
+        offset = PAGE if self.side == "start" else PAGE + usable - dense.nbytes
+        return np.ndarray(dense.shape, dense.dtype, memory, offset, dense.strides)

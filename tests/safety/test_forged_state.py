@@ -1,0 +1,147 @@
+"""Edited objects and saved state give an error or some result, and never leave their buffers."""
+
+import contextlib
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from guarded_memory import Guard
+from support import FLOATS, channels_last_view, sample
+
+import blockops as bo
+from blockops import _kernels
+
+REFUSALS = (ValueError, TypeError, IndexError, KeyError, OverflowError, MemoryError, ZeroDivisionError)
+
+
+@pytest.fixture(params=["start", "end"], autouse=True)
+def guard(request, monkeypatch):
+    guard = Guard(request.param)
+    monkeypatch.setattr(_kernels, "empty", guard.empty)
+    return guard
+
+
+def restored(kind, state):
+    value = kind.__new__(kind)
+    value.__setstate__(state)
+    return value
+
+
+def edits(value):
+    """Copies of a nested value, each wrong in one place."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from ({**value, name: edited} for edited in edits(item))
+    elif isinstance(value, list | tuple):
+        yield type(value)(value[:-1])
+        for at, item in enumerate(value):
+            yield from (type(value)([*value[:at], edited, *value[at + 1 :]]) for edited in edits(item))
+    elif isinstance(value, np.ndarray):
+        yield from (value[1:], np.repeat(value, 2, -1), value.astype(np.int16), value.astype(object))
+        yield from (np.full_like(value, 127), np.full(value.shape, -1).astype(value.dtype), None)
+    elif isinstance(value, bool):
+        yield not value
+    elif isinstance(value, int):
+        yield from (-1, 0, value - 1, value + 1, 3 * value + 7, 2**62, 2**64)
+
+
+def sparse_input():
+    values = [sample((2, 9, 3)), sample((1, 30, 5))]
+    return bo.SparseBlocks.from_blocks(
+        4, zip([[3, 0], [1]], values, strict=True), defaults=[block[0] for block in values]
+    )
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize(
+    ("pool", "shape", "window"),
+    [
+        (bo.max_pool, (2, 3, 6, 34), (2,)),
+        (bo.max_pool, (1, 17, 7, 7), (3, 2, 1, 1, True)),
+        (bo.max_pool, (1, 2, 12, 21), (7, 1, 3)),
+        (bo.max_pool, (1, 2, 700), (300, 100, 50, 2)),
+        (bo.adaptive_max_pool, (1, 3, 11, 45), ((4, 7),)),
+        (bo.global_max_pool, (1, 1, 66_000), ()),
+    ],
+)
+def test_taps_outside_their_windows(isa, guard, dtype, pool, shape, window):
+    for x in (sample(shape, dtype), channels_last_view(sample(shape, dtype))):
+        y, argmax = pool(x, *window, return_argmax=True)
+        state = argmax.__getstate__()
+        taps = state["taps"]
+        for forged in (sample(taps.shape, taps.dtype), ~np.zeros_like(taps), np.zeros_like(taps)):
+            argmax = restored(bo.Argmax, {**state, "taps": guard.copy(forged)})
+            routed = bo.max_pool_backward(np.ones_like(y), argmax).astype(float)
+            assert 0 <= routed.sum() <= y.size
+            assert bo.max_unpool(y, argmax).shape == shape
+
+
+@pytest.mark.parametrize("pool", [bo.max_pool, bo.adaptive_max_pool])
+def test_an_argmax_with_edited_state(isa, guard, pool):
+    _, argmax = pool(channels_last_view(sample((2, 3, 7, 20))), 3, return_argmax=True)
+    refused = 0
+    for state in edits(argmax.__getstate__()):
+        try:
+            forged = restored(bo.Argmax, state)
+            grad = guard.copy(np.ones(forged.shape, np.float32))
+            bo.max_pool_backward(grad, forged)
+            bo.max_unpool(grad, forged)
+        except REFUSALS:
+            refused += 1
+    assert refused
+
+
+def test_a_sparse_argmax_with_edited_state(isa):
+    y, argmax = bo.temporal_max_pool(sparse_input(), 4, 2, return_argmax=True)
+    refused = 0
+    for state in edits(argmax.__getstate__()):
+        try:
+            bo.max_pool_backward(y, restored(type(argmax), state))
+        except REFUSALS:
+            refused += 1
+    assert refused
+
+
+def test_sparse_blocks_with_edited_state():
+    for state in edits(sparse_input().__getstate__()):
+        try:
+            forged = restored(bo.SparseBlocks, state)
+        except REFUSALS:
+            continue
+        assert all(0 <= row < forged.batch_size for block in forged for row in block.rows)
+        bo.max_pool_backward(*bo.temporal_max_pool(bo.dropout(forged, seed=0), 4, return_argmax=True))
+
+
+def test_the_rows_of_sparse_blocks_cannot_be_made_writable():
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        sparse_input()[0].rows.flags.writeable = True
+
+
+@pytest.mark.parametrize("name", ["lengths", "features", "widths", "columns", "starts", "size", "width"])
+def test_a_sparse_structure_edited_in_place(name):
+    for change in (-1000, -1, 1, 1000):
+        x = sparse_input()
+        vars(x._structure)[name] += change
+        with contextlib.suppress(*REFUSALS):
+            bo.dropout(x, seed=0)
+        with contextlib.suppress(*REFUSALS):
+            bo.max_pool_backward(*bo.temporal_max_pool(x, 4, return_argmax=True))
+
+
+def test_sparse_blocks_with_too_few_values(guard):
+    x = copy.copy(sparse_input())
+    x._values = guard.copy(x.values[:-1])
+    with pytest.raises(ValueError, match="size"):
+        bo.dropout(x, seed=0)
+    with pytest.raises(ValueError, match="size"):
+        bo.temporal_max_pool(x, 2)
+
+
+def test_a_pickled_layer_whose_argmax_was_shortened():
+    layer = bo.MaxPool(2)
+    y = layer(sample((2, 3, 8, 8)))
+    (argmax,) = (value for value in layer.last_call.saved.values() if isinstance(value, bo.Argmax))
+    argmax._taps = argmax._taps[:1]
+    with pytest.raises(ValueError, match="size"):
+        pickle.loads(pickle.dumps(layer)).backward(y)

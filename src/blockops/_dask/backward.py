@@ -1,0 +1,32 @@
+"""The graph of a pooling's gradient, in which each task owns one chunk of the input."""
+
+from collections.abc import Callable
+from typing import Any
+
+import dask.array as da
+
+from .._arrays import Array
+from .._pooling.geometry import Geometry
+from .boxes import Chunks, Grid, assemble, size_of
+from .graph import Graph
+from .windows import map_box, windows_over
+
+
+def input_gradient(
+    label: str,
+    geometry: Geometry,
+    chunks: Chunks,
+    spread: Callable[..., Array],
+    sources: list[da.Array],
+    *options: Any,
+) -> da.Array:
+    """`spread` makes a chunk from the windows over it in each of `sources`, of which `grad` is first."""
+    graph, dtype = Graph(label, sources, geometry, chunks, options), sources[0].dtype
+    for index, inputs in Grid(chunks):
+        windows = map_box(windows_over, geometry, inputs)
+        if size_of(windows):
+            read = [graph.read(source, windows) for source in sources]
+            graph.add_chunk(index, spread, geometry, windows, inputs, *read, *options)
+        else:
+            graph.add_chunk(index, assemble, inputs, dtype, [])
+    return graph.array(chunks, dtype)

@@ -1,0 +1,35 @@
+"""Checks users' arrays and chunks while the graph is built."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.array.core import normalize_chunks
+
+from .._arguments import Shape, show
+from .._arrays import Array
+from .._sparse.blocks import SparseBlocks
+from .boxes import Chunks
+
+
+def as_lazy(name: str, value: Any, check: Callable[[str, Any], Array]) -> da.Array:
+    """A Dask array of known chunks and native byte order, whose dtype passes the core's `check`."""
+    if isinstance(value, SparseBlocks):
+        raise TypeError(f"{name} must be a dense array, got {value}")
+    # Anything else that looks like an array may be on disk or lazy, so it is not converted.
+    is_in_memory = isinstance(value, np.ndarray | np.generic) or not hasattr(value, "dtype")
+    array = da.asarray(check(name, value) if is_in_memory else value)
+    if any(math.isnan(size) for size in array.shape):
+        raise ValueError(
+            f"{name} has unknown chunk sizes (shape {array.shape}); call {name}.compute_chunk_sizes() first"
+        )
+    return array.astype(check(name, array._meta).dtype)
+
+
+def as_chunks(chunks: Any, shape: Shape, dtype: np.dtype[Any]) -> Chunks:
+    try:
+        return normalize_chunks(chunks, shape, dtype=dtype)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"chunks {show(chunks)} do not suit shape {shape}: {error}") from None

@@ -1,0 +1,199 @@
+"""Pooling in which each chunk reduces its own share of the windows, and the shares are then merged.
+
+It serves adaptive windows and those larger than a chunk, which no task then has to hold.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+from dask.task_spec import Task
+
+from .._arrays import Array, compute_dtype
+from .._pooling.average import avg_pool
+from .._pooling.geometry import Axis, Geometry
+from .._pooling.maximum import max_pool
+from .._pooling.plan import tap_dtype
+from .boxes import Box, Chunks, Grid, common, shape_of, size_of, within
+from .graph import Graph
+from .windows import (
+    along,
+    cover_start,
+    cover_stop,
+    inputs_under,
+    map_box,
+    pooled_spans,
+    positions,
+    window_start,
+    window_stop,
+    windows_over,
+    winner_positions,
+)
+
+_SHARES_PER_MERGE = 4
+_NO_TAP = -1
+
+
+class Sums(NamedTuple):
+    windows: Box
+    values: Array
+
+
+class Maxima(NamedTuple):
+    windows: Box
+    values: Array
+    taps: Array
+
+
+def _tiles(axis: Axis) -> bool:
+    return axis.adaptive or axis == Axis(axis.outputs * axis.kernel, axis.outputs, axis.kernel, axis.kernel)
+
+
+def suits(geometry: Geometry, input_chunks: Chunks) -> bool:
+    longest = map(max, input_chunks[geometry.first_axis :])
+    return all(map(_tiles, geometry.axes)) and any(
+        chunk < (axis.size if axis.adaptive else axis.kernel)
+        for axis, chunk in zip(geometry.axes, longest, strict=False)
+    )
+
+
+def _clipped_windows(axis: Axis, inputs: range) -> tuple[Array, Array]:
+    """The starts and stops, within a chunk, of the windows over it."""
+    windows = positions(windows_over(axis, inputs))
+    bounds = np.array([window_start(axis, windows), window_stop(axis, windows)])
+    starts, stops = np.clip(bounds - inputs.start, 0, len(inputs))
+    return starts, stops
+
+
+def _evened(array: Array, dim: int, starts: Array, stops: Array) -> tuple[Array, Array]:
+    """Lays segments end to end, each filled to the longest by its last value. Also marks that filling."""
+    wanted = starts[:, None] + np.arange((stops - starts).max())
+    taken = np.minimum(wanted, stops[:, None] - 1)
+    is_even = np.array_equal(taken.ravel(), np.arange(array.shape[dim]))
+    return array if is_even else array.take(taken.ravel(), dim), wanted != taken
+
+
+def _segment_sums(array: Array, dim: int, starts: Array, stops: Array) -> Array:
+    segments, is_filling = _evened(array, dim, starts, stops)
+    if is_filling.any():
+        segments[(slice(None),) * dim + (is_filling.ravel(),)] = 0
+    return avg_pool(segments, is_filling.shape[1], axes=dim, divisor_override=1)
+
+
+def sums(geometry: Geometry, inputs: Box, x: Array) -> Sums:
+    x = x.astype(compute_dtype(x.dtype), copy=False)
+    for dim, axis, span in pooled_spans(geometry, inputs):
+        x = _segment_sums(x, dim, *_clipped_windows(axis, span))
+    return Sums(map_box(windows_over, geometry, inputs), x)
+
+
+def maxima(geometry: Geometry, inputs: Box, x: Array) -> Maxima:
+    windows = map_box(windows_over, geometry, inputs)
+    taps, tap_stride = np.broadcast_to(np.int64(0), x.shape), 1
+    # From the last axis to the first, so that of equal values the first in C order wins.
+    for dim, axis, span in reversed(pooled_spans(geometry, inputs)):
+        starts, stops = _clipped_windows(axis, span)
+        segments, is_filling = _evened(x, dim, starts, stops)
+        width = is_filling.shape[1]
+        x, argmax = max_pool(segments, width, axes=dim, return_argmax=True)
+        winners = argmax.flat_indices() % width + along(dim, x.ndim, starts)
+        offsets = along(dim, x.ndim, span.start - window_start(axis, positions(windows[dim])))
+        taps = np.take_along_axis(taps, winners, dim) + (winners + offsets) * tap_stride
+        tap_stride *= axis.kernel
+    return Maxima(windows, x, taps)
+
+
+def merge_sums(windows: Box, dtype: np.dtype[Any], *shares: Sums) -> Sums:
+    total = np.zeros(shape_of(windows), compute_dtype(dtype))
+    for share in shares:
+        part = common(windows, share.windows)
+        total[within(part, windows)] += share.values[within(part, share.windows)]
+    return Sums(windows, total)
+
+
+def merge_maxima(windows: Box, dtype: np.dtype[Any], *shares: Maxima) -> Maxima:
+    best = Maxima(windows, np.zeros(shape_of(windows), dtype), np.full(shape_of(windows), _NO_TAP))
+    for share in shares:
+        part = common(windows, share.windows)
+        here, there = within(part, windows), within(part, share.windows)
+        old, old_taps, new, new_taps = (
+            best.values[here],
+            best.taps[here],
+            share.values[there],
+            share.taps[there],
+        )
+        old_nan, new_nan = old != old, new != new
+        is_greater = (new > old) | (new_nan & ~old_nan)
+        is_earlier_tie = ((new == old) | (new_nan & old_nan)) & (new_taps < old_taps)
+        wins = (new_taps != _NO_TAP) & ((old_taps == _NO_TAP) | is_greater | is_earlier_tie)
+        np.copyto(old, new, where=wins)
+        np.copyto(old_taps, new_taps, where=wins)
+    return best
+
+
+def _divided(geometry: Geometry, windows: Box, values: Array, divisor_override: float | None) -> Array:
+    counts = math.prod(
+        along(dim, values.ndim, window_stop(axis, positions(span)) - window_start(axis, positions(span)))
+        for dim, axis, span in pooled_spans(geometry, windows)
+    )
+    dtype = compute_dtype(values.dtype)
+    return values.astype(dtype, copy=False) / np.asarray(divisor_override or counts, dtype)
+
+
+def average(total: Sums, geometry: Geometry, dtype: np.dtype[Any], divisor_override: float | None) -> Array:
+    return _divided(geometry, total.windows, total.values, divisor_override).astype(dtype, copy=False)
+
+
+def maximum(best: Maxima, geometry: Geometry, return_argmax: bool) -> Any:
+    return (best.values, best.taps.astype(tap_dtype(geometry.window_taps))) if return_argmax else best.values
+
+
+def average_gradient(
+    geometry: Geometry, windows: Box, inputs: Box, grad: Array, divisor_override: float | None
+) -> Array:
+    gradient = _divided(geometry, windows, grad, divisor_override)
+    for dim, axis, span in reversed(pooled_spans(geometry, inputs)):
+        places, first = positions(span), windows[dim].start
+        starts, stops = cover_start(axis, places) - first, cover_stop(axis, places) - first
+        gradient = _segment_sums(gradient, dim, starts, stops)
+    return gradient.astype(grad.dtype, copy=False)
+
+
+def maximum_gradient(geometry: Geometry, windows: Box, inputs: Box, grad: Array, taps: Array) -> Array:
+    targets: list[Array] = list(np.indices(grad.shape, sparse=True))
+    is_inside = np.ones(grad.shape, bool)
+    for dim, winners in zip(geometry.pooled, winner_positions(geometry, windows, taps), strict=True):
+        targets[dim] = winners - inputs[dim].start
+        is_inside &= (inputs[dim].start <= winners) & (winners < inputs[dim].stop)
+    gradient = np.zeros(shape_of(inputs), compute_dtype(grad.dtype))
+    inside = tuple(target[is_inside] for target in np.broadcast_arrays(*targets))
+    np.add.at(gradient, inside, grad[is_inside].astype(gradient.dtype))
+    return gradient.astype(grad.dtype, copy=False)
+
+
+def add_forward(
+    graph: Graph,
+    geometry: Geometry,
+    chunks: Chunks,
+    x: da.Array,
+    steps: tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any]],
+    *options: Any,
+) -> None:
+    """`steps` reduce a chunk, merge shares and finish a chunk of the output. The last takes `options`."""
+    reduce, merge, finish = steps
+    grid = Grid(x.chunks)
+    share_of = {
+        index: graph.add_step("share", reduce, geometry, inputs, graph.read(x, inputs))
+        for index, inputs in grid
+        if size_of(inputs)
+    }
+    for index, windows in Grid(chunks):
+        shares = [share_of[i] for i in grid.overlapping(map_box(inputs_under, geometry, windows))]
+        while len(shares) > _SHARES_PER_MERGE:
+            shares = [
+                graph.add_step("merge", merge, windows, x.dtype, *shares[first : first + _SHARES_PER_MERGE])
+                for first in range(0, len(shares), _SHARES_PER_MERGE)
+            ]
+        graph.add_chunk(index, finish, Task(None, merge, windows, x.dtype, *shares), geometry, *options)

@@ -43,10 +43,8 @@ check_older_x86() {
     # qemu warns at every thread about these system features, which it lacks.
     local haswell=Haswell,-pcid,-x2apic,-tsc-deadline,-hle,-invpcid,-rtm
     expect_config "instruction set: avx2 \(available: portable, avx2\)" qemu-x86_64 -cpu $haswell "$@"
-    expect_same_bits qemu-x86_64 -cpu $haswell "$@"
+    BLOCKOPS_ISA=avx2 expect_same_bits qemu-x86_64 -cpu $haswell "$@"
 }
-
-if [ $machine = aarch64 ]; then check_older_x86 "$PYTHON"; fi
 
 [ -d "$sysroot/site/numpy" ] || unpack_foreign_python
 compiler=$machine-linux-gnu-gcc
@@ -62,4 +60,7 @@ else
     # The Cortex-A53 has nothing beyond ARMv8.0.
     expect_config "NumPy .*, aarch64" qemu-aarch64 -cpu cortex-a53 "${foreign_python[@]}"
     expect_same_bits qemu-aarch64 -cpu cortex-a53 "${foreign_python[@]}"
+    cd "$ROOT"
+    unset PYTHONPATH
+    check_older_x86 "$PYTHON"
 fi

@@ -1,12 +1,14 @@
 """Hashes the results of seeded calls, to compare builds and CPUs bit for bit.
 
-Digests are written on one thread, and checked on three with every available instruction set.
+Digests are written on one thread, and checked on three with every available instruction set,
+or only the one that BLOCKOPS_ISA names.
 """
 
 import argparse
 import hashlib
 import json
 import math
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -170,7 +172,7 @@ def main() -> None:
     expected = json.loads(arguments.check.read_text())
     _kernels.set_work_per_thread(1)
     bo.set_num_threads(3)
-    for isa in bo.available_isas():
+    for isa in [bo.isa()] if os.environ.get("BLOCKOPS_ISA") else bo.available_isas():
         _kernels.select_isa(isa)
         actual = digests()
         if different := [name for name in expected if actual[name] != expected[name]]:

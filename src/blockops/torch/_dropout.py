@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ._dropout_operator import dropout_by_operator
 from ._masks import GRADIENT_RULE, Mask, drop, is_dense
-from ._registration import direct_apply
+from ._registration import apply_linear, direct_apply
 from ._tensors import is_plain
 
 
@@ -23,8 +23,7 @@ class BlockopsDropout(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
         if is_plain(grad):
             return dropout(grad, ctx.rule, ctx.mask, False), None, None, None
-        dense = grad.to_dense() if grad.is_sparse else grad
-        return dropout_by_operator(dense, ctx.rule, *ctx.mask), None, None, None
+        return apply_linear(dropout_by_operator, grad, ctx.rule, *ctx.mask), None, None, None
 
 
 _record = direct_apply(BlockopsDropout)
@@ -34,11 +33,10 @@ def dropout(x: Tensor, rule: str, mask: Mask, inplace: bool) -> Tensor:
     is_recorded = x.requires_grad and torch.is_grad_enabled()
     if not inplace:
         return _record(x, rule, mask, False) if is_recorded else drop(x, rule, mask)
-    # Autograd objects only after a Function has written, and copy_ before.
-    may_be_refused = (is_recorded and (x.is_leaf or x._is_view())) or (
-        x.is_inference() and not torch.is_inference_mode_enabled()
-    )
-    if may_be_refused or not is_dense(x):
+    if x.is_inference() and not torch.is_inference_mode_enabled():
+        raise RuntimeError("Inplace update to inference tensor outside InferenceMode is not allowed")
+    # Autograd may refuse a leaf or a view: after a Function has written to it, but before copy_ does.
+    if (is_recorded and (x.is_leaf or x._is_view())) or not is_dense(x):
         return x.copy_(dropout(x, rule, mask, False))
     if is_recorded:
         return _record(x, rule, mask, True)

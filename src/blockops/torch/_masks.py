@@ -1,5 +1,6 @@
 """Runs the dropout kernels on tensors."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -33,13 +34,13 @@ def draw_seed() -> Tensor:
     return torch.randint(2**63 - 1, (), device=CPU)
 
 
-def _noise_shape(x: Tensor, noise_axes: int) -> tuple[int | None, ...] | None:
-    return (None,) * noise_axes + (1,) * (x.dim() - noise_axes) if noise_axes else None
+def _noise_shape(ndim: int, noise_axes: int) -> tuple[int | None, ...] | None:
+    return (None,) * noise_axes + (1,) * (ndim - noise_axes) if noise_axes else None
 
 
 def check_place(x: Tensor, noise_axes: int, shard: Shard | None, sample_ids: Tensor | None) -> None:
     ids = None if sample_ids is None else sample_ids.numpy()
-    locate(tuple(x.shape), None, _noise_shape(x, noise_axes), shard, ids)
+    locate(tuple(x.shape), None, _noise_shape(x.dim(), noise_axes), shard, ids)
 
 
 def is_dense(x: Tensor) -> bool:
@@ -48,25 +49,33 @@ def is_dense(x: Tensor) -> bool:
     return has_no_gaps and not x.data_ptr() % x.itemsize
 
 
+@lru_cache(256)
+def _coefficients(rule: str, p: float) -> tuple[float, tuple[float, float] | None]:
+    if rule == SCALE:
+        return keep_scale(p, True), None
+    a, b, dropped = alpha_coefficients(p, None)
+    return a, (b, dropped) if rule == ALPHA else None
+
+
 def drop(x: Tensor, rule: str, mask: Mask, inplace: bool = False) -> Tensor:
     """The result has the memory order of `x`, which must be dense if `inplace`."""
-    dtype, strides = FLOATS[x.dtype], x.stride()
+    p, noise_axes, seed, shard, sample_ids = mask
+    dtype, shape, layout = FLOATS[x.dtype], tuple(x.shape), None
     out = x if inplace else torch.empty_like(x)
     target = source = flat_array(x, dtype) if inplace else fresh_array(out, dtype)
-    if out.stride() == strides and not x.data_ptr() % dtype.itemsize:
-        source = flat_array(x, dtype)
+    lies_alike = x.is_contiguous()
+    if not lies_alike:
+        strides = out.stride()
+        lies_alike = strides == x.stride()
+        layout = layout_of(_kernels.borrow(out.data_ptr(), shape, strides, dtype, out))
+    address = x.data_ptr()
+    if lies_alike and not address % dtype.itemsize:
+        source = _kernels.borrow(address, target.shape, (1,), dtype, x)
     else:
         out.copy_(x.detach())
-
-    p, noise_axes, seed, shard, sample_ids = mask
-    if rule == SCALE:
-        job = _kernels.Elementwise(target, source, keep_scale(p, True))
-    else:
-        a, b, dropped = alpha_coefficients(p, None)
-        job = _kernels.Elementwise(target, source, a, (b, dropped) if rule == ALPHA else None)
-    shape, layout = tuple(x.shape), None
-    if not out.is_contiguous():
-        layout = layout_of(_kernels.borrow(out.data_ptr(), shape, out.stride(), dtype, out))
-    ids = None if sample_ids is None else sample_ids.numpy()
-    run_drawn(job, shape, layout, p, seed, _noise_shape(x, noise_axes), shard, ids)
+    job = _kernels.Elementwise(target, source, *_coefficients(rule, p))
+    noise_shape = _noise_shape(len(shape), noise_axes)
+    run_drawn(
+        job, shape, layout, p, seed, noise_shape, shard, None if sample_ids is None else sample_ids.numpy()
+    )
     return out

@@ -15,14 +15,19 @@ from ._windows import adaptive_windows, average_windows, max_windows
 Override = Callable[..., Any]
 Pool = Callable[[Tensor, Pooler], Any]
 
+# PyTorch's channel dropout is one multiplication, which the kernels beat only out of cache.
+LEAST_FOR_CHANNEL_DROPOUT = 2**18
+
 
 def _dropout_override(rule: str, noise_axes: int, inplace: bool) -> Override:
+    least = LEAST_FOR_CHANNEL_DROPOUT if noise_axes and rule == SCALE else 1
+
     def override(x: Tensor, p: float, train: bool) -> Tensor | None:
         if not 0 <= p <= 1 or x.dtype not in FLOATS:
             return None
-        if not train or p == 0 or x.numel() == 0:
+        if not train or p == 0:
             return x
-        if x.dim() < noise_axes:
+        if x.numel() < least or x.dim() < noise_axes:
             return None
         return dropout(x, rule, Mask(p, noise_axes, int(draw_seed())), inplace)
 
@@ -34,6 +39,15 @@ def _pooling_override(pool: Pool, describe: Describe, rank: int) -> Override:
         hashable = [tuple(value) if type(value) is list else value for value in arguments]
         pooler = pooler_for(describe, x.dtype, x.shape, x.stride(), rank, *hashable)
         return None if pooler is None else pool(x, pooler)
+
+    return override
+
+
+def _unless_global(adaptive_average: Override) -> Override:
+    """PyTorch turns a global average into `mean`, which is as fast as the kernels."""
+
+    def override(x: Tensor, output_size: list[int]) -> Tensor | None:
+        return None if output_size.count(1) == len(output_size) else adaptive_average(x, output_size)
 
     return override
 
@@ -67,10 +81,10 @@ def _overrides() -> dict[str, Override]:
             (f"max_pool{rank}d_with_indices", maximum_and_indices, max_windows),
             (f"avg_pool{rank}d", mean, average_windows),
             (f"adaptive_max_pool{rank}d", adaptive_maximum, adaptive_windows),
-            (f"adaptive_avg_pool{rank}d", mean, adaptive_windows),
         ]
         for name, pool, describe in poolings:
             table[name] = _pooling_override(pool, describe, rank)
+        table[f"adaptive_avg_pool{rank}d"] = _unless_global(_pooling_override(mean, adaptive_windows, rank))
     return table
 
 

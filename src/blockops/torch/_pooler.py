@@ -77,7 +77,11 @@ class Pooler:
         self._input = _Side(tuple(windows.input_shape), windows.channels_last, dtype)
         self._output = _Side(windows.output_shape, windows.channels_last, dtype)
         self._divisor = windows.counts_padding, windows.divisor
-        self.argmax_dtype = argmax_dtype(self._plan.window_taps)
+        self._argmax_dtype = argmax_dtype(self._plan.window_taps)
+
+    @cached_property
+    def _tap_dtype(self) -> np.dtype[Any]:
+        return tap_dtype(self._plan.window_taps)
 
     def average(self, x: Tensor) -> Tensor:
         y, target = self._output.allocate(x)
@@ -97,7 +101,7 @@ class Pooler:
     def maximum_and_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The argmax is flat, in the memory order of the output."""
         y, target = self._output.allocate(x)
-        taps = _kernels.empty(target.shape, tap_dtype(self._plan.window_taps))
+        taps = _kernels.empty(target.shape, self._tap_dtype)
         self._run(_kernels.ARGMAX, self._input.read(x), target, taps)
         return y, torch.from_numpy(taps if taps.itemsize == 1 else taps.view(f"i{taps.itemsize}"))
 
@@ -120,9 +124,9 @@ class Pooler:
         return _kernels.Pooling(self._plan.outer, self._plan.inner, self._plan.geometry.axes)
 
     def _taps(self, argmax: Tensor) -> Array:
-        if argmax.dtype != self.argmax_dtype or not argmax.is_contiguous():
-            argmax = argmax.to(self.argmax_dtype).contiguous()
-        return flat_array(argmax, tap_dtype(self._plan.window_taps))
+        if argmax.dtype != self._argmax_dtype or not argmax.is_contiguous():
+            argmax = argmax.to(self._argmax_dtype).contiguous()
+        return flat_array(argmax, self._tap_dtype)
 
 
 cached_pooler = lru_cache(512)(Pooler)

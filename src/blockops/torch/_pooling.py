@@ -10,7 +10,7 @@ from torch import Tensor, is_grad_enabled
 
 from ._pooler import Pooler
 from ._pooling_operators import avg_pool_backward, max_pool_backward
-from ._registration import direct_apply
+from ._registration import apply_linear, direct_apply
 from ._tensors import is_plain
 
 
@@ -24,7 +24,7 @@ class BlockopsAvgPool(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         if is_plain(grad) and not is_grad_enabled():
             return ctx.pooler.average_gradient(grad), None
-        return avg_pool_backward(grad.to_dense() if grad.is_sparse else grad, *ctx.pooler.windows), None
+        return apply_linear(avg_pool_backward, grad, *ctx.pooler.windows), None
 
 
 class BlockopsMaxPool(torch.autograd.Function):
@@ -42,8 +42,7 @@ class BlockopsMaxPool(torch.autograd.Function):
         (argmax,) = ctx.saved_tensors
         if is_plain(grad) and not is_grad_enabled():
             return ctx.pooler.maximum_gradient(grad, argmax), None, None
-        dense = grad.to_dense() if grad.is_sparse else grad
-        return max_pool_backward(dense, argmax, *ctx.pooler.windows), None, None
+        return apply_linear(max_pool_backward, grad, argmax, *ctx.pooler.windows), None, None
 
 
 _record_average = direct_apply(BlockopsAvgPool)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch._C._dynamo import eval_frame
+from torch.autograd import forward_ad
 
 _LIBRARY = torch.library.Library("blockops", "DEF")
 
@@ -28,3 +29,13 @@ def define_operator(schema: str, kernel: Callable[..., Any], fake: Callable[...,
 def direct_apply(function: Any) -> Callable[..., torch.Tensor]:
     """`function.apply`, less its costly provision for transforms, which `is_plain` has ruled out."""
     return super(torch.autograd.Function, function).apply
+
+
+def apply_linear(operator: Callable[..., torch.Tensor], grad: torch.Tensor, *settings: Any) -> torch.Tensor:
+    """Runs a linear operator on any gradient. Alone it would refuse a sparse one, and lose a tangent."""
+    if grad.layout != torch.strided:
+        grad = grad.to_dense()
+    primal, tangent = forward_ad.unpack_dual(grad)
+    if tangent is None:
+        return operator(grad, *settings)
+    return forward_ad.make_dual(operator(primal, *settings), operator(tangent, *settings))

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
 from .._arguments import frozen, show
 from .._arrays import as_indices
-from .._keys import STREAM_LENGTH, Seed, Shard
+from .._keys import STREAM_LENGTH, Seed, Shard, key_words
 from . import _pooling
 from . import _pooling_operators as operators
 from ._dropout import dropout
@@ -19,6 +20,26 @@ from ._masks import Mask, check_place, draw_seed
 from ._pooler import Describe, Pooler, pooler_for
 from ._tensors import CPU, FLOATS, is_plain, suits_operators
 from ._windows import Windows, max_windows
+
+
+def _is_transformed() -> bool:
+    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+
+
+def _is_traced(x: Tensor) -> bool:
+    """Whether a graph is being made that can hold our operators, which transforms cannot enter."""
+    return is_compiling() and suits_operators(x) and not _is_transformed()
+
+
+def _require_operators(x: Tensor) -> None:
+    """PyTorch's dropout is no fallback for a call that names its mask."""
+    if not suits_operators(x):
+        kind = f"{x.dtype}, {x.layout}, on {x.device}" if isinstance(x, Tensor) else show(x)
+        raise TypeError(f"seed, shard and sample_ids need a dense CPU tensor of floats, got {kind}")
+    if _is_transformed():
+        raise NotImplementedError(
+            "seed, shard and sample_ids do not work under torch.func or forward-mode AD"
+        )
 
 
 def _own_ids(sample_ids: Any) -> Tensor:
@@ -58,11 +79,9 @@ def route_dropout(
     is_placed = shard is not None or sample_ids is not None
     is_direct = is_plain(x) and x.dtype in FLOATS
     if not is_direct:
-        is_explicit = is_placed or seed is not None
-        if is_explicit and not suits_operators(x):
-            kind = f"{x.dtype}, {x.layout}, on {x.device}" if isinstance(x, Tensor) else show(x)
-            raise TypeError(f"seed, shard and sample_ids need a dense CPU tensor of floats, got {kind}")
-        if not is_explicit and not (is_compiling() and suits_operators(x)):
+        if is_placed or seed is not None:
+            _require_operators(x)
+        elif not _is_traced(x):
             return stock(x, p, training, inplace)
     noise_axes = _noise_axes(stock, x, p)
     if x.dim() < noise_axes:
@@ -73,9 +92,13 @@ def route_dropout(
     if not is_direct:
         y = dropout_by_operator(x, rule, float(p), noise_axes, seed, shard, ids)
         return x.copy_(y) if inplace else y
+    # Bad arguments are refused before the generator, or the version of `x`, moves.
     if is_placed:
-        check_place(x, noise_axes, shard, ids)  # before the generator moves
-    seed = int(draw_seed()) if seed is None else seed
+        check_place(x, noise_axes, shard, ids)
+    if seed is None:
+        seed = int(draw_seed())
+    else:
+        key_words(seed)
     return dropout(x, rule, Mask(float(p), noise_axes, seed, shard, ids), inplace)
 
 
@@ -93,9 +116,7 @@ def _pooler(describe: Describe, rank: int, x: Tensor, arguments: tuple[Any, ...]
 
 
 def _traced_windows(describe: Describe, rank: int, x: Tensor, arguments: tuple[Any, ...]) -> Windows | None:
-    if is_compiling() and suits_operators(x):
-        return describe(tuple(x.shape), x.stride(), rank, *arguments)
-    return None
+    return describe(tuple(x.shape), x.stride(), rank, *arguments) if _is_traced(x) else None
 
 
 def route_average(stock: Any, describe: Describe, rank: int, x: Tensor, *arguments: Any) -> Tensor:

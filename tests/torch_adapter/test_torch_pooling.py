@@ -116,7 +116,12 @@ def test_random_calls_match_pytorch(way, name):
         if ran_on_blockops(actual[0]):
             on_blockops += 1
             grad = rng.choice(list(LAYOUTS.values()))(randn(*actual[0].shape, dtype=x.dtype))
-            gradients = [torch.autograd.grad(result[0], x, grad) for result in (actual, expected)]
+            # PyTorch's max_pool3d backward refuses some unbatched views.
+            stock_y = as_tuple(getattr(stock, name)(x.contiguous(), **keywords))[0]
+            gradients = (
+                torch.autograd.grad(actual[0], x, grad),
+                torch.autograd.grad(stock_y, x, grad.contiguous()),
+            )
             torch.testing.assert_close(*gradients, msg=note)
     assert on_blockops >= 15
 

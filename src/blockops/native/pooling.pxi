@@ -112,7 +112,7 @@ cdef class Pooling:
             job.norms = writable(norms, self.outputs, max(4, job.itemsize))
         bo_plan_pool(job, 1)
         cdef int threads = threads_for(job.work)
-        if job.tiles < 4 * threads and threads > 1:
+        if job.tiles < 8 * threads and threads > 1:
             bo_plan_pool(job, threads)
         cdef Scratch scratch = Scratch.__new__(Scratch, job.scratch_bytes, min(threads, job.tiles))
         task.scratch, task.scratch_pitch = scratch.start, scratch.pitch

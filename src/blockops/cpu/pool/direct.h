@@ -1,17 +1,18 @@
-/* The direct method. direct.c works out where taps lie, and hands the arithmetic to sweep.h as
-   lists of items: vectors of results whose windows have one shape. */
+/* The direct method. lists.c works out where taps lie, direct.c walks the tiles, and sweep.h does
+   the arithmetic. Results are written in rising order, so a whole vector may be stored wherever
+   what it overruns is still to come. */
 #ifndef BO_POOL_DIRECT_H
 #define BO_POOL_DIRECT_H
 
 #include "pool.h"
 
-/* Items run together: they hide each other's latency, and share the cost of the loops. */
-enum { BO_ITEMS = 4 };
+enum { BO_MAX_ITEMS = 128 };
 
 typedef enum {
     BO_ADJACENT, /* lane i reads element i */
-    BO_PERMUTED, /* the lanes' taps of one row lie within two vectors */
-    BO_GATHERED, /* anywhere; this alone reads nothing but taps, so it serves an array's end */
+    BO_SHUFFLED, /* the lanes' taps of one row lie within one vector */
+    BO_PERMUTED, /* within two */
+    BO_GATHERED, /* anywhere; this alone touches nothing but taps and results */
 } bo_fetch;
 
 /* One vector of the compute type, or of integers as wide. */
@@ -22,43 +23,78 @@ typedef union {
     double f64[8];
 } bo_lanes;
 
-/* `count` evenly spaced groups of `width` results along an axis, whose taps are alike. */
-typedef struct {
-    int64_t dst, width, count, dst_step, src_step;
-    int64_t src, taps; /* the first source position, and the most taps of any result */
-} bo_segment;
+/* In backward, how much of a window belongs to an input: the argmax that selects it, or a weight. */
+typedef union {
+    int64_t tap;
+    double weight;
+} bo_label;
 
-/* A segment of the last axis, lane by lane. */
+/* The windows of one position along depth or height. */
 typedef struct {
-    bo_lanes first;    /* offset of the first tap */
-    bo_lanes count;    /* a lane with fewer taps than the others repeats its last one, masked */
-    bo_lanes skipped;  /* taps in the leading padding */
-    bo_lanes divisors;
-    bo_lanes *labels;  /* backward, for each tap: the argmax that selects it, or its weight */
-    bo_segment segment;
+    int64_t skipped; /* the argmax of the first tap that is not padding */
+    double divisor;  /* this axis's factor */
+    bo_label labels[];
+} bo_band;
+
+/* A lane with fewer taps than the others repeats its last one, and is not live. */
+typedef struct {
+    bo_lanes index, live, label;
+} bo_tap;
+
+/* The windows of the positions along width that share a vector, lane by lane. */
+typedef struct {
+    bo_lanes skipped, divisors;
     bo_fetch fetch;
-    bool is_ragged;
-    int64_t span;      /* elements from the first tap to the last */
+    int64_t lanes, span; /* results; elements from the first tap to the last */
+    bo_tap taps[];
 } bo_strip;
 
 typedef struct {
-    const bo_strip *strip;
-    int64_t lanes;               /* that are stored */
-    int64_t taps[2], steps[3];   /* along depth and height; steps along width too, in elements */
-    int64_t skipped;             /* the argmax of the first row's first tap */
-    double divisor;              /* the factor from depth and height */
-    const double *labels[2];     /* as in a strip */
-    int64_t src_ahead, dst_ahead; /* elements to prefetch ahead */
-    const int64_t *src_items, *dst_items;
-    int64_t src, dst;            /* added to every item */
+    int64_t src, dst, taps;
+    union {
+        const bo_band *band;
+        const bo_strip *strip;
+    };
+} bo_item;
+
+/* Positions `begin` to `end` of one axis. Items whose windows are alike share a band or strip. */
+typedef struct {
+    bo_item items[BO_MAX_ITEMS];
+    int64_t count, begin, end;
+    int64_t src, dst; /* added to every item */
+    /* If every item can be read in one way with one count of taps, those; else no taps. */
+    bo_fetch fetch;
+    int64_t taps, reach;
+
+    int axis;
+    int64_t width, lanes, tap_step; /* positions an item; lanes a vector; positions a tap */
+    bool can_permute;
+    /* In the interior, the taps of a position `period` later lie `advance` later. */
+    int64_t interior_begin, interior_end, period, advance;
+    char *patterns;
+} bo_list;
+
+/* Returns the first byte of `scratch` that the list leaves free. */
+char *bo_start_list(bo_list *list, const bo_pool *job, int axis, int64_t lanes, bool can_permute, char *scratch);
+
+/* Lists from `begin` as far towards `end` as there is room. */
+void bo_fill_list(bo_list *list, const bo_pool *job, int64_t begin, int64_t end);
+
+/* One depth of several images. Offsets are in elements. */
+typedef struct {
+    const bo_item *depth;
+    const bo_list *rows, *columns;
+    int64_t src, dst, images, channels, steps[3], ahead;
+    /* Stores stay below `end`, and within so much of the start of their plane and of their row. */
+    int64_t end, plane_room, row_room;
 } bo_sweep;
 
 typedef struct {
-    /* For each bo_fetch; NULL if the CPU cannot permute. `count` is rounded up to BO_ITEMS. */
-    void (*run[3])(const bo_pool *job, const bo_sweep *sweep, int64_t count);
+    void (*run)(const bo_pool *job, const bo_sweep *sweep);
     int64_t lanes;
+    bool can_permute;
 } bo_sweeper;
 
-void bo_pool_direct(const bo_pool *job, const bo_sweeper *sweeper, int64_t begin, int64_t end, void *scratch);
+void bo_pool_direct(const bo_pool *job, bo_sweeper sweeper, int64_t begin, int64_t end, void *scratch);
 
 #endif

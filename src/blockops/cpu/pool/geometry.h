@@ -42,17 +42,20 @@ BO_INLINE int64_t window_divisor(const bo_axis *axis, int64_t output, bool count
     return bo_ceil_div(bo_max(0, end - window_start(axis, output)), axis->dilation);
 }
 
-/* The distance between the windows that hold one input. */
-BO_INLINE int64_t cover_step(const bo_axis *axis)
+BO_INLINE int64_t common_divisor(int64_t a, int64_t b)
 {
-    if (axis->dilation == 1) return 1;
-    int64_t a = axis->stride, b = axis->dilation;
-    while (b) {
-        int64_t rest = a % b;
+    while (b > 1) {
+        int64_t rest = a - bo_div(a, b) * b;
         a = b;
         b = rest;
     }
-    return axis->dilation / a;
+    return b ? 1 : a;
+}
+
+/* The distance between the windows that hold one input. */
+BO_INLINE int64_t cover_step(const bo_axis *axis)
+{
+    return bo_div(axis->dilation, common_divisor(axis->stride, axis->dilation));
 }
 
 /* The windows that start at or before input `last` and end after input `first`. */

@@ -2,8 +2,9 @@
 #include "geometry.h"
 
 enum {
-    DIRECT_TILE_BYTES = 32 << 10,
-    DIRECT_ROW_BYTES = 128 << 10, /* rows are cut reluctantly: each piece needs its own strips */
+    SMALL_TILE_BYTES = 16 << 10,
+    LARGE_TILE_BYTES = 256 << 10,
+    TILES_A_THREAD = 8,
     DENSE_SMALL = 4 << 10,        /* elements in a buffer */
     DENSE_LARGE = 64 << 10,
     SCATTER_TILE = 128 << 10,
@@ -183,12 +184,14 @@ void bo_plan_pool(bo_pool *job, int threads)
         job->scratch_bytes = bo_dense_elements(job) * job->real_bytes * BO_DENSE_BUFFERS * (job->op == BO_ARGMAX ? 2 : 1);
     } else if (job->method == BO_SCATTER) {
         double bytes = (double)(SCATTER_TILE * job->itemsize);
-        tile_by_bytes(job, job->dst_pitch[BO_OUTER] * job->itemsize <= DIRECT_TILE_BYTES ? DIRECT_TILE_BYTES : bytes, bytes);
+        tile_by_bytes(job, job->dst_pitch[BO_OUTER] * job->itemsize <= SMALL_TILE_BYTES ? SMALL_TILE_BYTES : bytes, bytes);
         int64_t elements = 1;
         for (int dim = 0; dim < BO_POOL_DIMS; dim++) elements *= job->tile[dim];
         if (job->itemsize < job->real_bytes) job->scratch_bytes = (elements + BO_MAX_LANES) * job->real_bytes;
     } else {
-        tile_by_bytes(job, DIRECT_TILE_BYTES, DIRECT_ROW_BYTES);
+        int64_t bytes = bo_max(job->src_size, job->outer * job->dst_pitch[BO_OUTER]) * job->itemsize;
+        bytes = threads == 1 ? bytes : bo_max(SMALL_TILE_BYTES, bytes / (TILES_A_THREAD * threads));
+        tile_by_bytes(job, (double)bo_min(bytes, LARGE_TILE_BYTES), LARGE_TILE_BYTES);
         count_tiles(job);
         for (int dim = BO_OUTER; dim < BO_INNER + (job->method == BO_DIRECT) && job->tiles < threads; dim++) {
             job->tile[dim] = even_pieces(job->dst_shape[dim], (double)bo_ceil_div(job->tile[dim], bo_ceil_div(threads, job->tiles)),

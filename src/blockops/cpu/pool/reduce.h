@@ -30,6 +30,11 @@ BO_INLINE vec neutral(const reduction kind) { return splat(kind == MAX || kind =
 /* Taps of lanes that hold no result may be anything, so they must be free to wrap. */
 BO_INLINE ivec add_taps(ivec taps, int64_t more) { return (ivec)((uvec)taps + (lane_uint)more); }
 
+BO_INLINE vec combine_values(const reduction kind, vec so_far, vec later)
+{
+    return is_sum(kind) ? so_far + later : maximum(so_far, later);
+}
+
 /* `later` must come after all of `so_far` in C order. */
 BO_INLINE partial combine(const reduction kind, partial so_far, partial later)
 {
@@ -37,7 +42,7 @@ BO_INLINE partial combine(const reduction kind, partial so_far, partial later)
         mask wins = beats(later.value, so_far.value);
         return (partial){choose(wins, later.value, so_far.value), int_select(wins, later.tap, so_far.tap)};
     }
-    so_far.value = is_sum(kind) ? so_far.value + later.value : maximum(so_far.value, later.value);
+    so_far.value = combine_values(kind, so_far.value, later.value);
     return so_far;
 }
 

@@ -151,31 +151,43 @@ BO_INLINE vec maximum(vec best, vec later)
 #define HAS_PERMUTE 1
 #endif
 
+/* The indices of the 32-bit words that make up the lanes of `index`. */
+BO_INLINE vec_u32 word_indices(ivec index)
+{
+#if IS_64_BIT
+    return (vec_u32)((uvec)index << 1 | (uvec)index << 33 | 1ull << 32);
+#else
+    return (vec_u32)index;
+#endif
+}
+
 /* Lane i of the result is lane index[i] of `low` followed by `high`. */
 BO_INLINE vec permute(vec low, vec high, ivec index)
 {
 #if BO_AVX512
     return (vec)INT_OP(_mm512_permutex2var)((__m512i)low, (__m512i)index, (__m512i)high);
 #elif BO_AVX2
-    uvec words = (uvec)index;
-#if IS_64_BIT
-    words = words << 1 | words << 33 | 1ull << 32;
-#endif
+    const vec_u32 words = word_indices(index);
     return (vec)_mm256_blendv_ps(_mm256_permutevar8x32_ps((__m256)low, (__m256i)words),
-                                 _mm256_permutevar8x32_ps((__m256)high, (__m256i)words),
-                                 (__m256)((vec_u32)words << 28));
+                                 _mm256_permutevar8x32_ps((__m256)high, (__m256i)words), (__m256)(words << 28));
 #elif BO_NEON
-    vec_u32 words = (vec_u32)index;
-#if IS_64_BIT
-    words = (vec_u32)((uvec)index << 1 | (uvec)index << 33 | 1ull << 32);
-#endif
     uint8x16x2_t table = {{(uint8x16_t)low, (uint8x16_t)high}};
-    return (vec)vqtbl2q_u8(table, (uint8x16_t)(words * 0x04040404u + 0x03020100u));
+    return (vec)vqtbl2q_u8(table, (uint8x16_t)(word_indices(index) * 0x04040404u + 0x03020100u));
 #else
     vec picked = low;
     BO_UNROLL
     for (int i = 0; i < LANES; i++) picked[i] = index[i] < LANES ? low[index[i]] : high[index[i] - LANES];
     return picked;
+#endif
+}
+
+/* Lane i of the result is lane index[i] of `value`. */
+BO_INLINE vec shuffle(vec value, ivec index)
+{
+#if BO_AVX2
+    return (vec)_mm256_permutevar8x32_ps((__m256)value, (__m256i)word_indices(index));
+#else
+    return permute(value, value, index);
 #endif
 }
 

@@ -1,0 +1,250 @@
+/* Lists where the taps of a range of results lie along one axis, for any dtype and vector width. */
+#include "direct.h"
+#include "geometry.h"
+
+enum { BAND_BYTES = 4 << 10, STRIP_BYTES = 32 << 10, LANE_OFFSET_LIMIT = 1 << 30, WIDTH = 2 };
+
+static bool has_labels(const bo_pool *job)
+{
+    return job->op == BO_MAX_GRAD || (job->op == BO_AVERAGE_GRAD && job->divisor == 0);
+}
+
+static int64_t pattern_bytes(const bo_pool *job, int axis, bool is_shared)
+{
+    int64_t taps = has_labels(job) || is_shared ? job->most_taps[axis] : 0;
+    return axis == WIDTH ? (int64_t)sizeof(bo_strip) + taps * (int64_t)sizeof(bo_tap)
+                         : (int64_t)sizeof(bo_band) + taps * (int64_t)sizeof(bo_label);
+}
+
+static int64_t arena_bytes(const bo_pool *job, int axis)
+{
+    int64_t bytes = bo_max(axis == WIDTH ? STRIP_BYTES : BAND_BYTES, pattern_bytes(job, axis, false));
+    return bo_round_up(bytes, BO_CACHE_LINE);
+}
+
+int64_t bo_direct_scratch(const bo_pool *job)
+{
+    return arena_bytes(job, 0) + arena_bytes(job, 1) + arena_bytes(job, WIDTH);
+}
+
+/* How many positions of the last axis share a vector. One means vectors across `inner`. */
+static int64_t strip_width(const bo_pool *job, int64_t lanes, bool can_permute)
+{
+    const bo_axis *axis = &job->axes[WIDTH];
+    int64_t fitting = bo_div(lanes, job->inner), extent = window_extent(axis);
+    int64_t stride = axis->adaptive ? bo_ceil_div(axis->size, axis->outputs) : axis->stride;
+    /* Lane offsets are 32 bits, and the blocks of a long sum must be the same in every lane. */
+    if (fitting < 2 || job->most_taps[WIDTH] > BO_SUM_BLOCK || stride + extent > LANE_OFFSET_LIMIT / BO_MAX_LANES)
+        return 1;
+    if (bo_is_backward(job)) return can_permute || job->inner == 1 ? fitting : 1;
+    int64_t spare = bo_div(2 * lanes, job->inner) - extent;
+    int64_t permuted = can_permute && spare >= 0 ? bo_min(fitting, bo_div(spare, stride) + 1) : 0;
+    if (stride == 1 && 2 * permuted < fitting) return fitting;
+    /* A gather costs about a cycle a lane, and a permutation or a plain load two a vector. */
+    return permuted >= 2 ? permuted : job->inner == 1 ? fitting : 1;
+}
+
+static void find_interior(bo_list *list, const bo_pool *job)
+{
+    const bo_axis *axis = &job->axes[list->axis];
+    int64_t extent = window_extent(axis), last_start = axis->size + axis->before - extent;
+    int64_t begin = bo_ceil_div(axis->before, axis->stride);
+    int64_t end = last_start < 0 ? 0 : bo_min(axis->outputs, bo_div(last_start, axis->stride) + 1);
+    list->period = list->width;
+    list->advance = list->width * axis->stride;
+    if (bo_is_backward(job)) {
+        bool borders_differ = job->op == BO_AVERAGE_GRAD && job->divisor == 0;
+        begin = ((borders_differ ? begin : 0) - 1) * axis->stride + extent - axis->before;
+        end = (borders_differ ? end : axis->outputs) * axis->stride - axis->before;
+        list->advance = bo_div(list->width, common_divisor(list->width, axis->stride));
+        list->period = list->advance * axis->stride;
+    }
+    list->interior_begin = begin;
+    list->interior_end = axis->adaptive ? 0 : end;
+}
+
+char *bo_start_list(bo_list *list, const bo_pool *job, int axis, int64_t lanes, bool can_permute, char *scratch)
+{
+    list->count = list->begin = list->end = 0;
+    list->axis = axis;
+    list->width = axis == WIDTH ? strip_width(job, lanes, can_permute) : 1;
+    list->lanes = lanes;
+    list->tap_step = bo_is_backward(job) ? cover_step(&job->axes[axis]) : job->axes[axis].dilation;
+    list->can_permute = can_permute;
+    list->patterns = scratch;
+    find_interior(list, job);
+    return scratch + arena_bytes(job, axis);
+}
+
+static bo_reach reach_of(const bo_pool *job, int axis, int64_t result)
+{
+    return bo_is_backward(job) ? cover_of(&job->axes[axis], result) : window_of(&job->axes[axis], result);
+}
+
+static int64_t taps_after(const bo_pool *job, int axis)
+{
+    return (axis < 1 ? job->axes[1].kernel : 1) * (axis < WIDTH ? job->axes[WIDTH].kernel : 1);
+}
+
+static bo_label label_of(const bo_pool *job, int index, int64_t input, int64_t output)
+{
+    const bo_axis *axis = &job->axes[index];
+    if (job->op == BO_AVERAGE_GRAD)
+        return (bo_label){.weight = 1 / (double)window_divisor(axis, output, job->counts_padding)};
+    return (bo_label){.tap = bo_div(input - window_start(axis, output), axis->dilation) * taps_after(job, index)};
+}
+
+static double divisor_of(const bo_pool *job, int axis, int64_t output)
+{
+    if (job->op == BO_AVERAGE && job->divisor == 0)
+        return (double)window_divisor(&job->axes[axis], output, job->counts_padding);
+    return axis == WIDTH ? job->divisor : 1;
+}
+
+static bo_item make_band(const bo_list *list, const bo_pool *job, int64_t at, bo_band *band)
+{
+    const bo_reach reach = reach_of(job, list->axis, at);
+    band->skipped = reach.skipped * taps_after(job, list->axis);
+    band->divisor = divisor_of(job, list->axis, at);
+    for (int64_t tap = 0; has_labels(job) && tap < reach.count; tap++)
+        band->labels[tap] = label_of(job, list->axis, at, reach.first + tap * list->tap_step);
+    return (bo_item){.src = reach.count ? reach.first : 0, .taps = reach.count, .band = band};
+}
+
+BO_INLINE void set_ints(bo_lanes *lanes, const bo_pool *job, int64_t first, int64_t count, int64_t value, int step)
+{
+    for (int64_t lane = first; lane < first + count; lane++, value += step)
+        if (job->real_bytes == 4) lanes->i32[lane] = (int32_t)value;
+        else lanes->i64[lane] = value;
+}
+
+BO_INLINE void set_reals(bo_lanes *lanes, const bo_pool *job, int64_t first, int64_t count, double value)
+{
+    for (int64_t lane = first; lane < first + count; lane++)
+        if (job->real_bytes == 4) lanes->f32[lane] = (float)value;
+        else lanes->f64[lane] = value;
+}
+
+static bo_item make_strip(const bo_list *list, const bo_pool *job, int64_t at, int64_t width, bo_strip *strip)
+{
+    const int64_t group = bo_min(job->inner, list->lanes), step = list->tap_step;
+    const int64_t tabled = has_labels(job) || list->width > 1 ? job->most_taps[WIDTH] : 0;
+    bo_item item = {.src = INT64_MAX, .strip = strip};
+    bo_reach reaches[BO_MAX_LANES];
+    int64_t last = 0;
+    for (int64_t i = 0; i < width; i++) {
+        const bo_reach reach = reaches[i] = reach_of(job, WIDTH, at + i);
+        if (reach.count == 0) continue;
+        item.src = bo_min(item.src, reach.first);
+        item.taps = bo_max(item.taps, reach.count);
+        last = bo_max(last, reach.first + (reach.count - 1) * step);
+    }
+    /* An item with no taps may still be loaded, wherever its list is shifted. */
+    if (item.taps == 0) item.src = bo_min(bo_div(at + job->axes[WIDTH].before, job->axes[WIDTH].stride), job->axes[WIDTH].outputs - 1);
+    memset(strip, 0, sizeof *strip + (size_t)tabled * sizeof(bo_tap));
+
+    bool is_adjacent = true;
+    for (int64_t i = 0, lane = 0; i < width; i++, lane += group) {
+        const bo_reach reach = reaches[i];
+        is_adjacent &= reach.count == item.taps && (reach.count == 0 || reach.first - item.src == i);
+        set_ints(&strip->skipped, job, lane, group, reach.skipped, 0);
+        set_reals(&strip->divisors, job, lane, group, divisor_of(job, WIDTH, at + i));
+        for (int64_t t = 0; t < tabled; t++) {
+            bo_tap *tap = &strip->taps[t];
+            const int64_t source = reach.count ? reach.first + bo_min(t, reach.count - 1) * step : item.src;
+            set_ints(&tap->index, job, lane, group, (source - item.src) * job->inner, 1);
+            set_ints(&tap->live, job, lane, group, -(t < reach.count), 0);
+            if (!has_labels(job)) continue;
+            const bo_label label = t < reach.count ? label_of(job, WIDTH, at + i, source) : (bo_label){0};
+            if (job->op == BO_AVERAGE_GRAD) set_reals(&tap->label, job, lane, group, label.weight);
+            else set_ints(&tap->label, job, lane, group, t < reach.count ? label.tap : -(1 << 30), 0);
+        }
+    }
+    const int64_t span = bo_max(0, last - item.src) * job->inner + group;
+    strip->lanes = width * group;
+    strip->fetch = is_adjacent                                     ? BO_ADJACENT
+                   : !list->can_permute || span > 2 * list->lanes ? BO_GATHERED
+                   : span > list->lanes                           ? BO_PERMUTED
+                                                                  : BO_SHUFFLED;
+    strip->span = span;
+    return item;
+}
+
+/* The end of the inputs from `at` that take the same share of the very same windows. */
+static int64_t run_end(const bo_pool *job, int index, int64_t at)
+{
+    const bo_axis *axis = &job->axes[index];
+    if (!bo_is_backward(job) || job->op == BO_MAX_GRAD || axis->dilation > 1) return 0;
+    bo_reach cover = cover_of(axis, at);
+    int64_t next = cover.first + cover.count;
+    int64_t change = next < axis->outputs ? window_start(axis, next) : axis->size;
+    return cover.count ? bo_min(change, window_end(axis, cover.first)) : change;
+}
+
+static bool is_interior(const bo_list *list, int64_t begin, int64_t end)
+{
+    return list->interior_begin <= begin && end <= list->interior_end;
+}
+
+/* Moves the list as it is, if its items serve at `begin` too. */
+static bool shift_list(bo_list *list, const bo_pool *job, int64_t begin, int64_t end)
+{
+    const int64_t length = list->end - list->begin, shift = begin - list->begin;
+    if (length != end - begin && (length > end - begin || length != BO_MAX_ITEMS * list->width)) return false;
+    if (shift == 0) return true;
+    if (!is_interior(list, list->begin, list->end) || !is_interior(list, begin, begin + length) || shift % list->period)
+        return false;
+    list->src += shift / list->period * list->advance * job->src_pitch[BO_DEPTH + list->axis];
+    list->dst += shift * job->dst_pitch[BO_DEPTH + list->axis];
+    list->begin += shift;
+    list->end += shift;
+    return true;
+}
+
+static void find_common_fetch(bo_list *list, const bo_pool *job)
+{
+    int64_t span = 0, furthest = 0, taps = 0;
+    bool is_adjacent = true;
+    for (const bo_item *item = list->items; item < list->items + list->count; item++) {
+        is_adjacent &= item->strip->fetch == BO_ADJACENT && item->taps == list->items[0].taps;
+        span = bo_max(span, item->strip->span);
+        furthest = bo_max(furthest, item->src);
+        taps = bo_max(taps, item->taps);
+    }
+    const bool permutes = list->width > 1 && list->can_permute && span <= 2 * list->lanes;
+    list->fetch = is_adjacent ? BO_ADJACENT : span > list->lanes ? BO_PERMUTED : BO_SHUFFLED;
+    list->taps = job->inner <= list->lanes && (is_adjacent || permutes) ? taps : 0;
+    list->reach = furthest + span + 2 * list->lanes;
+}
+
+void bo_fill_list(bo_list *list, const bo_pool *job, int64_t begin, int64_t end)
+{
+    if (shift_list(list, job, begin, end)) return;
+    const int64_t src_pitch = job->src_pitch[BO_DEPTH + list->axis], dst_pitch = job->dst_pitch[BO_DEPTH + list->axis];
+    const int64_t width = list->width, lag = bo_div(list->period, width), bytes = pattern_bytes(job, list->axis, width > 1);
+    int64_t count = 0, at = begin, alike_until = 0, used = 0;
+    for (; at < end && count < BO_MAX_ITEMS; count++, at += width) {
+        bo_item *item = &list->items[count];
+        if (count >= lag && at + width <= end && is_interior(list, at - list->period, at + width)) {
+            *item = item[-lag];
+            item->src += list->advance * src_pitch;
+        } else if (at + width <= bo_min(alike_until, end)) {
+            *item = item[-1];
+        } else {
+            if (used + bytes > arena_bytes(job, list->axis)) break;
+            void *pattern = list->patterns + used;
+            *item = list->axis == WIDTH ? make_strip(list, job, at, bo_min(width, end - at), pattern)
+                                        : make_band(list, job, at, pattern);
+            item->src *= src_pitch;
+            alike_until = run_end(job, list->axis, at);
+            used += bytes;
+        }
+        item->dst = (at - begin) * dst_pitch;
+    }
+    list->count = count;
+    list->begin = begin;
+    list->end = bo_min(at, end);
+    list->src = 0;
+    list->dst = begin * dst_pitch;
+    if (list->axis == WIDTH) find_common_fetch(list, job);
+}

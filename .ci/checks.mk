@@ -5,7 +5,7 @@ DIEHARDER_ARGS ?= -a -k 2 -Y 1
 
 .PHONY: test-slow dieharder $(CHECKS)
 
-test-slow: $(VENV)/.built $(VENV)/.extra-test adapters
+test-slow: $(VENV)/.built $(VENV)/.extra-test $(VENV)/.extra-slow adapters
 	$(BIN)/python -m pytest -m slow $(PYTEST_ARGS)
 
 $(DIGEST): $(VENV)/.built $(VENV)/.extra-test .ci/digest.py $(shell find src -name '*.py')

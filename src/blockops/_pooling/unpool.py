@@ -40,8 +40,10 @@ def _flat_indices(argmax: Any, pooled: range, unpooled_shape: Shape) -> Array:
     indices, own_sizes = argmax.flat_indices(), argmax.input_shape[pooled.start : pooled.stop]
     if sizes == own_sizes:
         return indices
+    # NumPy 2.4 unravels a long array wrongly if its last axis has size 1.
+    coordinates = np.unravel_index(indices.ravel(), own_sizes)
     try:
-        return np.asarray(np.ravel_multi_index(np.unravel_index(indices, own_sizes), sizes), np.int64)
+        return np.reshape(np.ravel_multi_index(coordinates, sizes), indices.shape)
     except ValueError:
         raise ValueError(f"argmax points out of range of output_shape {unpooled_shape}") from None
 

@@ -98,8 +98,8 @@ def _places(argmax: Any, shape: Shape, axes: Ints | None, channels_last: bool) -
     if not isinstance(argmax, Argmax):
         return np.asarray(argmax), pooled_axes(shape, axes, channels_last)
     sizes = slice(argmax._pooled.start, argmax._pooled.stop)
-    coordinates = np.unravel_index(argmax._indices, argmax.input_shape[sizes])
-    return np.asarray(np.ravel_multi_index(coordinates, shape[sizes])), argmax._pooled
+    coordinates = np.unravel_index(argmax._indices.ravel(), argmax.input_shape[sizes])
+    return np.reshape(np.ravel_multi_index(coordinates, shape[sizes]), argmax._indices.shape), argmax._pooled
 
 
 def max_unpool(

@@ -1,0 +1,194 @@
+"""Random geometry agrees with the reference, with the same bits on every CPU and thread count."""
+
+import math
+import tracemalloc
+
+import numpy as np
+import pytest
+from support import (
+    FLOATS,
+    INTEGERS,
+    assert_close,
+    assert_same,
+    channels_last_view,
+    everywhere,
+    in_order,
+    sample,
+)
+
+import blockops as bo
+from blockops import reference
+
+
+def pick(rng, *options):
+    return options[rng.integers(len(options))]
+
+
+def random_input(rng, dtype, awkward):
+    rank = rng.integers(1, 4)
+    longest = pick(rng, *[(10, 40, 300, 2500), (6, 20, 60), (5, 12)][rank - 1])
+    sizes = rng.integers(1, longest + 1, rank).tolist()
+    x = sample(
+        (pick(rng, 1, 2, 3), pick(rng, 1, 1, 2, 3, 4, 5, 8, 9, 16, 19, 70), *sizes), dtype, rng, awkward
+    )
+    return pick(rng, np.asarray, channels_last_view)(x)
+
+
+def random_window(rng, x):
+    while True:
+        longest = pick(rng, 3, 3, 5, max(x.shape[2:]))
+        kernel = [int(rng.integers(1, min(longest, size + 1) + 1)) for size in x.shape[2:]]
+        stride = pick(rng, None, 1, 2, rng.integers(1, 5, len(kernel)))
+        padding = pick(rng, 0, "same", [rng.integers(0, size, 2) for size in kernel])
+        window = (
+            kernel,
+            stride,
+            padding,
+            pick(rng, 1, 1, 1, rng.integers(1, 4, len(kernel))),
+            pick(rng, False, True),
+        )
+        try:
+            if math.prod(bo.MaxPool(*window).output_shape(x.shape)) * math.prod(kernel) < 10**6:
+                return window
+        except ValueError:
+            pass
+
+
+def check_max(name, x, *window, **options):
+    expected = getattr(reference, name)(x, *window, return_argmax=True, **options)
+    y, argmax = everywhere(getattr(bo, name), x, *window, return_argmax=True, **options)
+    assert_same((y, argmax), expected)
+    assert_same(everywhere(getattr(bo, name), x, *window, **options), y)
+    assert_same(everywhere(bo.max_unpool, y, argmax), reference.max_unpool(*expected))
+    assert_same(bo.max_unpool_backward(x, argmax), y)
+    if x.dtype in FLOATS:
+        # Quarters add up exactly, so a gradient that goes astray cannot hide in the rounding.
+        grad = (np.random.default_rng(0).integers(-4, 5, y.shape) / 4).astype(x.dtype)
+        assert_same(
+            everywhere(bo.max_pool_backward, grad, argmax), reference.max_pool_backward(grad, expected[1])
+        )
+
+
+def check_average(name, x, *window, **options):
+    y = everywhere(getattr(bo, name), x, *window, **options)
+    assert_close(y, getattr(reference, name)(x, *window, **options))
+    arguments = y, x.shape, *window
+    dx = everywhere(getattr(bo, name + "_backward"), *arguments, **options)
+    slack = 20 if options.get("divisor_override") else 1
+    assert_close(dx, getattr(reference, name + "_backward")(*arguments, **options), slack)
+
+
+@pytest.mark.parametrize("seed", range(160))
+def test_max(seed):
+    rng = np.random.default_rng([1, seed])
+    x = random_input(rng, pick(rng, *FLOATS, *FLOATS, *FLOATS, *INTEGERS), seed % 2)
+    check_max("max_pool", x, *random_window(rng, x))
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_average(seed):
+    rng = np.random.default_rng([2, seed])
+    x = random_input(rng, pick(rng, *FLOATS), seed % 4 == 0)
+    options = {"count_include_pad": seed % 2, "divisor_override": pick(rng, None, None, 8, 7)}
+    check_average("avg_pool", x, *random_window(rng, x), **options)
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_adaptive(seed):
+    rng = np.random.default_rng([3, seed])
+    x = random_input(rng, pick(rng, *FLOATS), seed % 2)
+    size = [int(rng.integers(1, pick(rng, 2, 4, size + 3))) for size in x.shape[2:]]
+    check_max("adaptive_max_pool", x, size)
+    check_average("adaptive_avg_pool", x, size)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_lp(seed):
+    rng = np.random.default_rng([4, seed])
+    x = random_input(rng, pick(rng, *FLOATS), seed % 4 == 0)
+    arguments = pick(rng, 1, 2, 3, 2.5, 40), *random_window(rng, x)
+    y = everywhere(bo.lp_pool, x, *arguments)
+    assert_close(y, reference.lp_pool(x, *arguments))
+    if seed % 4:
+        grad = sample(y.shape, y.dtype)
+        dx = everywhere(bo.lp_pool_backward, grad, x, *arguments)
+        assert_close(dx, reference.lp_pool_backward(grad, x, *arguments), 20)
+
+
+@pytest.mark.parametrize(
+    "window", [(2, 2), (3, 2, 1), (3, 1, 1), (4, 4), (3, 3), (2, 1), (2, 3), (5, 1, 2)], ids=str
+)
+@pytest.mark.parametrize("channels", [1, 3, 5, 16])
+def test_common_windows_at_widths_around_each_vector(window, channels):
+    for width in (4, 7, 8, 9, 15, 16, 17, 31, 32, 33, 34, 65):
+        x = sample((2, 5, width, channels), seed=width, awkward=width % 2)
+        check_max("max_pool", x, *window, channels_last=True)
+        check_average("avg_pool", x, *window, channels_last=True, count_include_pad=width % 3 > 0)
+
+
+@pytest.mark.parametrize(
+    ("shape", "window"),
+    [
+        ((1, 2, 3000), (601, 1, 300)),
+        ((1, 1, 9000), (15, 1, 7, 2)),
+        ((2, 19, 20, 20), (13, 1, 6)),
+        ((1, 3, 90, 150), (9, 2, 4)),
+        ((1, 2, 10, 11, 12), (5, 1, 2)),
+        ((1, 1, 700, 9), (3, 2, 1)),
+        ((2, 1, 70_001), (3, 2, 1)),
+        ((1, 1, 300, 2, 3), ((3, 1, 2), (2, 1, 1), (1, 0, 0))),
+        ((3, 37, 7, 7), (7,)),
+        ((1, 9000, 3, 3), (3,)),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("layout", [np.asarray, channels_last_view])
+def test_wide_windows_and_long_axes(shape, window, layout):
+    check_max("max_pool", layout(sample(shape, awkward=True)), *window)
+    check_max("max_pool", layout(sample(shape)), *window)
+    check_average("avg_pool", layout(sample(shape)), *window, count_include_pad=False)
+
+
+@pytest.mark.parametrize(("shape", "axes"), [((9,), 0), ((6, 7, 3), (0, 1)), ((2, 3, 5, 6, 2, 2), (-4, -3))])
+def test_named_axes(shape, axes):
+    check_max("max_pool", sample(shape), 2, axes=axes)
+    check_max("global_max_pool", sample(shape), axes=axes)
+    check_average("global_avg_pool", sample(shape), axes=axes)
+
+
+@pytest.mark.parametrize("features", [1, 5, 20, 128])
+def test_temporal(features):
+    check_max("temporal_max_pool", sample((3, 50, features), awkward=True), 4)
+    check_max("temporal_max_pool", sample((2, features)), 3, 2, relax=True)
+
+
+@pytest.mark.parametrize(
+    "order", [(0, 2, 3, 1), (3, 2, 1, 0), (1, 0, 2, 3), (2, 0, 3, 1), (2, 3, 0, 1)], ids=str
+)
+def test_results_keep_the_memory_order(order):
+    x = sample((2, 3, 6, 8))
+    y, argmax = bo.max_pool(in_order(x, order), 2, return_argmax=True)
+    assert_same((y, argmax), bo.max_pool(x, 2, return_argmax=True))
+    gradients = bo.max_pool_backward(y, argmax), bo.avg_pool_backward(y, x.shape, 2)
+    for result in (y, bo.avg_pool(in_order(x, order), 2), *gradients, bo.max_unpool(y, argmax)):
+        assert result.transpose(order).flags.c_contiguous
+
+
+@pytest.mark.parametrize("window", [(2,), (13, 1, 6)])
+@pytest.mark.parametrize("layout", [np.asarray, channels_last_view])
+def test_extra_memory_is_a_buffer_a_thread(window, layout):
+    x = layout(np.ones((4, 32, 256, 256), np.float32))
+    out = bo.max_pool(x, *window)
+    bo.set_num_threads(2)
+    tracemalloc.start()
+    bo.max_pool(x, *window, out=out)
+    bo.avg_pool_backward(out, x.shape, *window, out=x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 << 20
+
+
+def test_pooling_may_write_over_its_input():
+    x = sample((2, 3, 40, 40))
+    expected = bo.max_pool(x, 3, 1, 1)
+    assert_same(bo.max_pool(x, 3, 1, 1, out=x), expected)

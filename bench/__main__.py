@@ -1,0 +1,56 @@
+"""Runs the benchmark. Each ratio is a contender's time over ours, so above 1 we are faster."""
+
+import argparse
+import json
+import re
+import sys
+from pathlib import Path
+
+import blockops as bo
+
+from . import chart, dropout, pooling, pytorch, report, sparse
+from .targets import Results
+from .timing import measure
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m bench", description=__doc__)
+    parser.add_argument("-k", "--filter", default="", help="a regular expression to find in 'group: case'")
+    parser.add_argument("--turns", type=int, default=5, help="turns for each contender")
+    parser.add_argument("--json", type=Path, default=Path("build/bench.json"), help="receives the timings")
+    parser.add_argument("--chart", type=Path, default=Path("build/bench.png"), help="receives the chart")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = parse_options()
+    cases = [case for module in (dropout, pooling, sparse, pytorch) for case in module.cases()]
+    cases = [case for case in cases if re.search(options.filter, f"{case.group}: {case.name}")]
+    if not cases:
+        sys.exit(f"no case matches {options.filter!r}")
+    results: Results = {}
+    for number, (group, name, prepare) in enumerate(cases, 1):
+        seconds = measure(prepare(), options.turns, 0.4 if group == "PyTorch models" else 0.03)
+        results.setdefault(group, {})[name] = seconds
+        print(f"[{number}/{len(cases)}] {group}: {name}: {report.one_line(seconds)}", file=sys.stderr)
+    saved = {
+        name: [pytorch.saved_bytes(name, enabled) for enabled in (True, False)]
+        for name in results.get("PyTorch models", ())
+    }
+
+    print(f"{report.machine()}\n\n## Targets\n\n{report.targets_table(results, bo.isa())}")
+    for group, timings in results.items():
+        print(f"\n## {group[0].upper()}{group[1:]}\n\n{report.cases_table(timings)}")
+    if saved:
+        rows = ([name, *(f"{size / 2**20:.1f}" for size in sizes)] for name, sizes in saved.items())
+        print(f"\n## Saved for backward\n\n{report.table(['Model', 'blockops, MiB', 'PyTorch, MiB'], rows)}")
+    for path in (options.json, options.chart):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    options.json.write_text(
+        json.dumps({"machine": report.machine(), "seconds": results, "saved_bytes": saved})
+    )
+    chart.draw(results, report.machine().split(";")[0], options.chart)
+
+
+if __name__ == "__main__":
+    main()

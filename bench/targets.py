@@ -1,0 +1,80 @@
+"""The speed targets, worked out from a run's timings."""
+
+from collections.abc import Callable, Iterator
+from statistics import geometric_mean
+from typing import NamedTuple
+
+from .timing import FLOOR, NUMPY, OURS, Seconds
+
+Results = dict[str, dict[str, Seconds]]  # by group, then by case
+Ratio = Callable[[Seconds], float]
+
+# The targets for plain dropout are stated for AVX-512, and are eased by these factors elsewhere.
+EASING = {"avx512": 1, "avx2": 2, "portable": 4}
+
+
+def fastest(seconds: Seconds, *prefixes: str) -> float:
+    return min(time for name, time in seconds.items() if name.startswith(prefixes))
+
+
+def speedup(*prefixes: str) -> Ratio:
+    return lambda seconds: fastest(seconds, *prefixes) / seconds[OURS]
+
+
+def cost(prefix: str) -> Ratio:
+    return lambda seconds: seconds[OURS] / fastest(seconds, prefix)
+
+
+def _extra_microseconds(seconds: Seconds) -> float:
+    return (seconds[OURS] - fastest(seconds, "PyTorch")) * 1e6
+
+
+PEERS = "PyTorch", "oneDNN", "ONNX Runtime"
+over_peers, over_pytorch = speedup(*PEERS), speedup("PyTorch")
+
+
+class Target(NamedTuple):
+    """`summary` of `ratio` over the group's cases whose names hold `part`. A maximum must stay low."""
+
+    group: str
+    part: str
+    what: str
+    ratio: Ratio
+    summary: Callable[[list[float]], float]
+    goal: float
+
+
+def _targets(easing: int) -> list[Target]:
+    mean = geometric_mean
+    return [
+        Target("dropout", "1,048,576", "speed over NumPy", speedup(NUMPY), min, 12 / easing),
+        Target("dropout", "1,048,576", "speed over PyTorch", over_pytorch, min, 35 / easing),
+        Target("dropout", "", "least speed over NumPy", speedup(NUMPY), min, 1),
+        Target("dropout with out=", "16,777,216", "time over a multiply", cost(FLOOR), max, 1.5 * easing),
+        Target("16-bit dropout", "", "most time over float32", cost("plain"), max, 1),
+        Target("dropout variants", "", "most time over plain dropout", cost("plain"), max, 1.3),
+        Target("permuted dropout", "", "most time over plain dropout", cost("plain"), max, 2.5),
+        Target("dropout_add", "", "speed over the unfused form", speedup("unfused"), min, 1.3),
+        Target("temporal inference", "", "least speed over PyTorch", over_pytorch, min, 1),
+        Target("temporal training", "", "least speed over PyTorch", over_pytorch, min, 4),
+        Target("pooling inference", "", "mean speed over the fastest peer", over_peers, mean, 3),
+        Target("pooling inference", "", "least speed over the fastest peer", over_peers, min, 1),
+        Target("pooling training", "channels-first", "mean speed over PyTorch", over_pytorch, mean, 15),
+        Target("pooling training", "channels-last", "mean speed over PyTorch", over_pytorch, mean, 4),
+        Target("wide window", "", "most time over a window of 15", cost("window"), max, 3),
+        Target("sparse blocks", "", "speed over a PyTorch loop", over_pytorch, min, 20),
+        Target("PyTorch models", "Transformer", "speed over stock", over_pytorch, min, 1.35),
+        Target("PyTorch models", "CNN", "speed over stock", over_pytorch, min, 1.5),
+        Target("adapter forward", "", "most µs over stock", _extra_microseconds, max, 10),
+        Target("adapter training", "", "most µs over stock", _extra_microseconds, max, 10),
+    ]
+
+
+def outcomes(results: Results, isa: str) -> Iterator[tuple[Target, float, bool]]:
+    """Each target that the run has cases for, the figure reached, and whether that meets it."""
+    for target in _targets(EASING[isa]):
+        cases = results.get(target.group, {})
+        ratios = [target.ratio(seconds) for name, seconds in cases.items() if target.part in name]
+        if ratios:
+            reached = target.summary(ratios)
+            yield target, reached, reached <= target.goal if target.summary is max else reached >= target.goal

@@ -1,0 +1,48 @@
+"""Times contenders in turns, so that a noisy spell cannot favour one of them."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+Call = Callable[[], object]
+Contenders = dict[str, Call]
+Seconds = dict[str, float]
+
+OURS, FLOOR, NUMPY, PYTORCH = "blockops", "floor", "NumPy", "PyTorch"
+
+
+class Case(NamedTuple):
+    """`prepare` makes the inputs and checks the contenders' results against each other."""
+
+    group: str
+    name: str
+    prepare: Callable[[], Contenders]
+
+
+def _wait_for_idle_threads() -> None:
+    """A thread pool that is still spinning would take a core from the next contender."""
+    for _ in range(200):
+        used = time.process_time()
+        time.sleep(0.002)
+        if time.process_time() - used < 0.0005:
+            return
+
+
+def _durations(call: Call, seconds: float) -> list[float]:
+    marks = [time.perf_counter()]
+    while marks[-1] - marks[0] < seconds:
+        call()
+        marks.append(time.perf_counter())
+    return [end - start for start, end in zip(marks, marks[1:], strict=False)]
+
+
+def measure(contenders: Contenders, turns: int, turn_seconds: float) -> Seconds:
+    """The median call of each contender's best turn. A turn starts with a warm-up a third as long."""
+    best = dict.fromkeys(contenders, float("inf"))
+    for _ in range(turns):
+        for name, call in contenders.items():
+            _wait_for_idle_threads()
+            _durations(call, turn_seconds / 3)
+            best[name] = min(best[name], statistics.median(_durations(call, turn_seconds)))
+    return best

@@ -40,8 +40,10 @@ def _durations(call: Call, seconds: float) -> list[float]:
 def measure(contenders: Contenders, turns: int, turn_seconds: float) -> Seconds:
     """The median call of each contender's best turn. A turn starts with a warm-up a third as long."""
     best = dict.fromkeys(contenders, float("inf"))
-    for _ in range(turns):
+    for turn in range(turns):
         for name, call in contenders.items():
+            if turn and name == NUMPY and best[name] > 3 * turn_seconds:
+                continue  # its pooling would take most of the run
             _wait_for_idle_threads()
             _durations(call, turn_seconds / 3)
             best[name] = min(best[name], statistics.median(_durations(call, turn_seconds)))

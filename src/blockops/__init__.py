@@ -44,7 +44,7 @@ from ._pooling.maximum import (
     temporal_max_pool,
 )
 from ._pooling.unpool import max_unpool, max_unpool_backward
-from ._runtime import available_isas, isa, show_config
+from ._runtime import available_isas, isa, limit_spare_memory, show_config
 from ._sparse.blocks import SparseBlocks
 from ._sparse.pooling import SparseArgmax
 from ._threads import get_num_threads, set_num_threads
@@ -89,6 +89,7 @@ __all__ = [
     "global_avg_pool_backward",
     "global_max_pool",
     "isa",
+    "limit_spare_memory",
     "lp_pool",
     "lp_pool_backward",
     "manual_seed",

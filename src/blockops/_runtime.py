@@ -1,4 +1,4 @@
-"""The instruction set in use, and a description of the build."""
+"""The instruction set in use, the memory that is kept, and a description of the build."""
 
 import os
 import platform
@@ -7,6 +7,7 @@ from importlib.metadata import version
 import numpy as np
 
 from . import _kernels
+from ._arguments import integer
 from ._threads import get_num_threads
 
 
@@ -18,6 +19,14 @@ def isa() -> str:
 def available_isas() -> tuple[str, ...]:
     """The instruction sets that this CPU can run, slowest first."""
     return _kernels.available_isas()
+
+
+def limit_spare_memory(nbytes: int) -> int:
+    """Sets how much memory of freed results is kept for new ones, and returns the old limit.
+
+    What is kept now goes back to the system. The limit starts at 128 MiB, and 0 keeps nothing.
+    """
+    return _kernels.limit_spare_memory(integer("nbytes", nbytes, 0, 2**62))
 
 
 def show_config() -> None:

@@ -12,6 +12,9 @@ from .._arguments import Shape, frozen
 from .._arrays import Array, Layout, deliver, empty, layout_from, layout_of_ranking
 from .geometry import Axis, Geometry
 
+# Rows this short leave vectors part empty, unless the windows are long enough to fill them.
+SHORT_ROW, LONG_WINDOW = 256, 16
+
 
 def pooling_order(ranking: Shape | None, pooled: range, ndim: int) -> tuple[Shape, Shape]:
     """The other axes, in memory order: those outside the pooled ones, and those inside."""
@@ -31,6 +34,9 @@ def _simplified(outer: int, inner: int, axes: tuple[Axis, ...]) -> _kernels.Pool
     def is_unpooled(axis: Axis) -> bool:
         return axis == Axis(axis.size, axis.size, 1)
 
+    def is_tiled(axis: Axis) -> bool:
+        return axis == Axis(axis.outputs * axis.kernel, axis.outputs, axis.kernel, axis.kernel)
+
     kept = list(axes)
     while len(kept) > 1 and is_unpooled(kept[-1]):
         inner *= kept.pop().size
@@ -39,6 +45,9 @@ def _simplified(outer: int, inner: int, axes: tuple[Axis, ...]) -> _kernels.Pool
     while len(kept) > 1 and is_global(kept[-1]) and is_global(kept[-2]):
         size = kept.pop().size * kept.pop().size
         kept.append(Axis(size, 1, size, size))
+    last = kept[-1]
+    if len(kept) == 1 and outer and last.size * inner < SHORT_ROW and is_tiled(last) and last.kernel < LONG_WINDOW:
+        outer, kept = 1, [last._replace(size=outer * last.size, outputs=outer * last.outputs)]
     return _kernels.Pooling(outer, inner, kept)
 
 

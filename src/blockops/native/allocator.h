@@ -1,4 +1,5 @@
-/* A NumPy allocator for results: on a cache line, and when large, on huge pages. */
+/* A NumPy allocator for results: on a cache line, and when large, on huge pages that are reused.
+   NumPy calls it with the GIL held. */
 #ifndef BO_NATIVE_ALLOCATOR_H
 #define BO_NATIVE_ALLOCATOR_H
 
@@ -8,12 +9,38 @@
 
 #include "cpu/common.h"
 
-enum { BO_HUGE_PAGE = 2 << 20 };
+enum { BO_HUGE_PAGE = 2 << 20, BO_SPARES = 8, BO_SPARE_LEAST = 256 << 10 };
 
 typedef struct {
     void *block;
     size_t size;
 } bo_allocation;
+
+/* Results that were freed, oldest first. A loop asks for the same sizes again, and malloc would
+   hand their pages back to the system, which then spends longer clearing them than a kernel runs. */
+static struct {
+    void *starts[BO_SPARES];
+    size_t count, bytes;
+} bo_spares;
+
+static size_t bo_spare_limit = 128 << 20;
+
+static bo_allocation bo_allocation_at(void *start) { return ((bo_allocation *)start)[-1]; }
+
+static void *bo_take_spare(size_t index)
+{
+    void *start = bo_spares.starts[index];
+    bo_spares.bytes -= bo_allocation_at(start).size;
+    memmove(bo_spares.starts + index, bo_spares.starts + index + 1, (--bo_spares.count - index) * sizeof start);
+    return start;
+}
+
+static void bo_free_oldest_spare(void) { free(bo_allocation_at(bo_take_spare(0)).block); }
+
+static void bo_free_spares(void)
+{
+    while (bo_spares.count) bo_free_oldest_spare();
+}
 
 /* Faulting in small pages takes several times as long as the kernels that fill them. */
 static void bo_advise_huge_pages(uintptr_t start, size_t size)
@@ -30,8 +57,14 @@ static void bo_advise_huge_pages(uintptr_t start, size_t size)
 static void *bo_malloc(void *context, size_t size)
 {
     (void)context;
+    for (size_t index = bo_spares.count; index-- > 0;)
+        if (bo_allocation_at(bo_spares.starts[index]).size == size) return bo_take_spare(index);
     size_t alignment = size >= 2 * BO_HUGE_PAGE ? BO_HUGE_PAGE : BO_CACHE_LINE;
     void *block = malloc(size + sizeof(bo_allocation) + alignment);
+    if (!block && bo_spares.count) {
+        bo_free_spares();
+        return bo_malloc(context, size);
+    }
     if (!block) return NULL;
     uintptr_t start = ((uintptr_t)block + sizeof(bo_allocation) + alignment - 1) & -(uintptr_t)alignment;
     ((bo_allocation *)start)[-1] = (bo_allocation){block, size};
@@ -42,7 +75,15 @@ static void *bo_malloc(void *context, size_t size)
 static void bo_free(void *context, void *start, size_t size)
 {
     (void)context, (void)size;
-    if (start) free(((bo_allocation *)start)[-1].block);
+    if (!start) return;
+    const bo_allocation freed = bo_allocation_at(start);
+    if (freed.size < BO_SPARE_LEAST || freed.size > bo_spare_limit) {
+        free(freed.block);
+        return;
+    }
+    while (bo_spares.count == BO_SPARES || bo_spares.bytes + freed.size > bo_spare_limit) bo_free_oldest_spare();
+    bo_spares.starts[bo_spares.count++] = start;
+    bo_spares.bytes += freed.size;
 }
 
 static void *bo_calloc(void *context, size_t count, size_t size)
@@ -55,7 +96,7 @@ static void *bo_realloc(void *context, void *old, size_t size)
 {
     void *start = bo_malloc(context, size);
     if (!start || !old) return start;
-    memcpy(start, old, (size_t)bo_min((int64_t)size, (int64_t)((bo_allocation *)old)[-1].size));
+    memcpy(start, old, (size_t)bo_min((int64_t)size, (int64_t)bo_allocation_at(old).size));
     bo_free(context, old, 0);
     return start;
 }

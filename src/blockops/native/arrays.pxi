@@ -11,6 +11,8 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef extern from "native/allocator.h":
     char bo_allocator
+    size_t bo_spare_limit
+    void bo_free_spares()
     void bo_advise_huge_pages(uintptr_t start, size_t size)
 
 cdef object allocator = PyCapsule_New(&bo_allocator, "mem_handler", NULL)
@@ -59,6 +61,14 @@ def borrow(uintptr_t address, tuple shape, tuple strides, cnp.dtype dtype not No
     if address:
         cnp.set_array_base(array, owner)
     return array
+
+
+def limit_spare_memory(size_t size):
+    """Frees what is kept for reuse now, and returns the old limit."""
+    global bo_spare_limit
+    bo_free_spares()
+    old, bo_spare_limit = bo_spare_limit, size
+    return old
 
 
 def advise_huge_pages(uintptr_t address, size_t size):

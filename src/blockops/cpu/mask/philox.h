@@ -12,7 +12,7 @@
 
 /* Each word of a block sits in the low half of a 64-bit lane, where the widening multiply reads
    it, and the high half is ignored. Several sets of blocks run at once to hide its latency. */
-enum { ROUNDS = 10, SET_BLOCKS = VECTOR_BYTES / 8, SETS = 2, GROUP_BLOCKS = SETS * SET_BLOCKS };
+enum { ROUNDS = 10, SET_BLOCKS = VECTOR_BYTES / 8, SETS = VECTOR_BYTES == 64 ? 4 : 2, GROUP_BLOCKS = SETS * SET_BLOCKS };
 
 typedef struct {
     vec_u64 keys[ROUNDS][2];

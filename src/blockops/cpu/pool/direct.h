@@ -1,12 +1,12 @@
-/* The direct method. lists.c works out where taps lie, direct.c walks the tiles, and sweep.h does
-   the arithmetic. Results are written in rising order, so a whole vector may be stored wherever
-   what it overruns is still to come. */
+/* The direct method. lists.c works out where taps lie, direct.c walks the tiles, and sweep.h and
+   fixed.h run the loops. Results are written in rising order, so a whole vector may be stored
+   wherever what it overruns is still to come. */
 #ifndef BO_POOL_DIRECT_H
 #define BO_POOL_DIRECT_H
 
 #include "pool.h"
 
-enum { BO_MAX_ITEMS = 128 };
+enum { BO_MAX_ITEMS = 128, BO_MOST_FIXED_TAPS = 7 };
 
 typedef enum {
     BO_ADJACENT, /* lane i reads element i */
@@ -51,6 +51,7 @@ typedef struct {
 
 typedef struct {
     int64_t src, dst, taps;
+    int64_t adjacent_taps; /* `taps`, or -1 for a strip that is not BO_ADJACENT */
     union {
         const bo_band *band;
         const bo_strip *strip;
@@ -60,11 +61,11 @@ typedef struct {
 /* Positions `begin` to `end` of one axis. Items whose windows are alike share a band or strip. */
 typedef struct {
     bo_item items[BO_MAX_ITEMS];
-    int64_t count, begin, end;
+    int64_t count, capacity, begin, end;
     int64_t src, dst; /* added to every item */
-    /* If every item can be read in one way with one count of taps, those; else no taps. */
+    /* A way to read every strip, or else BO_ADJACENT, and the most taps that any has. */
     bo_fetch fetch;
-    int64_t taps, reach;
+    int64_t taps;
 
     int axis;
     int64_t width, lanes, tap_step; /* positions an item; lanes a vector; positions a tap */
@@ -74,23 +75,38 @@ typedef struct {
     char *patterns;
 } bo_list;
 
+/* How many positions of the last axis share a vector. One means vectors across `inner`. */
+int64_t bo_strip_width(const bo_pool *job, int64_t lanes, bool can_permute);
+
 /* Returns the first byte of `scratch` that the list leaves free. */
 char *bo_start_list(bo_list *list, const bo_pool *job, int axis, int64_t lanes, bool can_permute, char *scratch);
 
 /* Lists from `begin` as far towards `end` as there is room. */
 void bo_fill_list(bo_list *list, const bo_pool *job, int64_t begin, int64_t end);
 
-/* One depth of several images. Offsets are in elements. */
+/* Some rows and columns at one depth of several images. Offsets are in elements. */
 typedef struct {
-    const bo_item *depth;
-    const bo_list *rows, *columns;
+    const bo_pool *job;
+    const bo_item *depth, *rows, *rows_end, *columns, *columns_end;
     int64_t src, dst, images, channels, steps[3], ahead;
-    /* Stores stay below `end`, and within so much of the start of their plane and of their row. */
-    int64_t end, plane_room, row_room;
+    bool is_shared; /* strips have several positions, and a table of their taps */
 } bo_sweep;
 
+/* Serves any part of any row, with care at the end of the input. Stores stay below `limit`. */
+typedef void (*bo_any_row)(const bo_sweep *sweep, const bo_item *row, const bo_item *columns,
+                           const bo_item *columns_end, int64_t src, int64_t dst, int64_t limit);
+
+/* A loop for one way to fetch and one size of window, which loads and stores whole vectors unchecked.
+   It also takes windows a row short, and if BO_ADJACENT a tap short. 0 depths and rows stand for any. */
 typedef struct {
-    void (*run)(const bo_pool *job, const bo_sweep *sweep);
+    void (*run)(const bo_sweep *sweep);
+    bo_fetch fetch;
+    int depths, rows, taps;
+} bo_fixed_loop;
+
+typedef struct {
+    bo_any_row any_row;
+    const bo_fixed_loop *loops; /* in order of preference, up to one with no `run` */
     int64_t lanes;
     bool can_permute;
 } bo_sweeper;

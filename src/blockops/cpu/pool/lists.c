@@ -27,8 +27,7 @@ int64_t bo_direct_scratch(const bo_pool *job)
     return arena_bytes(job, 0) + arena_bytes(job, 1) + arena_bytes(job, WIDTH);
 }
 
-/* How many positions of the last axis share a vector. One means vectors across `inner`. */
-static int64_t strip_width(const bo_pool *job, int64_t lanes, bool can_permute)
+int64_t bo_strip_width(const bo_pool *job, int64_t lanes, bool can_permute)
 {
     const bo_axis *axis = &job->axes[WIDTH];
     int64_t fitting = bo_div(lanes, job->inner), extent = window_extent(axis);
@@ -67,12 +66,15 @@ char *bo_start_list(bo_list *list, const bo_pool *job, int axis, int64_t lanes, 
 {
     list->count = list->begin = list->end = 0;
     list->axis = axis;
-    list->width = axis == WIDTH ? strip_width(job, lanes, can_permute) : 1;
+    list->width = axis == WIDTH ? bo_strip_width(job, lanes, can_permute) : 1;
     list->lanes = lanes;
     list->tap_step = bo_is_backward(job) ? cover_step(&job->axes[axis]) : job->axes[axis].dilation;
     list->can_permute = can_permute;
     list->patterns = scratch;
     find_interior(list, job);
+    /* A list of whole periods can be shifted to serve as the next. */
+    const int64_t lag = bo_div(list->period, list->width);
+    list->capacity = lag > BO_MAX_ITEMS ? BO_MAX_ITEMS : bo_div(BO_MAX_ITEMS, lag) * lag;
     return scratch + arena_bytes(job, axis);
 }
 
@@ -167,6 +169,7 @@ static bo_item make_strip(const bo_list *list, const bo_pool *job, int64_t at, i
                    : span > list->lanes                           ? BO_PERMUTED
                                                                   : BO_SHUFFLED;
     strip->span = span;
+    item.adjacent_taps = is_adjacent ? item.taps : -1;
     return item;
 }
 
@@ -190,7 +193,7 @@ static bool is_interior(const bo_list *list, int64_t begin, int64_t end)
 static bool shift_list(bo_list *list, const bo_pool *job, int64_t begin, int64_t end)
 {
     const int64_t length = list->end - list->begin, shift = begin - list->begin;
-    if (length != end - begin && (length > end - begin || length != BO_MAX_ITEMS * list->width)) return false;
+    if (length != end - begin && (length > end - begin || length != list->capacity * list->width)) return false;
     if (shift == 0) return true;
     if (!is_interior(list, list->begin, list->end) || !is_interior(list, begin, begin + length) || shift % list->period)
         return false;
@@ -201,20 +204,16 @@ static bool shift_list(bo_list *list, const bo_pool *job, int64_t begin, int64_t
     return true;
 }
 
-static void find_common_fetch(bo_list *list, const bo_pool *job)
+static void find_common_fetch(bo_list *list)
 {
-    int64_t span = 0, furthest = 0, taps = 0;
-    bool is_adjacent = true;
+    int64_t span = 0, taps = 0;
     for (const bo_item *item = list->items; item < list->items + list->count; item++) {
-        is_adjacent &= item->strip->fetch == BO_ADJACENT && item->taps == list->items[0].taps;
         span = bo_max(span, item->strip->span);
-        furthest = bo_max(furthest, item->src);
         taps = bo_max(taps, item->taps);
     }
     const bool permutes = list->width > 1 && list->can_permute && span <= 2 * list->lanes;
-    list->fetch = is_adjacent ? BO_ADJACENT : span > list->lanes ? BO_PERMUTED : BO_SHUFFLED;
-    list->taps = job->inner <= list->lanes && (is_adjacent || permutes) ? taps : 0;
-    list->reach = furthest + span + 2 * list->lanes;
+    list->fetch = !permutes ? BO_ADJACENT : span > list->lanes ? BO_PERMUTED : BO_SHUFFLED;
+    list->taps = taps;
 }
 
 void bo_fill_list(bo_list *list, const bo_pool *job, int64_t begin, int64_t end)
@@ -223,7 +222,7 @@ void bo_fill_list(bo_list *list, const bo_pool *job, int64_t begin, int64_t end)
     const int64_t src_pitch = job->src_pitch[BO_DEPTH + list->axis], dst_pitch = job->dst_pitch[BO_DEPTH + list->axis];
     const int64_t width = list->width, lag = bo_div(list->period, width), bytes = pattern_bytes(job, list->axis, width > 1);
     int64_t count = 0, at = begin, alike_until = 0, used = 0;
-    for (; at < end && count < BO_MAX_ITEMS; count++, at += width) {
+    for (; at < end && count < list->capacity; count++, at += width) {
         bo_item *item = &list->items[count];
         if (count >= lag && at + width <= end && is_interior(list, at - list->period, at + width)) {
             *item = item[-lag];
@@ -246,5 +245,5 @@ void bo_fill_list(bo_list *list, const bo_pool *job, int64_t begin, int64_t end)
     list->end = bo_min(at, end);
     list->src = 0;
     list->dst = begin * dst_pitch;
-    if (list->axis == WIDTH) find_common_fetch(list, job);
+    if (list->axis == WIDTH) find_common_fetch(list);
 }

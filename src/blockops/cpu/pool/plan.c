@@ -1,4 +1,5 @@
 /* Chooses how to pool, and cuts the result into tiles. */
+#include "direct.h"
 #include "geometry.h"
 
 enum {
@@ -8,8 +9,9 @@ enum {
     DENSE_SMALL = 4 << 10,        /* elements in a buffer */
     DENSE_LARGE = 64 << 10,
     SCATTER_TILE = 128 << 10,
+    SCATTER_IMAGES = 4,
     RUNS_MIN_TAPS = 16,
-    ROUTE_MAX_OVERLAP = 9,
+    RUNS_MAX_OVERLAP = 3,
 };
 
 static int64_t most_taps(const bo_axis *axis, bool backward)
@@ -98,7 +100,7 @@ static double dense_volume(const bo_pool *job)
 
 int64_t bo_dense_elements(const bo_pool *job)
 {
-    return bo_round_up((int64_t)dense_volume(job), BO_MAX_LANES) + 2 * BO_MAX_LANES;
+    return bo_round_up((int64_t)dense_volume(job), BO_MAX_LANES) + (BO_DENSE_VECTORS + 1) * BO_MAX_LANES;
 }
 
 /* Tiles several windows long keep the repeated halo small, as far as the cache allows. */
@@ -126,42 +128,79 @@ static void tile_for_dense(bo_pool *job)
     }
 }
 
-/* Compares the two methods in vector operations an image, as measured on AVX-512. */
-static bool prefers_dense(bo_pool *job)
+/* The costs below are nanoseconds an image, fitted to float32 on one AVX-512 core. They choose the
+   order of sums, so they must not depend on the CPU that runs them. */
+
+static double positions(const int64_t shape[BO_POOL_DIMS])
 {
-    double direct = (double)job->inner, dense_passes = 10, window_volume = 1, taps = 1;
-    for (int i = 0; i < 3; i++) {
-        const bo_axis *axis = &job->axes[i];
-        if (axis->adaptive) return false;
-        direct *= (double)job->dst_shape[BO_DEPTH + i] * (double)job->most_taps[i];
-        taps *= (double)job->most_taps[i];
-        window_volume *= (double)window_extent(axis);
-        if (axis->kernel > 1) dense_passes += (double)bo_min(axis->kernel, 8) + 2;
-    }
-    if (taps < 16 || window_volume > 64 * taps + DENSE_LARGE) return false;
+    return (double)shape[BO_DEPTH] * (double)shape[BO_HEIGHT] * (double)shape[BO_WIDTH];
+}
+
+static double taps_read(const bo_pool *job)
+{
+    return (double)job->most_taps[0] * (double)job->most_taps[1] * (double)job->most_taps[2];
+}
+
+static double direct_cost(const bo_pool *job)
+{
+    const int64_t width = bo_strip_width(job, BO_MAX_LANES, true), row_taps = job->most_taps[2];
+    const int64_t span = ((width - 1) * job->axes[2].stride + window_extent(&job->axes[2])) * job->inner;
+    const bool is_permuted = width > 1 && (bo_is_backward(job) ? row_taps < BO_MAX_LANES : span <= 2 * BO_MAX_LANES);
+    const bool is_long = taps_read(job) > BO_SUM_BLOCK && job->op != BO_MAX;
+    const double a_tap = width > 1 && !is_permuted && job->axes[2].stride > 1 ? 7
+                         : is_long                                            ? 1.3
+                                                                              : (is_permuted ? 0.35 : 0.6) * (job->op == BO_ARGMAX ? 2.2 : 1);
+    const double a_vector = a_tap * taps_read(job) + (row_taps <= BO_MOST_FIXED_TAPS ? 3 : 8 + 2 * (double)row_taps);
+    return a_vector * positions(job->dst_shape) * (double)bo_ceil_div(job->inner, BO_MAX_LANES) / (double)width;
+}
+
+static double dense_cost(bo_pool *job)
+{
     tile_for_dense(job);
     count_tiles(job);
-    if (job->inner < BO_MAX_LANES && !bo_is_backward(job)) direct *= 1.5;
-    return dense_volume(job) * dense_passes * (double)(job->tiles / job->outer) < direct;
+    const double vectors = dense_volume(job) * (double)(job->tiles / job->outer) / BO_MAX_LANES;
+    const bool moves_singly = job->axes[2].stride > 1 && job->inner < BO_MAX_LANES;
+    const double moves = moves_singly ? positions(bo_is_backward(job) ? job->src_shape : job->dst_shape) : 0;
+    return (8 * vectors + 2.5 * moves) * (job->op == BO_ARGMAX ? 2.2 : 1);
+}
+
+static bool prefers_dense(bo_pool *job)
+{
+    double window_volume = 1;
+    for (int i = 0; i < 3; i++) {
+        if (job->axes[i].adaptive) return false;
+        window_volume *= (double)window_extent(&job->axes[i]);
+    }
+    const bool is_small = taps_read(job) <= 9 && job->most_taps[2] <= BO_MOST_FIXED_TAPS;
+    const bool overlaps = window_volume > (double)job->axes[0].stride * (double)job->axes[1].stride * (double)job->axes[2].stride;
+    if (is_small || !overlaps || window_volume > 64 * taps_read(job) + DENSE_LARGE) return false;
+    return dense_cost(job) < direct_cost(job);
+}
+
+static bool prefers_scatter(const bo_pool *job)
+{
+    const double outputs = positions(job->src_shape), vectors = positions(job->dst_shape) / BO_MAX_LANES;
+    const bool has_lanes = job->inner > 1 || job->dst_pitch[BO_OUTER] <= SCATTER_TILE / SCATTER_IMAGES;
+    return job->tap_bytes > 1 || outputs * (has_lanes ? 1.4 : 4) + vectors / 2 < outputs * (double)window_taps(job) * 0.9 / BO_MAX_LANES;
 }
 
 static bo_pool_method choose_method(bo_pool *job)
 {
-    if (job->op == BO_MAX_GRAD) {
-        double overlap = (double)job->most_taps[0] * (double)job->most_taps[1] * (double)job->most_taps[2];
-        return job->tap_bytes > 1 || overlap > ROUTE_MAX_OVERLAP || window_taps(job) > 32 ? BO_SCATTER : BO_DIRECT;
-    }
-    if (job->op != BO_LP && job->op != BO_LP_GRAD && prefers_dense(job)) return BO_DENSE;
+    if (job->op == BO_MAX_GRAD) return prefers_scatter(job) ? BO_SCATTER : BO_DIRECT;
     const bo_axis *width = &job->axes[2];
-    bool has_long_runs = job->most_taps[2] >= RUNS_MIN_TAPS * (job->inner == 1 ? 1 : 2) && width->dilation == 1 &&
-                         (width->adaptive || width->stride >= 4 || width->outputs < 8);
-    return !bo_is_backward(job) && job->inner <= BO_RUNS_MAX_INNER && has_long_runs ? BO_RUNS : BO_DIRECT;
+    const bool has_long_runs = job->most_taps[2] >= RUNS_MIN_TAPS * (job->inner == 1 ? 1 : 2) && width->dilation == 1 &&
+                               (width->adaptive || width->stride >= 4 || width->outputs < 8);
+    const bool suits_runs = !bo_is_backward(job) && job->inner <= BO_RUNS_MAX_INNER && has_long_runs;
+    const double overlap = positions(job->dst_shape) * taps_read(job) / positions(job->src_shape);
+    if (suits_runs && overlap < RUNS_MAX_OVERLAP) return BO_RUNS;
+    if (job->op != BO_LP && job->op != BO_LP_GRAD && prefers_dense(job)) return BO_DENSE;
+    return suits_runs ? BO_RUNS : BO_DIRECT;
 }
 
 static double estimate_work(const bo_pool *job)
 {
     double results = (double)(job->outer * job->dst_pitch[BO_OUTER]);
-    double taps = (double)job->most_taps[0] * (double)job->most_taps[1] * (double)job->most_taps[2];
+    double taps = taps_read(job);
     if (job->method == BO_DENSE || job->method == BO_SCATTER) taps = 16;
     if (job->op == BO_LP || job->op == BO_LP_GRAD) taps *= 4;
     return ((double)job->src_size + results * (1 + taps / 2)) * (double)job->real_bytes;
@@ -181,10 +220,12 @@ void bo_plan_pool(bo_pool *job, int threads)
     job->work = estimate_work(job);
 
     if (job->method == BO_DENSE) {
+        job->tile[BO_OUTER] = bo_max(1, bo_min(job->outer / (TILES_A_THREAD * threads), DENSE_LARGE / job->src_pitch[BO_OUTER]));
         job->scratch_bytes = bo_dense_elements(job) * job->real_bytes * BO_DENSE_BUFFERS * (job->op == BO_ARGMAX ? 2 : 1);
     } else if (job->method == BO_SCATTER) {
-        double bytes = (double)(SCATTER_TILE * job->itemsize);
-        tile_by_bytes(job, job->dst_pitch[BO_OUTER] * job->itemsize <= SMALL_TILE_BYTES ? SMALL_TILE_BYTES : bytes, bytes);
+        const int64_t wanted = job->dst_pitch[BO_OUTER] * (job->inner > 1 ? 1 : SCATTER_IMAGES);
+        const int64_t bytes = bo_max(SMALL_TILE_BYTES, bo_min(wanted, SCATTER_TILE) * job->itemsize);
+        tile_by_bytes(job, (double)bytes, (double)(SCATTER_TILE * job->itemsize));
         int64_t elements = 1;
         for (int dim = 0; dim < BO_POOL_DIMS; dim++) elements *= job->tile[dim];
         if (job->itemsize < job->real_bytes) job->scratch_bytes = (elements + BO_MAX_LANES) * job->real_bytes;

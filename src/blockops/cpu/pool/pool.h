@@ -51,7 +51,7 @@ typedef struct {
 } bo_pool;
 
 /* A row of a long sum counts as one row for each BO_SUM_BLOCK taps. */
-enum { BO_SUM_BLOCK = 64, BO_RUNS_MAX_INNER = 8, BO_DENSE_BUFFERS = 3 };
+enum { BO_SUM_BLOCK = 64, BO_RUNS_MAX_INNER = 8, BO_DENSE_BUFFERS = 3, BO_DENSE_VECTORS = 4 };
 
 BO_INLINE bool bo_is_backward(const bo_pool *job) { return job->op >= BO_MAX_GRAD; }
 

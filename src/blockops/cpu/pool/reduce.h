@@ -83,7 +83,7 @@ BO_INLINE vec finish_sum(total *sum, vec block)
 
 BO_INLINE vec divide(vec sum, vec divisor, real exact_inverse)
 {
-    return exact_inverse != 0 ? sum * exact_inverse : sum / divisor;
+    return exact_inverse > 0 ? sum * exact_inverse : sum / divisor;
 }
 
 BO_INLINE mask is_usable_scale(vec largest) { return less(splat(0), largest) & less(largest, splat(-LOWEST)); }

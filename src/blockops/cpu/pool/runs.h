@@ -52,20 +52,29 @@ BO_INLINE void set_period(period *p, int64_t at, partial value)
     store_ints(p->taps + at, value.tap);
 }
 
+BO_INLINE partial pick(partial low, partial high, ivec index)
+{
+    return (partial){permute(low.value, high.value, index), (ivec)permute((vec)low.tap, (vec)high.tap, index)};
+}
+
+BO_INLINE partial fold_vectors(const reduction kind, partial state[PERIOD_VECTORS])
+{
+    BO_UNROLL
+    for (int half = PERIOD_VECTORS / 2; half > 0; half /= 2) {
+        BO_UNROLL
+        for (int v = 0; v < half; v++) state[v] = merge(kind, state[v], state[v + half]);
+    }
+    return state[0];
+}
+
 /* Halves the period until one result a channel is left at its start. */
 BO_INLINE void fold_period(const reduction kind, const int64_t inner, const bool is_single, partial *state, period *result)
 {
     if (is_single) {
+        partial all = fold_vectors(kind, state);
         BO_UNROLL
-        for (int half = BO_MAX_LANES / 2; half > 0; half /= 2) {
-            ivec across = lane_numbers() ^ half;
-            if (half < LANES)
-                state[0] = merge(kind, state[0], (partial){permute(state[0].value, state[0].value, across),
-                                                           (ivec)permute((vec)state[0].tap, (vec)state[0].tap, across)});
-            BO_UNROLL
-            for (int v = 0; v < half / LANES; v++) state[v] = merge(kind, state[v], state[v + half / LANES]);
-        }
-        set_period(result, 0, state[0]);
+        for (int half = LANES / 2; half > 0; half /= 2) all = merge(kind, all, pick(all, all, lane_numbers() ^ half));
+        set_period(result, 0, all);
         return;
     }
     for (int64_t v = 0; v < inner * PERIOD_VECTORS; v++) set_period(result, v * LANES, state[v]);
@@ -117,6 +126,62 @@ BO_INLINE void reduce_run(const run_window *w, const reduction kind, const int64
     fold_period(kind, inner, is_single, state, result);
 }
 
+/* reduce_run() of one channel and no long sum, short of folding the lanes of its last vector. */
+BO_INLINE partial reduce_to_vector(const run_window *w, const reduction kind, const element *start)
+{
+    const int64_t whole = w->length / BO_MAX_LANES * BO_MAX_LANES, rest = w->length - whole;
+    partial state[PERIOD_VECTORS];
+    BO_UNROLL
+    for (int v = 0; v < PERIOD_VECTORS; v++) state[v] = (partial){neutral(kind), int_splat(0)};
+    for (int64_t height = 0, tap = 0; height < w->rows[1]; height++, start += w->steps[1], tap += w->kernel[2]) {
+        for (int64_t at = 0; at < whole; at += BO_MAX_LANES) {
+            BO_UNROLL
+            for (int v = 0; v < PERIOD_VECTORS; v++)
+                state[v] = run_step(w, kind, state[v], start + at + v * LANES, LANES, tap + at, splat(0));
+        }
+        BO_UNROLL
+        for (int v = 0; v < PERIOD_VECTORS; v++) {
+            const element *last = start + whole + v * LANES;
+            if (rest > v * LANES) state[v] = combine(kind, state[v], (partial){
+                choose(int_less(lane_numbers(), int_splat(rest - v * LANES)), reorder(load(last, LANES), w->sign_flip), neutral(kind)), int_splat(tap + whole)});
+        }
+    }
+    bo_prefetch(start - w->steps[1] + whole, RUNS_AHEAD);
+    BO_UNROLL
+    for (int v = 0; v < PERIOD_VECTORS; v++) state[v].tap += lane_numbers() + v * LANES;
+    return fold_vectors(kind, state);
+}
+
+/* The same window of LANES images, with one tree of permutations for them all. It loads whole
+   vectors past the last window. */
+BO_INLINE partial reduce_images(const run_window *w, const reduction kind, int64_t image_pitch)
+{
+    partial images[LANES];
+    for (int i = 0; i < LANES; i++) images[i] = reduce_to_vector(w, kind, w->start + i * image_pitch);
+    BO_UNROLL
+    for (int half = LANES / 2; half > 0; half /= 2) {
+        const ivec front = lane_numbers() + (lane_numbers() & -half);
+        BO_UNROLL
+        for (int i = 0; i < half; i++)
+            images[i] = merge(kind, pick(images[2 * i], images[2 * i + 1], front), pick(images[2 * i], images[2 * i + 1], front + half));
+    }
+    return images[0];
+}
+
+BO_INLINE void store_found(const bo_pool *job, const reduction kind, int64_t to, partial found, int64_t lanes)
+{
+    if (kind == ARGMAX) store_taps(job->taps, job->tap_bytes, to, found.tap, lanes);
+    if (!is_sum(kind)) store_maximum(job->dst, to, found.value, job->sign_flip, lanes);
+#if IS_FLOAT
+    if (kind == SUM) store((element *)job->dst + to, found.value, lanes);
+#endif
+}
+
+BO_INLINE partial finish(const reduction kind, partial found, double divisor, int64_t skipped)
+{
+    return (partial){kind == SUM ? found.value / (real)divisor : found.value, add_taps(found.tap, skipped)};
+}
+
 /* One output position, in every image of the tile. */
 BO_INLINE void pool_position(const bo_pool *job, const reduction kind, const bool is_single, const bo_box *box,
                              const int64_t at[3], period *layout, period *result, period *largest)
@@ -142,8 +207,17 @@ BO_INLINE void pool_position(const bo_pool *job, const reduction kind, const boo
     }
     int64_t from = offset_of(pitch, box->begin[BO_OUTER], depth.first, height.first, width.first);
     int64_t to = offset_of(job->dst_pitch, box->begin[BO_OUTER], at[0], at[1], at[2]);
-    for (int64_t left = box->end[BO_OUTER] - box->begin[BO_OUTER]; left > 0;
-         left--, from += pitch[BO_OUTER], to += job->dst_pitch[BO_OUTER]) {
+    int64_t left = box->end[BO_OUTER] - box->begin[BO_OUTER];
+    const int64_t to_pitch = job->dst_pitch[BO_OUTER];
+    const bool has_batches = is_single && depth.count == 1 && (kind != SUM || !w.rows_per_sum);
+    for (; has_batches && left >= LANES && from + LANES * pitch[BO_OUTER] + LANES <= job->src_size;
+         left -= LANES, from += LANES * pitch[BO_OUTER], to += LANES * to_pitch) {
+        w.start = (const element *)job->src + from;
+        const partial found = finish(kind, reduce_images(&w, kind, pitch[BO_OUTER]), divisor, skipped);
+        if (to_pitch == 1) store_found(job, kind, to, found, LANES);
+        for (int i = 0; to_pitch > 1 && i < LANES; i++) store_found(job, kind, to + i * to_pitch, pick(found, found, int_splat(i)), 1);
+    }
+    for (; left > 0; left--, from += pitch[BO_OUTER], to += to_pitch) {
         w.start = (const element *)job->src + from;
         if (kind == POWER_SUM) reduce_run(&w, MAX_MAGNITUDE, inner, is_single, layout, largest);
 #if IS_FLOAT
@@ -156,13 +230,9 @@ BO_INLINE void pool_position(const bo_pool *job, const reduction kind, const boo
         for (int64_t channel = 0; channel < inner; channel += LANES) {
             const int64_t lanes = bo_min(LANES, inner - channel);
             const partial found = period_at(result, channel);
-            if (kind == ARGMAX) store_taps(job->taps, job->tap_bytes, to + channel, add_taps(found.tap, skipped), lanes);
-            if (!is_sum(kind)) store_maximum(job->dst, to + channel, found.value, w.sign_flip, lanes);
+            store_found(job, kind, to + channel, finish(kind, found, divisor, skipped), lanes);
 #if IS_FLOAT
             if (kind == POWER_SUM) store_norm(job, to + channel, load_reals(largest->values + channel), found.value, lanes);
-            if (kind == SUM)
-                store((element *)job->dst + to + channel,
-                      is_single ? splat(found.value[0] / (real)divisor) : found.value / (real)divisor, lanes);
 #endif
         }
     }

@@ -6,38 +6,32 @@
 #include "../simd/elements.h"
 #include "taps.h"
 
-enum { SCATTER_BATCH = 256 };
-
 typedef struct {
     const bo_pool *job;
     tap_decoder decoder;
     real *sums;
     uint64_t size;
+    int64_t lanes, src_step, dst_step; /* the channels, or if there is only one, the images */
 } scatter_tile;
 
-/* Adds one row of outputs. `row_start` is the offset in the tile of its input row's column 0. */
+/* Adds one row of outputs. `row_start` is the offset in the tile of its input row's column 0.
+   Neighbouring columns add to one place, each waiting for the last, so the lanes go innermost. */
 BO_INLINE void scatter_row(const scatter_tile *t, const int tap_bytes, int64_t at, bo_reach columns, int64_t row_start)
 {
     const bo_pool *job = t->job;
     const bo_axis axis = job->axes[2];
-    const int64_t inner = job->inner, length = columns.count * inner;
-    const element *src = (const element *)job->src + at;
-    real *const sums = t->sums, widened[SCATTER_BATCH];
+    const int64_t inner = job->inner, lanes = t->lanes, src_step = t->src_step, dst_step = t->dst_step;
+    const element *src = job->src;
+    real *const sums = t->sums;
     const uint64_t size = t->size;
-    int64_t column = columns.first, channel = 0, start = row_start + window_start(&axis, column) * inner;
-    for (int64_t done = 0; done < length; done += SCATTER_BATCH) {
-        const int64_t count = bo_min(SCATTER_BATCH, length - done);
-        for (int64_t i = 0; ELEMENT_BYTES < REAL_BYTES && i < count; i += LANES)
-            store_reals(widened + i, load(src + done + i, bo_min(LANES, count - i)));
-        const real *values = ELEMENT_BYTES < REAL_BYTES ? widened : (const real *)(src + done);
-        for (int64_t i = 0; i < count; i++) {
-            uint64_t to = (uint64_t)(start + channel) + tap_offset(&t->decoder, tap_bytes, at + done + i);
-            if (to < size) sums[to] += values[i];
-            if (++channel == inner) {
-                channel = 0;
-                start = row_start + window_start(&axis, ++column) * inner;
-            }
-        }
+    for (int64_t column = columns.first; column < columns.first + columns.count; column++, at += inner) {
+        int64_t from = at, start = row_start + window_start(&axis, column) * inner, left = lanes;
+        do {
+            const uint64_t to = (uint64_t)start + tap_offset(&t->decoder, tap_bytes, from);
+            if (to < size) sums[to] += decode(load_low(src + from, ELEMENT_BYTES))[0];
+            from += src_step;
+            start += dst_step;
+        } while (--left);
     }
 }
 
@@ -59,9 +53,14 @@ BO_NOINLINE void pool_scatter(const bo_pool *job, int64_t begin, int64_t end, vo
         memset(t.sums, 0, (size_t)size * REAL_BYTES);
         bo_reach near[3];
         for (int i = 0; i < 3; i++) near[i] = windows_over(&job->axes[i], box.begin[BO_DEPTH + i], box.end[BO_DEPTH + i] - 1);
-        for (int64_t outer = box.begin[BO_OUTER]; outer < box.end[BO_OUTER]; outer++)
-            for (int64_t d = near[0].first; d < near[0].first + near[0].count; d++)
-                for (int64_t h = near[1].first; near[2].count && h < near[1].first + near[1].count; h++) {
+        const int lane_axis = job->inner > 1 ? BO_INNER : BO_OUTER;
+        const int64_t images = box.end[BO_OUTER] - box.begin[BO_OUTER];
+        t.lanes = job->inner > 1 ? job->inner : images;
+        t.src_step = job->src_pitch[lane_axis];
+        t.dst_step = pitch[lane_axis];
+        for (int64_t d = near[0].first; d < near[0].first + near[0].count; d++)
+            for (int64_t h = near[1].first; near[2].count && h < near[1].first + near[1].count; h++)
+                for (int64_t outer = box.begin[BO_OUTER]; outer < box.end[BO_OUTER]; outer += job->inner > 1 ? 1 : images) {
                     int64_t at = offset_of(job->src_pitch, outer, d, h, near[2].first);
                     int64_t row_start = offset_of(pitch, outer, window_start(&job->axes[0], d), window_start(&job->axes[1], h), 0) - first;
                     if (job->tap_bytes == 1) scatter_row(&t, 1, at, near[2], row_start);

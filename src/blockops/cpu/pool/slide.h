@@ -7,7 +7,7 @@
 
 enum { RADIX = 4, DIRECT_TAPS = 8, SCAN_MIN_TAPS = 17, SCAN_MAX_TAPS = 512 };
 
-/* Buffers have a vector to spare at the end. An argmax counts from its own position. */
+/* Buffers have BO_DENSE_VECTORS to spare at the end. An argmax counts from its own position. */
 typedef struct {
     real *values;
     lane_int *taps;
@@ -16,6 +16,12 @@ typedef struct {
 typedef struct {
     int64_t taps, unit, tap_weight;
 } slider;
+
+typedef struct {
+    buffer src;
+    slider s;
+    int64_t begin, end;
+} tap_range;
 
 BO_INLINE partial read_buffer(const reduction kind, buffer b, int64_t at, int64_t tap_offset)
 {
@@ -28,17 +34,28 @@ BO_INLINE void write_buffer(const reduction kind, buffer b, int64_t at, partial 
     if (kind == ARGMAX) store_ints(b.taps + at, value.tap);
 }
 
-/* dst = taps `begin` to `end` of src, then `tail` if given. dst may be either of them. */
-BO_INLINE void fold_taps(const reduction kind, buffer dst, buffer src, const buffer *tail, slider s, int64_t begin,
-                         const int64_t end, int64_t count)
+BO_INLINE void add_taps_of(const reduction kind, tap_range range, int64_t at, partial results[BO_DENSE_VECTORS])
 {
-    const buffer last = tail ? *tail : src;
-    for (int64_t at = 0; at < count; at += LANES) {
-        partial result = read_buffer(kind, src, at + begin * s.unit, begin * s.tap_weight);
-        for (int64_t tap = begin + 1; tap < end; tap++)
-            result = combine(kind, result, read_buffer(kind, src, at + tap * s.unit, tap * s.tap_weight));
-        if (tail) result = combine(kind, result, read_buffer(kind, last, at, 0));
-        write_buffer(kind, dst, at, result);
+    for (int64_t tap = range.begin; tap < range.end; tap++) {
+        BO_UNROLL
+        for (int i = 0; i < BO_DENSE_VECTORS; i++)
+            results[i] = combine(kind, results[i], read_buffer(kind, range.src, at + tap * range.s.unit + i * LANES, tap * range.s.tap_weight));
+    }
+}
+
+/* dst = `head`, which is not empty, then `tail`. dst may be the source of either. */
+BO_INLINE void fold_taps(const reduction kind, buffer dst, tap_range head, tap_range tail, int64_t count)
+{
+    const int64_t first = head.begin++;
+    for (int64_t at = 0; at < count; at += BO_DENSE_VECTORS * LANES) {
+        partial results[BO_DENSE_VECTORS];
+        BO_UNROLL
+        for (int i = 0; i < BO_DENSE_VECTORS; i++)
+            results[i] = read_buffer(kind, head.src, at + first * head.s.unit + i * LANES, first * head.s.tap_weight);
+        add_taps_of(kind, head, at, results);
+        add_taps_of(kind, tail, at, results);
+        BO_UNROLL
+        for (int i = 0; i < BO_DENSE_VECTORS; i++) write_buffer(kind, dst, at + i * LANES, results[i]);
     }
 }
 
@@ -69,28 +86,37 @@ BO_INLINE void scan_blocks(const reduction kind, buffer dst, buffer src, slider 
         }
 }
 
+BO_INLINE void swap_buffers(buffer *a, buffer *b)
+{
+    const buffer old = *a;
+    *a = *b;
+    *b = old;
+}
+
 /* Leaves `count` results in buffers[0], and uses the other two as it likes. */
 BO_INLINE void slide(const reduction kind, buffer buffers[BO_DENSE_BUFFERS], slider s, int64_t count)
 {
-    const buffer *tail = NULL;
-    /* Each round joins RADIX neighbours into one tap. Taps left over gather in the tail. */
+    const tap_range none = {0};
+    tap_range tail = none;
+    /* Each round joins RADIX neighbours into one tap. Taps left over wait in the tail, in buffers[1]. */
     while (s.taps > DIRECT_TAPS && (s.unit < BO_MAX_LANES || s.taps < SCAN_MIN_TAPS || s.taps > SCAN_MAX_TAPS)) {
-        if (s.taps % RADIX) {
-            fold_taps(kind, buffers[1], buffers[0], tail, s, s.taps - s.taps % RADIX, s.taps, count);
-            tail = &buffers[1];
+        const tap_range neighbours = {buffers[0], s, 0, RADIX}, left_over = {buffers[0], s, s.taps / RADIX * RADIX, s.taps};
+        if (s.taps % RADIX && tail.end) {
+            fold_taps(kind, buffers[1], left_over, tail, count);
+            tail = (tap_range){buffers[1], s, 0, 1};
+        } else if (s.taps % RADIX) {
+            tail = left_over;
+            swap_buffers(&buffers[0], &buffers[1]);
         }
-        slider joined = {s.taps / RADIX, s.unit * RADIX, s.tap_weight * RADIX};
-        fold_taps(kind, buffers[0], buffers[0], NULL, s, 0, RADIX, count + (joined.taps - 1) * joined.unit);
-        s = joined;
+        s = (slider){s.taps / RADIX, s.unit * RADIX, s.tap_weight * RADIX};
+        fold_taps(kind, buffers[0], neighbours, none, count + (s.taps - 1) * s.unit);
     }
     if (s.taps > DIRECT_TAPS) {
-        const buffer scanned = buffers[2];
-        scan_blocks(kind, scanned, buffers[0], s, count);
-        buffers[2] = buffers[0];
-        buffers[0] = scanned;
+        scan_blocks(kind, buffers[2], buffers[0], s, count);
+        swap_buffers(&buffers[0], &buffers[2]);
         s.taps = 1;
     }
-    if (s.taps > 1 || tail) fold_taps(kind, buffers[0], buffers[0], tail, s, 0, s.taps, count);
+    if (s.taps > 1 || tail.end) fold_taps(kind, buffers[0], (tap_range){buffers[0], s, 0, s.taps}, tail, count);
 }
 
 #endif

@@ -8,12 +8,12 @@
 /* Vectors that run together hide each other's latency, and share the cost of the loops. */
 enum { BLOCK = 4 };
 
-/* Constants that select a specialised body. With `taps` fixed, windows are one deep. */
+/* Constants that select a specialised body. Only fixed.h sets the counts, where 0 stands for any. */
 typedef struct {
     reduction kind;
     bool is_long;
     bo_fetch fetch;
-    int vectors, taps;
+    int vectors, depths, rows, taps;
 } variant;
 
 /* A copy of what the loops read, which the compiler can see that no store changes. */
@@ -24,7 +24,7 @@ typedef struct {
     int64_t steps[3], kernel[3], ahead, rows_per_sum;
     uint64_t sign_flip;
     real power;
-    bool is_shared; /* strips have several positions, and a table of their taps */
+    bool is_shared;
 
     int64_t counts[3], lanes;
     const bo_label *labels[2];
@@ -38,7 +38,6 @@ typedef struct {
 } row;
 
 BO_INLINE bool is_in_registers(const variant v) { return v.fetch == BO_SHUFFLED || v.fetch == BO_PERMUTED; }
-BO_INLINE int64_t depths_of(const windows *w, const variant v) { return v.taps ? 1 : w->counts[0]; }
 BO_INLINE ivec ints_of(const bo_lanes *lanes) { return load_ints((const lane_int *)lanes); }
 
 BO_INLINE vec decode_as(const windows *w, bytes raw, const int size, const bool is_element)
@@ -88,7 +87,7 @@ BO_INLINE void add_column(const windows *w, const variant v, int64_t at, const r
     vec column[BLOCK];
     BO_UNROLL
     for (int i = 0; i < v.vectors; i++) column[i] = read_tap(w, v, top, tap, i, ELEMENT_BYTES, true);
-    for (int64_t depth = 0; !is_in_registers(v) && depth < depths_of(w, v); depth++)
+    for (int64_t depth = 0; !is_in_registers(v) && depth < w->counts[0]; depth++)
         for (int64_t height = depth == 0; height < w->counts[1]; height++) {
             const row r = open_values(w, v, at, depth, height);
             BO_UNROLL
@@ -98,29 +97,27 @@ BO_INLINE void add_column(const windows *w, const variant v, int64_t at, const r
     BO_UNROLL
     for (int i = 0; i < v.vectors; i++)
         if (v.kind == SUM) results[i].value += if_live(w, v, tap, column[i]);
-        else results[i].value = v.taps && tap == 0 ? column[i] : maximum(results[i].value, column[i]);
+        else results[i].value = maximum(results[i].value, column[i]);
 }
 
 /* Going down the columns first spares all rows but one their permutations. */
 BO_INLINE void reduce_by_columns(const windows *w, const variant v, int64_t at, partial results[BLOCK])
 {
     row top = open_values(w, v, at, 0, 0);
-    for (int64_t depth = 0; is_in_registers(v) && depth < depths_of(w, v); depth++)
+    for (int64_t depth = 0; is_in_registers(v) && depth < w->counts[0]; depth++)
         for (int64_t height = depth == 0; height < w->counts[1]; height++) {
             const row r = open_values(w, v, at, depth, height);
             top.low = combine_values(v.kind, top.low, r.low);
             if (v.fetch == BO_PERMUTED) top.high = combine_values(v.kind, top.high, r.high);
         }
-    BO_UNROLL
-    for (int tap = 0; tap < v.taps; tap++) add_column(w, v, at, &top, tap, results);
-    for (int64_t tap = 0; !v.taps && tap < w->counts[2]; tap++) add_column(w, v, at, &top, tap, results);
+    for (int64_t tap = 0; tap < w->counts[2]; tap++) add_column(w, v, at, &top, tap, results);
 }
 
 /* What one row of a window contributes from. `given` is Lp's scale, or in backward its input. */
 typedef struct {
     row values, extras;
-    ivec first_tap;
-    vec weight, given;
+    ivec label;
+    vec given;
 } row_terms;
 
 BO_INLINE void add_tap(const windows *w, const variant v, const row_terms *r, int64_t tap, partial results[BLOCK])
@@ -131,42 +128,43 @@ BO_INLINE void add_tap(const windows *w, const variant v, const row_terms *r, in
 #if IS_FLOAT
         if (v.kind == MAX_MAGNITUDE) value = magnitude(value);
         if (v.kind == POWER_SUM) value = lp_term(value, r->given, w->power);
-        if (v.kind == WEIGHTED_SUM) value *= (vec)ints_of(&w->taps[tap].label) * r->weight;
+        if (v.kind == WEIGHTED_SUM) value *= (vec)ints_of(&w->taps[tap].label) * (vec)r->label;
         if (v.kind == LP_GRAD_SUM)
             value *= lp_term(r->given, read_tap(w, v, &r->extras, tap, i, REAL_BYTES, false), w->power - 1);
         if (v.kind == ROUTED_SUM) {
             ivec argmax = (ivec)read_tap(w, v, &r->extras, tap, i, 1, false);
-            value = zero_unless(int_equal(argmax, ints_of(&w->taps[tap].label) + r->first_tap), value);
+            value = zero_unless(int_equal(argmax, ints_of(&w->taps[tap].label) + r->label), value);
         }
 #endif
         if (is_sum(v.kind) && v.kind != ROUTED_SUM) value = if_live(w, v, tap, value);
-        results[i] = combine(v.kind, results[i], (partial){value, add_taps(r->first_tap, tap)});
+        results[i] = combine(v.kind, results[i], (partial){value, add_taps(r->label, tap)});
     }
+}
+
+/* The argmax of a row's first tap, or in backward the row's share of a bo_label. */
+BO_INLINE ivec row_label(const windows *w, const reduction kind, int64_t depth, int64_t height)
+{
+    if (kind == WEIGHTED_SUM) return (ivec)splat((real)(w->labels[0][depth].weight * w->labels[1][height].weight));
+    if (kind == ROUTED_SUM) return int_splat(w->labels[0][depth].tap + w->labels[1][height].tap);
+    return int_splat((depth * w->kernel[1] + height) * w->kernel[2]);
 }
 
 BO_INLINE row_terms open_terms(const windows *w, const variant v, int64_t at, int64_t depth, int64_t height, vec given)
 {
-    row_terms r = {.values = open_values(w, v, at, depth, height), .given = given};
+    row_terms r = {.values = open_values(w, v, at, depth, height), .label = row_label(w, v.kind, depth, height), .given = given};
     at += depth * w->steps[0] + height * w->steps[1];
-    if (v.kind == ARGMAX) r.first_tap = int_splat((depth * w->kernel[1] + height) * w->kernel[2]);
-    if (v.kind == WEIGHTED_SUM) r.weight = splat((real)(w->labels[0][depth].weight * w->labels[1][height].weight));
     if (v.kind == LP_GRAD_SUM) r.extras = open_row(w, v, w->norms, at, REAL_BYTES, false);
-    if (v.kind == ROUTED_SUM) {
-        r.extras = open_row(w, v, w->argmax, at, 1, false);
-        r.first_tap = int_splat(w->labels[0][depth].tap + w->labels[1][height].tap);
-    }
+    if (v.kind == ROUTED_SUM) r.extras = open_row(w, v, w->argmax, at, 1, false);
     return r;
 }
 
 BO_INLINE void reduce_by_rows(const windows *w, const variant v, int64_t at, vec given, partial results[BLOCK])
 {
-    for (int64_t depth = 0; depth < depths_of(w, v); depth++) {
+    for (int64_t depth = 0; depth < w->counts[0]; depth++) {
         int64_t height = 0;
         do {
             const row_terms r = open_terms(w, v, at, depth, height, given);
-            BO_UNROLL
-            for (int tap = 0; tap < v.taps; tap++) add_tap(w, v, &r, tap, results);
-            for (int64_t tap = 0; !v.taps && tap < w->counts[2]; tap++) add_tap(w, v, &r, tap, results);
+            for (int64_t tap = 0; tap < w->counts[2]; tap++) add_tap(w, v, &r, tap, results);
         } while (++height < w->counts[1]);
     }
 }
@@ -194,12 +192,11 @@ BO_INLINE void reduce_by_blocks(const windows *w, const variant v, int64_t at, v
 }
 #endif
 
-/* With `taps` fixed, the caller has made sure that the windows are not empty. */
 BO_INLINE void reduce_windows(const windows *w, const variant v, int64_t at, vec given, partial results[BLOCK])
 {
     BO_UNROLL
     for (int i = 0; i < v.vectors; i++) results[i] = (partial){neutral(v.kind), int_splat(0)};
-    if (!v.taps && w->counts[0] * w->counts[1] * w->counts[2] == 0) return;
+    if (w->counts[0] * w->counts[1] * w->counts[2] == 0) return;
 #if IS_FLOAT
     if (v.is_long) reduce_by_blocks(w, v, at, given, results);
 #endif

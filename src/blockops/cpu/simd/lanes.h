@@ -144,6 +144,29 @@ BO_INLINE vec maximum(vec best, vec later)
 #endif
 }
 
+/* The greater value, or `best` if they are equal. A NaN may be lost. */
+BO_INLINE vec hasty_maximum(vec best, vec later)
+{
+#if IS_FLOAT && BO_AVX512
+    return FLOAT_OP(_mm512_max)(later, best);
+#elif IS_FLOAT && BO_AVX2
+    return FLOAT_OP(_mm256_max)(later, best);
+#elif IS_FLOAT && BO_SSE2
+    return FLOAT_OP(_mm_max)(later, best);
+#else
+    return maximum(best, later);
+#endif
+}
+
+BO_INLINE bool has_nan(vec value)
+{
+#if IS_FLOAT && BO_AVX512
+    return FLOAT_MASK_OP(_mm512_cmp)(value, value, _CMP_UNORD_Q) != 0;
+#else
+    return IS_FLOAT && any((mask)~equal(value, value));
+#endif
+}
+
 /* SSE2 has no shuffle that takes its pattern from a register. */
 #if BO_SSE2
 #define HAS_PERMUTE 0

@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 NATIVE := setup.py $(shell find src -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxi')
 
-.PHONY: test demo bench sweep lint adapters
+.PHONY: test demo bench sweep contention lint adapters
 .PRECIOUS: $(VENV)/.extra-%
 
 test: $(VENV)/.built $(VENV)/.extra-test
@@ -19,6 +19,9 @@ bench: $(VENV)/.built $(VENV)/.extra-bench
 
 sweep: $(VENV)/.built $(VENV)/.extra-bench
 	$(BIN)/python -m bench.sweep $(BENCH_ARGS)
+
+contention: $(VENV)/.built $(VENV)/.extra-bench
+	$(BIN)/python -m bench.contention
 
 lint: $(VENV)/.extra-lint adapters
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -87,8 +88,12 @@ def cases() -> Iterator[Case]:
         yield Case("dropout", f"{size:,} elements", partial(_allocating, size))
     for size in (2**20, 2**24):
         yield Case("dropout with out=", f"{size:,} elements", partial(_into_out, size))
-    for dtype in ("float16", "bfloat16"):
-        yield Case("16-bit dropout", dtype, lambda d=dtype: _against_plain("dropout", random_array(ROWS, d)))
+    for dtype, size in product(("float16", "bfloat16"), (2**20, 2**24)):
+        yield Case(
+            "16-bit dropout",
+            f"{dtype}, {size:,} elements",
+            lambda d=dtype, n=size: _against_plain("dropout", random_array((n,), d)),
+        )
     for name, (function, shape, options) in VARIANTS.items():
         yield Case(
             "dropout variants",

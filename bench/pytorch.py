@@ -111,6 +111,6 @@ def cases() -> Iterator[Case]:
         yield Case("PyTorch models", name, partial(_step, name))
     for training, group in ((False, "adapter forward"), (True, "adapter training")):
         for name in OPERATIONS:
-            for shape in ((1, 4, 16, 16), (4, 16, 16, 16), (16, 64, 16, 16)):
+            for shape in ((1, 4, 16, 16), (4, 32, 16, 16), (16, 64, 16, 16)):
                 described = f"{name} {'x'.join(map(str, shape))}"
                 yield Case(group, described, partial(_operation, name, shape, training))

@@ -17,7 +17,7 @@ BATCH, BLOCKS, FEATURES, WINDOW, P = 337, 101, 5, 3, 0.2
 
 def _blocks(rng: np.random.Generator) -> bo.SparseBlocks:
     """Mostly one row of a few hundred steps, and one block a hundred times as long."""
-    lengths = [34_350, *np.clip(rng.lognormal(6, 0.7, BLOCKS - 1), 76, 6000).astype(int)]
+    lengths = [34_350, *np.clip(rng.lognormal(6.25, 0.7, BLOCKS - 1), 76, 6000).astype(int)]
     counts = [1, *np.where(rng.random(BLOCKS - 1) < 0.55, 1, rng.geometric(0.15, BLOCKS - 1))]
     pairs = [
         (rng.choice(BATCH, count, replace=False), rng.standard_normal((count, length, FEATURES), np.float32))

@@ -10,6 +10,7 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+_kernels.set_backing_off(False)
 
 
 @pytest.fixture(params=bo.available_isas())

@@ -17,7 +17,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from torch_support import assert_equal, nodes, ran_on_blockops, randn
 
 import blockops.torch as bt
-from blockops.torch._overrides import LEAST_FOR_CHANNEL_DROPOUT, OVERRIDES
+from blockops.torch._overrides import OVERRIDES
 
 
 @pytest.fixture(autouse=True)
@@ -95,7 +95,7 @@ def test_a_process_that_stays_enabled_is_quiet_and_follows_pytorchs_threads():
 @pytest.mark.parametrize("inplace", [False, True])
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
 def test_dropout_is_that_of_the_explicit_functions(name, inplace, mode):
-    x = randn(8, 8, LEAST_FOR_CHANNEL_DROPOUT // 64).requires_grad_()
+    x = randn(8, 8, 64).requires_grad_()
     expected = seeded(getattr(bt.functional, name), -x, 0.3, True)
     with bt.enable(), mode():
         hidden = -x
@@ -105,6 +105,18 @@ def test_dropout_is_that_of_the_explicit_functions(name, inplace, mode):
     assert torch.equal(y, expected)
     if mode is torch.enable_grad:
         assert torch.equal(*(torch.autograd.grad(result.sum(), x)[0] for result in (y, expected)))
+
+
+@pytest.mark.real_size_limits
+@pytest.mark.parametrize(
+    ("function", "argument", "least"),
+    [(stock.max_pool2d, 2, 2**15), (stock.adaptive_max_pool2d, 4, 2**16), (stock.dropout2d, 0.5, 2**23)],
+)
+def test_small_tensors_stay_with_pytorch_where_it_is_faster(function, argument, least):
+    with bt.enable():
+        for channels, expected in [(least // 64 - 1, False), (least // 64, True)]:
+            x = torch.ones(1, channels, 8, 8, requires_grad=True)
+            assert ran_on_blockops(function(x, argument)) == expected
 
 
 def test_dropout_inside_attention_is_reached():

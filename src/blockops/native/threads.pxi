@@ -5,6 +5,12 @@ cdef extern from "native/openmp.h" nogil:
     int omp_get_max_threads()
     int omp_get_num_procs()
 
+cdef extern from "native/contention.h" nogil:
+    bint bo_backs_off
+    double bo_seconds()
+    bint bo_is_contended(double work)
+    void bo_note_region(double now, double seconds_saved)
+
 cdef extern from "<pthread.h>" nogil:
     int pthread_atfork(void (*)() noexcept, void (*)() noexcept, void (*)() noexcept)
 
@@ -55,6 +61,12 @@ def set_work_per_thread(double work):
     return old
 
 
+def set_backing_off(bint backs_off):
+    """Tests turn it off, so that they run on as many threads as they ask for."""
+    global bo_backs_off
+    bo_backs_off = backs_off
+
+
 cpdef int thread_count() noexcept nogil:
     if is_forked or not BO_OPENMP:
         return 1
@@ -73,21 +85,34 @@ cdef inline int64_t share_start(int64_t units, int share, int shares) noexcept n
     return units // shares * share + units % shares * share // shares
 
 
+cdef void run_share(worker work, void *task, int64_t units, int share, int shares,
+                    double *first_share_seconds) noexcept nogil:
+    cdef double start = bo_seconds() if share == 0 else 0
+    work(task, share_start(units, share, shares), share_start(units, share + 1, shares), share)
+    if share == 0:
+        first_share_seconds[0] = bo_seconds() - start
+
+
 cdef void run_shares(worker work, void *task, int64_t units, int threads, double cost) noexcept:
     cdef int share, shares = <int>min(<double>threads, <double>units, cost / work_per_thread)
+    cdef double start, end, first_share_seconds = 0
     if units == 0:
         return
     # Releasing the GIL costs more than the smallest calls take, and invites a long wait for it.
     if shares < 2 and cost < 4096:
         work(task, 0, units, 0)
         return
-    with nogil:
-        if shares < 2:
+    if shares < 2 or bo_is_contended(cost):
+        with nogil:
             work(task, 0, units, 0)
-        else:
-            # The team keeps its size even with fewer shares, as libgomp ends threads left out.
-            for share in prange(shares, num_threads=threads, schedule="static", chunksize=1):
-                work(task, share_start(units, share, shares), share_start(units, share + 1, shares), share)
+        return
+    with nogil:
+        start = bo_seconds()
+        # The team keeps its size even with fewer shares, as libgomp ends threads left out.
+        for share in prange(shares, num_threads=threads, schedule="static", chunksize=1):
+            run_share(work, task, units, share, shares, &first_share_seconds)
+        end = bo_seconds()
+    bo_note_region(end, first_share_seconds * shares - (end - start))
 
 
 cdef inline void run(worker work, void *task, int64_t units, double cost) noexcept:

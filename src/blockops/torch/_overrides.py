@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 
 from ._dropout import dropout
 from ._masks import ALPHA, SCALE, Mask, draw_seed
@@ -15,18 +15,19 @@ from ._windows import adaptive_windows, average_windows, max_windows
 Override = Callable[..., Any]
 Pool = Callable[[Tensor, Pooler], Any]
 
-# PyTorch's channel dropout is one multiplication, which the kernels beat only out of cache.
-LEAST_FOR_CHANNEL_DROPOUT = 2**18
+# In elements. PyTorch's channel dropout is one multiplication, which the kernels beat only out of cache.
+LEAST_FOR_CHANNEL_DROPOUT = 2**23
+# A backward pass through Python, or int64 indices, cost more than the kernels save on less.
+LEAST_FOR_RECORDED_POOLING, LEAST_FOR_ADAPTIVE_MAXIMUM = 2**15, 2**16
 
 
 def _dropout_override(rule: str, noise_axes: int, inplace: bool) -> Override:
-    least = LEAST_FOR_CHANNEL_DROPOUT if noise_axes and rule == SCALE else 1
-
     def override(x: Tensor, p: float, train: bool) -> Tensor | None:
         if not 0 <= p <= 1 or x.dtype not in FLOATS:
             return None
         if not train or p == 0:
             return x
+        least = LEAST_FOR_CHANNEL_DROPOUT if noise_axes and rule == SCALE else 1
         if x.numel() < least or x.dim() < noise_axes:
             return None
         return dropout(x, rule, Mask(p, noise_axes, int(draw_seed())), inplace)
@@ -35,7 +36,12 @@ def _dropout_override(rule: str, noise_axes: int, inplace: bool) -> Override:
 
 
 def _pooling_override(pool: Pool, describe: Describe, rank: int) -> Override:
+    is_adaptive_maximum = describe is adaptive_windows and pool not in (average, _contiguous_average)
+
     def override(x: Tensor, *arguments: Any) -> Any:
+        size, is_recorded = x.numel(), x.requires_grad and is_grad_enabled()
+        if (is_recorded and size < LEAST_FOR_RECORDED_POOLING) or (is_adaptive_maximum and size < LEAST_FOR_ADAPTIVE_MAXIMUM):
+            return None
         hashable = [tuple(value) if type(value) is list else value for value in arguments]
         pooler = pooler_for(describe, x.dtype, x.shape, x.stride(), rank, *hashable)
         return None if pooler is None else pool(x, pooler)

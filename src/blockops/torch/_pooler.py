@@ -13,13 +13,12 @@ from .._arguments import Shape, frozen
 from .._arrays import Array
 from .._pooling.geometry import Geometry, adaptive_geometry, window_geometry
 from .._pooling.plan import Plan, tap_dtype
-from ._tensors import CPU, FLOATS, flat_array, fresh_array
+from ._tensors import CPU, FLOATS, HUGE_BYTES, flat_array, fresh_array
 from ._windows import Windows, dense_strides
 
 Describe = Callable[..., Windows | None]
 
 _INT64 = np.dtype(np.int64)
-_HUGE_BYTES = 1 << 20  # less than this cannot hold a huge page
 
 
 def argmax_dtype(taps: int) -> torch.dtype:
@@ -34,7 +33,7 @@ class _Side:
         self.shape, self.strides = shape, dense_strides(shape, channels_last)
         self.size = torch.Size(shape).numel()
         self._flat, self._dtype = (self.size,), FLOATS[dtype]
-        self._is_huge = self.size * dtype.itemsize >= _HUGE_BYTES
+        self._is_huge = self.size * dtype.itemsize >= HUGE_BYTES
 
     def allocate(self, like: Tensor) -> tuple[Tensor, Array]:
         tensor = like.new_empty_strided(self.shape, self.strides)

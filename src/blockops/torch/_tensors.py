@@ -21,6 +21,10 @@ FLOATS: dict[torch.dtype, np.dtype[Any]] = {
     torch.bfloat16: np.dtype(ml_dtypes.bfloat16),
 }
 
+# malloc maps so much afresh each time. Less comes from its heap, where huge pages can cost more
+# than they save, as they are cleared whole whenever the heap shrinks and grows.
+HUGE_BYTES = 32 << 20
+
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _Key = torch._C.DispatchKey
 _INFERENCE_KEYS = torch._C.DispatchKeySet(_Key.CPU).add(_Key.AutocastCPU)
@@ -60,5 +64,6 @@ def flat_array(dense: Tensor, dtype: np.dtype[Any]) -> Array:
 def fresh_array(empty: Tensor, dtype: np.dtype[Any]) -> Array:
     """`flat_array` for a new result. PyTorch allocates results, as a borrowed storage cannot grow."""
     address, size = empty.data_ptr(), empty.numel()
-    _kernels.advise_huge_pages(address, size * dtype.itemsize)
+    if size * dtype.itemsize >= HUGE_BYTES:
+        _kernels.advise_huge_pages(address, size * dtype.itemsize)
     return _kernels.borrow(address, (size,), (1,), dtype, empty)

@@ -45,78 +45,96 @@ static void run_rows(const bo_fixed_loop *loop, bo_sweep *part, const bo_item *r
 {
     part->rows = rows;
     part->rows_end = rows_end;
-    if (rows < rows_end && part->columns < part->columns_end && part->images) loop->run(part);
+    if (rows < rows_end && part->columns < part->columns_end && part->planes) loop->run(part);
 }
 
 /* Gives the fixed loop what it can safely overrun, and the last items of a row to `any_row`. */
-static void sweep_with_care(const bo_sweeper *sweeper, const bo_fixed_loop *loop, const bo_sweep *image, room room)
+static void sweep_with_care(const bo_sweeper *sweeper, const bo_fixed_loop *loop, const bo_sweep *plane, room room)
 {
-    const bo_pool *job = image->job;
-    const int64_t last_src = job->src_size - 2 * sweeper->lanes - (image->depth->taps - 1) * image->steps[0];
-    const int64_t plane_limit = bo_min(room.end, image->dst + room.plane);
-    bo_sweep part = *image;
-    const bo_item *pending = image->rows;
-    for (const bo_item *row = image->rows; row < image->rows_end; row++) {
-        const int64_t src = image->src + row->src, dst = image->dst + row->dst;
+    const bo_pool *job = plane->job;
+    const int64_t last_src = job->src_size - 2 * sweeper->lanes - (plane->depth->taps - 1) * plane->steps[0];
+    const int64_t plane_limit = bo_min(room.end, plane->dst + room.plane);
+    bo_sweep part = *plane;
+    const bo_item *pending = plane->rows;
+    for (const bo_item *row = plane->rows; row < plane->rows_end; row++) {
+        const int64_t src = plane->src + row->src, dst = plane->dst + row->dst;
         const int64_t limit = bo_min(plane_limit, dst + room.row);
-        const int64_t src_room = last_src - src - bo_max(0, row->taps - 1) * image->steps[1];
-        const bo_item *safe_end = loop ? image->columns_end : image->columns;
-        while (safe_end > image->columns && dst + safe_end[-1].dst + room.reach > limit) safe_end--;
-        for (const bo_item *item = image->columns; src_room < job->src_pitch[BO_HEIGHT] && item < safe_end; item++)
-            if (item->src + item->strip->span + image->channels > src_room) safe_end = item;
-        if (safe_end == image->columns_end) continue;
+        const int64_t src_room = last_src - src - bo_max(0, row->taps - 1) * plane->steps[1];
+        const bo_item *safe_end = loop ? plane->columns_end : plane->columns;
+        while (safe_end > plane->columns && dst + safe_end[-1].dst + room.reach > limit) safe_end--;
+        for (const bo_item *item = plane->columns; src_room < job->src_pitch[BO_HEIGHT] && item < safe_end; item++)
+            if (item->src + item->strip->span + plane->channels > src_room) safe_end = item;
+        if (safe_end == plane->columns_end) continue;
         run_rows(loop, &part, pending, row);
         part.columns_end = safe_end;
         run_rows(loop, &part, row, row + 1);
-        part.columns_end = image->columns_end;
-        sweeper->any_row(image, row, safe_end, image->columns_end, src, dst, limit);
+        part.columns_end = plane->columns_end;
+        sweeper->any_row(plane, row, safe_end, plane->columns_end, src, dst, limit);
         pending = row + 1;
     }
-    run_rows(loop, &part, pending, image->rows_end);
+    run_rows(loop, &part, pending, plane->rows_end);
 }
 
-static void sweep_images(const bo_sweeper *sweeper, const bo_list *columns, bo_sweep sweep, room room)
+static void sweep_planes(const bo_sweeper *sweeper, const bo_list *columns, bo_sweep *sweep, room room)
 {
-    const bo_pool *job = sweep.job;
-    const bo_fixed_loop *loop = loop_for(sweeper, &sweep, columns);
-    const int64_t src_pitch = job->src_pitch[BO_OUTER], dst_pitch = job->dst_pitch[BO_OUTER], images = sweep.images;
-    const int64_t row_reach = sweep.columns_end[-1].dst + room.reach, reach = sweep.rows_end[-1].dst + row_reach;
-    int64_t safe = loop && row_reach <= room.row && reach <= room.plane ? images : 0;
-    while (safe && (sweep.dst + (safe - 1) * dst_pitch + reach > room.end ||
-                    sweep.src + safe * src_pitch + 2 * sweeper->lanes > job->src_size))
+    const bo_pool *job = sweep->job;
+    const bo_fixed_loop *loop = loop_for(sweeper, sweep, columns);
+    const int64_t planes = sweep->planes, row_reach = sweep->columns_end[-1].dst + room.reach;
+    const int64_t dst_reach = sweep->rows_end[-1].dst + row_reach;
+    const int64_t src_reach = (sweep->depth->taps - 1) * sweep->steps[0] + job->src_pitch[BO_DEPTH] + 2 * sweeper->lanes;
+    int64_t safe = loop && row_reach <= room.row && dst_reach <= room.plane ? planes : 0;
+    while (safe && (sweep->dst + (safe - 1) * sweep->dst_pitch + dst_reach > room.end ||
+                    sweep->src + (safe - 1) * sweep->src_pitch + src_reach > job->src_size))
         safe--;
-    sweep.images = safe;
-    run_rows(loop, &sweep, sweep.rows, sweep.rows_end);
-    sweep.src += safe * src_pitch;
-    sweep.dst += safe * dst_pitch;
-    for (sweep.images = 1; safe < images; safe++, sweep.src += src_pitch, sweep.dst += dst_pitch)
-        sweep_with_care(sweeper, loop, &sweep, room);
+    sweep->planes = safe;
+    run_rows(loop, sweep, sweep->rows, sweep->rows_end);
+    sweep->src += safe * sweep->src_pitch;
+    sweep->dst += safe * sweep->dst_pitch;
+    for (sweep->planes = 1; safe < planes; safe++, sweep->src += sweep->src_pitch, sweep->dst += sweep->dst_pitch)
+        sweep_with_care(sweeper, loop, sweep, room);
+}
+
+/* How many depths from `depth` are alike and evenly spaced. */
+static int64_t even_depths(const bo_item *depth, const bo_item *end)
+{
+    int64_t count = 1;
+    while (depth + count < end && depth[count].band == depth->band &&
+           depth[count].src - depth->src == count * (depth[1].src - depth->src))
+        count++;
+    return count;
 }
 
 static void sweep_lists(const bo_sweeper *sweeper, bo_sweep *sweep, const bo_box *box, const bo_list lists[3])
 {
     const bo_pool *job = sweep->job;
     const bo_list *depths = &lists[0], *rows = &lists[1], *columns = &lists[2];
-    const int64_t *pitch = job->dst_pitch, outer = box->begin[BO_OUTER], channel = box->begin[BO_INNER];
-    const int64_t anywhere = INT64_MAX / 2, plane = (rows->end - rows->begin) * pitch[BO_HEIGHT];
-    sweep->images = box->end[BO_OUTER] - outer;
+    const int64_t *pitch = job->dst_pitch, channel = box->begin[BO_INNER], anywhere = INT64_MAX / 2;
     sweep->channels = box->end[BO_INNER] - channel;
     sweep->rows_end = rows->items + rows->count;
     sweep->columns_end = columns->items + columns->count;
     /* Channels that fill a vector are never overrun: their last vector steps back. */
-    const room room = {
-        .end = box->end[BO_OUTER] * pitch[BO_OUTER],
-        .plane = plane == pitch[BO_OUTER] ? anywhere : plane,
+    room room = {
+        .plane = is_whole(rows, job) ? anywhere : (rows->end - rows->begin) * pitch[BO_HEIGHT],
         .row = sweep->channels < bo_min(job->inner, sweeper->lanes) ? 0
                : is_whole(columns, job)                             ? anywhere
                                                                     : (columns->end - columns->begin) * job->inner,
         .reach = bo_max(sweep->channels, sweeper->lanes),
     };
-    for (const bo_item *depth = depths->items; depth < depths->items + depths->count; depth++) {
-        sweep->depth = depth;
-        sweep->src = outer * job->src_pitch[BO_OUTER] + depths->src + depth->src + rows->src + columns->src + channel;
-        sweep->dst = outer * pitch[BO_OUTER] + depths->dst + depth->dst + rows->dst + columns->dst + channel;
-        sweep_images(sweeper, columns, *sweep, room);
+    const bool is_flat = job->dst_shape[BO_DEPTH] == 1;
+    const int64_t images = is_flat ? box->end[BO_OUTER] - box->begin[BO_OUTER] : 1;
+    for (int64_t outer = box->begin[BO_OUTER]; outer < box->end[BO_OUTER]; outer += images) {
+        room.end = is_whole(depths, job) ? box->end[BO_OUTER] * pitch[BO_OUTER] : outer * pitch[BO_OUTER] + depths->end * pitch[BO_DEPTH];
+        for (const bo_item *depth = depths->items, *end = depth + depths->count; depth < end;) {
+            const int64_t alike = even_depths(depth, end);
+            sweep->depth = depth;
+            sweep->planes = images * alike;
+            sweep->src_pitch = alike > 1 ? depth[1].src - depth->src : job->src_pitch[BO_OUTER];
+            sweep->dst_pitch = pitch[BO_DEPTH];
+            sweep->src = outer * job->src_pitch[BO_OUTER] + depths->src + depth->src + rows->src + columns->src + channel;
+            sweep->dst = outer * pitch[BO_OUTER] + depths->dst + depth->dst + rows->dst + columns->dst + channel;
+            sweep_planes(sweeper, columns, sweep, room);
+            depth += alike;
+        }
     }
 }
 

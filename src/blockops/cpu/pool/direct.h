@@ -84,11 +84,11 @@ char *bo_start_list(bo_list *list, const bo_pool *job, int axis, int64_t lanes, 
 /* Lists from `begin` as far towards `end` as there is room. */
 void bo_fill_list(bo_list *list, const bo_pool *job, int64_t begin, int64_t end);
 
-/* Some rows and columns at one depth of several images. Offsets are in elements. */
+/* Some rows and columns of several planes, which are images or depths. Offsets are in elements. */
 typedef struct {
     const bo_pool *job;
     const bo_item *depth, *rows, *rows_end, *columns, *columns_end;
-    int64_t src, dst, images, channels, steps[3], ahead;
+    int64_t src, dst, planes, src_pitch, dst_pitch, channels, steps[3], ahead;
     bool is_shared; /* strips have several positions, and a table of their taps */
 } bo_sweep;
 

@@ -11,7 +11,10 @@ typedef struct {
     row top;                      /* all the rows so far, if they are in registers */
     vec columns[BO_MOST_FIXED_TAPS]; /* or else the same, tap by tap */
     partial result;
-    vec checksum; /* NaN if a value was: adding is faster than comparing, and errs on the safe side */
+    /* NaN if the item needs `any_row`: a maximum met a NaN, or Lp a value that it must scale.
+       Adding finds NaNs faster than comparing does, and errs on the safe side. */
+    vec checksum;
+    vec input;
 } progress;
 
 BO_INLINE int known_rows(const variant v) { return v.taps == NO_TAPS ? 0 : v.rows ? v.depths * v.rows : 1; }
@@ -27,26 +30,41 @@ BO_INLINE vec tap_of(const windows *w, const variant v, const row *r, const int 
 
 BO_INLINE vec join(const reduction kind, vec so_far, vec later) { return kind == SUM ? so_far + later : hasty_maximum(so_far, later); }
 
-BO_INLINE void add_to_checksum(progress *p, vec value, const bool is_first)
+BO_INLINE void add_to_checksum(progress *p, const reduction kind, vec value, const bool is_first)
 {
-    if (IS_FLOAT) p->checksum = is_first ? value : p->checksum + value;
+#if IS_FLOAT
+    if (kind == POWER_SUM) p->checksum = (vec)((ivec)p->checksum | int_select(equal(value, splat(0)) | squares_safely(magnitude(value)), int_splat(0), int_splat(-1)));
+    else p->checksum = is_first ? value : p->checksum + value;
+#else
+    (void)p, (void)kind, (void)value, (void)is_first;
+#endif
+}
+
+/* Lp has p = 2 here. `extra` is the argmax, or the norm, and `input` is a magnitude. */
+BO_INLINE vec term_of(const windows *w, const variant v, const int tap, vec value, vec extra, ivec label, vec input)
+{
+    const ivec own_label = ints_of(&w->taps[tap].label);
+    if (v.kind == ROUTED_SUM) return zero_unless(int_equal((ivec)extra - label, own_label), value);
+    return if_live(w, v, tap, value * (v.kind == POWER_SUM ? value : v.kind == LP_GRAD_SUM ? input / extra : (vec)own_label * (vec)label));
 }
 
 BO_INLINE void take_row(const windows *w, const variant v, int64_t at, ivec label, const bool is_first, progress *p)
 {
     const row r = open_row(w, v, w->src, at, ELEMENT_BYTES, true);
-    if (IS_FLOAT && v.fetch != BO_ADJACENT) add_to_checksum(p, v.fetch == BO_PERMUTED ? r.low + r.high : r.low, is_first);
+    if (v.fetch != BO_ADJACENT) add_to_checksum(p, v.kind, r.low, is_first);
+    if (v.fetch == BO_PERMUTED) add_to_checksum(p, v.kind, r.high, false);
     if ((v.kind == MAX || v.kind == SUM) && v.fetch != BO_ADJACENT) {
         p->top.low = is_first ? r.low : join(v.kind, p->top.low, r.low);
         p->top.high = is_first ? r.high : join(v.kind, p->top.high, r.high);
         return;
     }
-    const row argmax = v.kind == ROUTED_SUM ? open_row(w, v, w->argmax, at, 1, false) : r;
+    const int extra_bytes = v.kind == ROUTED_SUM ? 1 : REAL_BYTES;
+    const row extras = v.kind == ROUTED_SUM || v.kind == LP_GRAD_SUM ? open_row(w, v, v.kind == ROUTED_SUM ? (const void *)w->argmax : w->norms, at, extra_bytes, false) : r;
     BO_UNROLL
     for (int tap = 0; tap < v.taps; tap++) {
         const vec value = tap_of(w, v, &r, tap, ELEMENT_BYTES, true);
         partial *const result = &p->result;
-        if (v.fetch == BO_ADJACENT) add_to_checksum(p, value, is_first && tap == 0);
+        if (v.fetch == BO_ADJACENT) add_to_checksum(p, v.kind, value, is_first && tap == 0);
         if (v.kind == MAX || v.kind == SUM) {
             p->columns[tap] = is_first ? value : join(v.kind, p->columns[tap], value);
         } else if (v.kind == ARGMAX && is_first && tap == 0) {
@@ -54,19 +72,15 @@ BO_INLINE void take_row(const windows *w, const variant v, int64_t at, ivec labe
         } else if (v.kind == ARGMAX) {
             result->tap = int_select(less(result->value, value), add_taps(label, tap), result->tap);
             result->value = hasty_maximum(result->value, value);
-        } else if (v.kind == ROUTED_SUM) {
-            const ivec winner = (ivec)tap_of(w, v, &argmax, tap, 1, false);
-            result->value += zero_unless(int_equal(winner - label, ints_of(&w->taps[tap].label)), value);
         } else {
-            result->value += if_live(w, v, tap, value * ((vec)ints_of(&w->taps[tap].label) * (vec)label));
+            result->value += term_of(w, v, tap, value, tap_of(w, v, &extras, tap, extra_bytes, false), label, p->input);
         }
     }
 }
 
-/* A maximum is right only without NaNs. */
-BO_INLINE progress reduce_fixed(const windows *w, const variant v, const ivec labels[MOST_FIXED_ROWS], int64_t at)
+BO_INLINE progress reduce_fixed(const windows *w, const variant v, const ivec labels[MOST_FIXED_ROWS], int64_t at, vec input)
 {
-    progress p = {0};
+    progress p = {.input = input};
     if (v.taps == NO_TAPS) return p;
     const int rows = known_rows(v);
     BO_UNROLL
@@ -90,10 +104,19 @@ BO_INLINE bool pool_item(const windows *w, const outputs *out, const variant v, 
                          const bo_strip *strip, int64_t at, int64_t to, int64_t last_channel)
 {
     for (int64_t channel = 0;; channel = bo_min(channel + LANES, last_channel)) {
-        const progress p = reduce_fixed(w, v, labels, at + channel);
-        if (!is_sum(v.kind) && BO_RARELY(has_nan(p.checksum))) return false;
-        bo_prefetch(out->dst + to + channel, STORE_AHEAD);
-        store_result(w, out, v.kind, strip, to + channel, p.result, LANES);
+        vec input = splat(0), size = input;
+#if IS_FLOAT
+        if (v.kind == LP_GRAD_SUM) size = magnitude(input = load(out->input + to + channel, LANES));
+#endif
+        progress p = reduce_fixed(w, v, labels, at + channel, size);
+        if ((!is_sum(v.kind) || v.kind == POWER_SUM) && BO_RARELY(has_nan(p.checksum))) return false;
+        bo_prefetch(out->dst, (to + channel) * ELEMENT_BYTES + STORE_AHEAD);
+#if IS_FLOAT
+        if (v.kind == POWER_SUM) p.result.value = square_root(p.result.value);
+        if (v.kind == LP_GRAD_SUM) p.result.value = lp_slope(p.result.value, input);
+#endif
+        if (v.kind == POWER_SUM && !out->dst) store_reals((real *)w->norms + to + channel, p.result.value);
+        else store_result(w, out, v.kind, strip, to + channel, p.result, LANES);
         if (v.fetch != BO_ADJACENT || channel >= last_channel) return true;
     }
 }
@@ -136,10 +159,10 @@ BO_INLINE void sweep_fixed(const bo_sweep *sweep, const variant v, const bo_any_
     const bo_band depth = *sweep->depth->band;
     const bo_item *const columns = sweep->columns, *const end = sweep->columns_end;
     const int64_t last_channel = sweep->channels - LANES;
-    int64_t image_src = sweep->src, image_dst = sweep->dst;
-    for (int64_t left = sweep->images; left > 0; left--) {
+    int64_t plane_src = sweep->src, plane_dst = sweep->dst;
+    for (int64_t left = sweep->planes; left > 0; left--) {
         for (const bo_item *row = sweep->rows; row != sweep->rows_end; row++) {
-            const int64_t src = image_src + row->src, dst = image_dst + row->dst;
+            const int64_t src = plane_src + row->src, dst = plane_dst + row->dst;
             const bo_item *item = columns;
             enter_row(&w, &out, &depth, row);
             do {
@@ -153,8 +176,8 @@ BO_INLINE void sweep_fixed(const bo_sweep *sweep, const variant v, const bo_any_
                 item = next;
             } while (item != end);
         }
-        image_src += job->src_pitch[BO_OUTER];
-        image_dst += job->dst_pitch[BO_OUTER];
+        plane_src += sweep->src_pitch;
+        plane_dst += sweep->dst_pitch;
     }
 }
 
@@ -184,6 +207,8 @@ BO_INLINE void sweep_fixed(const bo_sweep *sweep, const variant v, const bo_any_
 
 #define FORWARD_LOOPS(...) COMMON_LOOPS(__VA_ARGS__) FORWARD_ONLY(__VA_ARGS__) LAST_LOOPS(__VA_ARGS__) WIDE_LOOPS(__VA_ARGS__)
 #define BACKWARD_LOOPS(...) BACKWARD_ONLY(__VA_ARGS__) COMMON_LOOPS(__VA_ARGS__) LAST_LOOPS(__VA_ARGS__)
+#define FEW_FORWARD_LOOPS(...) LAST_LOOPS(__VA_ARGS__) WIDE_LOOPS(__VA_ARGS__)
+#define FEW_BACKWARD_LOOPS(...) BACKWARD_ONLY(__VA_ARGS__) LAST_LOOPS(__VA_ARGS__)
 #define ALL_LOOPS(...) BACKWARD_ONLY(__VA_ARGS__) FORWARD_LOOPS(__VA_ARGS__)
 
 #define DEFINE_LOOP(name, kind, fetch, depths, rows, taps) \
@@ -197,11 +222,15 @@ BO_INLINE void sweep_fixed(const bo_sweep *sweep, const variant v, const bo_any_
     LOOPS(DEFINE_LOOP, name, kind) static const bo_fixed_loop name##_loops[] = {LOOPS(LIST_LOOP, name, kind){0}};
 
 DEFINE_LOOPS(FORWARD_LOOPS, max, MAX)
+#if !IS_FLOAT
+DEFINE_LOOPS(FEW_FORWARD_LOOPS, argmax, ARGMAX)
+#else
 DEFINE_LOOPS(FORWARD_LOOPS, argmax, ARGMAX)
-#if IS_FLOAT
 DEFINE_LOOPS(ALL_LOOPS, sum, SUM)
 DEFINE_LOOPS(BACKWARD_LOOPS, routed, ROUTED_SUM)
-DEFINE_LOOPS(BACKWARD_LOOPS, weighted, WEIGHTED_SUM)
+DEFINE_LOOPS(FEW_BACKWARD_LOOPS, weighted, WEIGHTED_SUM)
+DEFINE_LOOPS(FEW_FORWARD_LOOPS, lp, POWER_SUM)
+DEFINE_LOOPS(FEW_BACKWARD_LOOPS, lp_grad, LP_GRAD_SUM)
 #endif
 // clang-format on
 
@@ -213,8 +242,8 @@ static bo_sweeper sweeper_for(const bo_pool *job)
     if (job->op == BO_AVERAGE || job->op == BO_AVERAGE_GRAD)
         return job->rows_per_sum ? SWEEPER(long_sum_row, NULL) : SWEEPER(sum_row, sum_loops);
     if (job->op == BO_MAX_GRAD) return SWEEPER(routed_row, routed_loops);
-    if (job->op == BO_LP) return SWEEPER(lp_row, NULL);
-    if (job->op == BO_LP_GRAD) return SWEEPER(lp_grad_row, NULL);
+    if (job->op == BO_LP) return SWEEPER(lp_row, job->power == 2 && !job->rows_per_sum ? lp_loops : NULL);
+    if (job->op == BO_LP_GRAD) return SWEEPER(lp_grad_row, job->power == 2 ? lp_grad_loops : NULL);
 #endif
     return job->op == BO_MAX ? SWEEPER(max_row, max_loops) : SWEEPER(argmax_row, argmax_loops);
 #undef SWEEPER

@@ -115,16 +115,18 @@ static bo_item make_band(const bo_list *list, const bo_pool *job, int64_t at, bo
 
 BO_INLINE void set_ints(bo_lanes *lanes, const bo_pool *job, int64_t first, int64_t count, int64_t value, int step)
 {
-    for (int64_t lane = first; lane < first + count; lane++, value += step)
-        if (job->real_bytes == 4) lanes->i32[lane] = (int32_t)value;
-        else lanes->i64[lane] = value;
+    if (job->real_bytes == 4)
+        for (int64_t i = 0; i < count; i++) lanes->i32[first + i] = (int32_t)(value + i * step);
+    else
+        for (int64_t i = 0; i < count; i++) lanes->i64[first + i] = value + i * step;
 }
 
 BO_INLINE void set_reals(bo_lanes *lanes, const bo_pool *job, int64_t first, int64_t count, double value)
 {
-    for (int64_t lane = first; lane < first + count; lane++)
-        if (job->real_bytes == 4) lanes->f32[lane] = (float)value;
-        else lanes->f64[lane] = value;
+    if (job->real_bytes == 4)
+        for (int64_t i = 0; i < count; i++) lanes->f32[first + i] = (float)value;
+    else
+        for (int64_t i = 0; i < count; i++) lanes->f64[first + i] = value;
 }
 
 static bo_item make_strip(const bo_list *list, const bo_pool *job, int64_t at, int64_t width, bo_strip *strip)
@@ -195,25 +197,21 @@ static bool shift_list(bo_list *list, const bo_pool *job, int64_t begin, int64_t
     const int64_t length = list->end - list->begin, shift = begin - list->begin;
     if (length != end - begin && (length > end - begin || length != list->capacity * list->width)) return false;
     if (shift == 0) return true;
-    if (!is_interior(list, list->begin, list->end) || !is_interior(list, begin, begin + length) || shift % list->period)
-        return false;
-    list->src += shift / list->period * list->advance * job->src_pitch[BO_DEPTH + list->axis];
+    if (shift < 0 || begin + length > run_end(job, list->axis, list->begin)) {
+        if (!is_interior(list, list->begin, list->end) || !is_interior(list, begin, begin + length) || shift % list->period)
+            return false;
+        list->src += shift / list->period * list->advance * job->src_pitch[BO_DEPTH + list->axis];
+    }
     list->dst += shift * job->dst_pitch[BO_DEPTH + list->axis];
     list->begin += shift;
     list->end += shift;
     return true;
 }
 
-static void find_common_fetch(bo_list *list)
+/* Field by field: a wider load of what was just stored in parts would stall. */
+BO_INLINE void repeat_item(bo_item *item, const volatile bo_item *earlier, int64_t advance, int64_t dst)
 {
-    int64_t span = 0, taps = 0;
-    for (const bo_item *item = list->items; item < list->items + list->count; item++) {
-        span = bo_max(span, item->strip->span);
-        taps = bo_max(taps, item->taps);
-    }
-    const bool permutes = list->width > 1 && list->can_permute && span <= 2 * list->lanes;
-    list->fetch = !permutes ? BO_ADJACENT : span > list->lanes ? BO_PERMUTED : BO_SHUFFLED;
-    list->taps = taps;
+    *item = (bo_item){earlier->src + advance, dst, earlier->taps, earlier->adjacent_taps, {earlier->band}};
 }
 
 void bo_fill_list(bo_list *list, const bo_pool *job, int64_t begin, int64_t end)
@@ -221,29 +219,35 @@ void bo_fill_list(bo_list *list, const bo_pool *job, int64_t begin, int64_t end)
     if (shift_list(list, job, begin, end)) return;
     const int64_t src_pitch = job->src_pitch[BO_DEPTH + list->axis], dst_pitch = job->dst_pitch[BO_DEPTH + list->axis];
     const int64_t width = list->width, lag = bo_div(list->period, width), bytes = pattern_bytes(job, list->axis, width > 1);
-    int64_t count = 0, at = begin, alike_until = 0, used = 0;
-    for (; at < end && count < list->capacity; count++, at += width) {
-        bo_item *item = &list->items[count];
-        if (count >= lag && at + width <= end && is_interior(list, at - list->period, at + width)) {
-            *item = item[-lag];
-            item->src += list->advance * src_pitch;
-        } else if (at + width <= bo_min(alike_until, end)) {
-            *item = item[-1];
+    const int64_t advance = list->advance * src_pitch, stop = bo_min(end, begin + list->capacity * width);
+    const int64_t repeats_from = bo_max(begin, list->interior_begin) + list->period, repeats_until = bo_min(stop, list->interior_end);
+    int64_t at = begin, alike_until = 0, used = 0, span = 0, taps = 0;
+    bo_item *item = list->items;
+    for (; at < stop; item++, at += width) {
+        const int64_t dst = (at - begin) * dst_pitch;
+        if (repeats_from <= at && at + width <= repeats_until) {
+            repeat_item(item, item - lag, advance, dst);
+        } else if (at + width <= alike_until) {
+            repeat_item(item, item - 1, 0, dst);
         } else {
             if (used + bytes > arena_bytes(job, list->axis)) break;
             void *pattern = list->patterns + used;
             *item = list->axis == WIDTH ? make_strip(list, job, at, bo_min(width, end - at), pattern)
                                         : make_band(list, job, at, pattern);
             item->src *= src_pitch;
-            alike_until = run_end(job, list->axis, at);
+            item->dst = dst;
+            alike_until = bo_min(end, run_end(job, list->axis, at));
             used += bytes;
+            if (list->axis == WIDTH) span = bo_max(span, item->strip->span);
+            taps = bo_max(taps, item->taps);
         }
-        item->dst = (at - begin) * dst_pitch;
     }
-    list->count = count;
+    const bool permutes = width > 1 && list->can_permute && span <= 2 * list->lanes;
+    list->fetch = !permutes ? BO_ADJACENT : span > list->lanes ? BO_PERMUTED : BO_SHUFFLED;
+    list->taps = taps;
+    list->count = item - list->items;
     list->begin = begin;
     list->end = bo_min(at, end);
     list->src = 0;
     list->dst = begin * dst_pitch;
-    if (list->axis == WIDTH) find_common_fetch(list);
 }

@@ -128,6 +128,14 @@ static void tile_for_dense(bo_pool *job)
     }
 }
 
+/* The direct method adds an average's columns first, so it never adds all its taps in a row. */
+static bool has_long_sums(const bo_pool *job, bo_pool_method method, int64_t row_taps)
+{
+    const int64_t rows = job->most_taps[0] * job->most_taps[1];
+    const bool is_average = job->op == BO_AVERAGE || job->op == BO_AVERAGE_GRAD;
+    return (method == BO_DIRECT && is_average ? bo_max(rows, row_taps) : rows * row_taps) > BO_SUM_BLOCK;
+}
+
 /* The costs below are nanoseconds an image, fitted to float32 on one AVX-512 core. They choose the
    order of sums, so they must not depend on the CPU that runs them. */
 
@@ -146,7 +154,7 @@ static double direct_cost(const bo_pool *job)
     const int64_t width = bo_strip_width(job, BO_MAX_LANES, true), row_taps = job->most_taps[2];
     const int64_t span = ((width - 1) * job->axes[2].stride + window_extent(&job->axes[2])) * job->inner;
     const bool is_permuted = width > 1 && (bo_is_backward(job) ? row_taps < BO_MAX_LANES : span <= 2 * BO_MAX_LANES);
-    const bool is_long = taps_read(job) > BO_SUM_BLOCK && job->op != BO_MAX;
+    const bool is_long = job->op != BO_MAX && has_long_sums(job, BO_DIRECT, row_taps);
     const double a_tap = width > 1 && !is_permuted && job->axes[2].stride > 1 ? 7
                          : is_long                                            ? 1.3
                                                                               : (is_permuted ? 0.35 : 0.6) * (job->op == BO_ARGMAX ? 2.2 : 1);
@@ -213,10 +221,8 @@ void bo_plan_pool(bo_pool *job, int threads)
     if (job->src_size == 0) return;
     if (job->op == BO_AVERAGE || job->op == BO_AVERAGE_GRAD) set_divisor(job);
     job->method = choose_method(job);
-    int64_t row_taps = job->method == BO_RUNS ? bo_ceil_div(job->most_taps[2], BO_MAX_LANES) : job->most_taps[2];
-    bool is_long = job->most_taps[0] * job->most_taps[1] * row_taps > BO_SUM_BLOCK;
-    job->rows_per_sum = is_long ? bo_max(1, BO_SUM_BLOCK / row_taps) : 0;
-
+    const int64_t row_taps = job->method == BO_RUNS ? bo_ceil_div(job->most_taps[2], BO_MAX_LANES) : job->most_taps[2];
+    job->rows_per_sum = has_long_sums(job, job->method, row_taps) ? bo_max(1, BO_SUM_BLOCK / row_taps) : 0;
     job->work = estimate_work(job);
 
     if (job->method == BO_DENSE) {

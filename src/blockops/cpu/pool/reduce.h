@@ -88,9 +88,18 @@ BO_INLINE vec divide(vec sum, vec divisor, real exact_inverse)
 
 BO_INLINE mask is_usable_scale(vec largest) { return less(splat(0), largest) & less(largest, splat(-LOWEST)); }
 
-/* Dividing a window by its largest magnitude keeps the powers in range. A plain sum needs none. */
-BO_INLINE vec lp_scale(vec largest, real p) { return p == 1 ? splat(1) : choose(is_usable_scale(largest), largest, splat(1)); }
+BO_INLINE mask squares_safely(vec size) { return less(splat(0x1p-40), size) & less(size, splat(0x1p40)); }
+
+/* Dividing a window by its largest magnitude keeps the powers in range, where they need it. */
+BO_INLINE vec lp_scale(vec largest, real p)
+{
+    const vec scale = p == 1 ? splat(1) : choose(is_usable_scale(largest), largest, splat(1));
+    return p == 2 ? choose(squares_safely(largest), splat(1), scale) : scale;
+}
+
 BO_INLINE vec lp_term(vec value, vec scale, real p) { return power(magnitude(value) / scale, p); }
+
+BO_INLINE vec lp_slope(vec sum, vec input) { return choose(equal(input, splat(0)), splat(0), with_sign_of(sum, input)); }
 
 BO_INLINE void store_norm(const bo_pool *job, int64_t at, vec largest, vec sum, int64_t lanes)
 {

@@ -182,6 +182,19 @@ BO_INLINE partial finish(const reduction kind, partial found, double divisor, in
     return (partial){kind == SUM ? found.value / (real)divisor : found.value, add_taps(found.tap, skipped)};
 }
 
+#define DEFINE_BATCH(name, kind) \
+    BO_NOINLINE void name(const bo_pool *job, const run_window *w, int64_t to, double divisor, int64_t skipped) \
+    { \
+        const int64_t pitch = job->dst_pitch[BO_OUTER]; \
+        const partial found = finish(kind, reduce_images(w, kind, job->src_pitch[BO_OUTER]), divisor, skipped); \
+        if (pitch == 1) store_found(job, kind, to, found, LANES); \
+        for (int i = 0; pitch > 1 && i < LANES; i++) store_found(job, kind, to + i * pitch, pick(found, found, int_splat(i)), 1); \
+    }
+
+DEFINE_BATCH(max_batch, MAX)
+DEFINE_BATCH(argmax_batch, ARGMAX)
+DEFINE_BATCH(sum_batch, SUM)
+
 /* One output position, in every image of the tile. */
 BO_INLINE void pool_position(const bo_pool *job, const reduction kind, const bool is_single, const bo_box *box,
                              const int64_t at[3], period *layout, period *result, period *largest)
@@ -213,9 +226,7 @@ BO_INLINE void pool_position(const bo_pool *job, const reduction kind, const boo
     for (; has_batches && left >= LANES && from + LANES * pitch[BO_OUTER] + LANES <= job->src_size;
          left -= LANES, from += LANES * pitch[BO_OUTER], to += LANES * to_pitch) {
         w.start = (const element *)job->src + from;
-        const partial found = finish(kind, reduce_images(&w, kind, pitch[BO_OUTER]), divisor, skipped);
-        if (to_pitch == 1) store_found(job, kind, to, found, LANES);
-        for (int i = 0; to_pitch > 1 && i < LANES; i++) store_found(job, kind, to + i * to_pitch, pick(found, found, int_splat(i)), 1);
+        (kind == MAX ? max_batch : kind == ARGMAX ? argmax_batch : sum_batch)(job, &w, to, divisor, skipped);
     }
     for (; left > 0; left--, from += pitch[BO_OUTER], to += to_pitch) {
         w.start = (const element *)job->src + from;

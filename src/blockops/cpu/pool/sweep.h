@@ -6,6 +6,7 @@
 
 typedef struct {
     const bo_pool *job;
+    const element *input;
     element *dst;
     void *taps;
     int tap_bytes;
@@ -33,7 +34,7 @@ BO_INLINE void finish_result(const windows *w, const outputs *out, const reducti
                              int64_t to, partial result, vec extra, int64_t lanes)
 {
 #if IS_FLOAT
-    if (kind == LP_GRAD_SUM) result.value = choose(equal(extra, splat(0)), splat(0), with_sign_of(result.value, extra));
+    if (kind == LP_GRAD_SUM) result.value = lp_slope(result.value, extra);
     if (kind == POWER_SUM) store_norm(out->job, to, extra, result.value, lanes);
 #else
     (void)extra;
@@ -47,7 +48,7 @@ BO_INLINE void pool_vectors(const windows *w, const outputs *out, const variant 
     partial results[BLOCK];
     vec given = splat(0), extra = given;
 #if IS_FLOAT
-    if (v.kind == LP_GRAD_SUM) given = extra = load((const element *)out->job->input + to, to + LANES <= out->limit ? LANES : lanes);
+    if (v.kind == LP_GRAD_SUM) given = extra = load(out->input + to, to + LANES <= out->limit ? LANES : lanes);
     if (v.kind == POWER_SUM) {
         reduce_windows(w, (variant){.kind = MAX_MAGNITUDE, .fetch = v.fetch, .vectors = 1}, at, given, results);
         given = lp_scale(extra = results[0].value, w->power);
@@ -83,7 +84,7 @@ BO_INLINE windows windows_of(const bo_sweep *sweep)
 
 BO_INLINE outputs outputs_of(const bo_pool *job, int tap_bytes, int64_t limit)
 {
-    return (outputs){job, job->dst, job->taps, tap_bytes, (real)job->exact_inverse, limit, 0, 0};
+    return (outputs){job, job->input, job->dst, job->taps, tap_bytes, (real)job->exact_inverse, limit, 0, 0};
 }
 
 BO_INLINE void enter_row(windows *w, outputs *out, const bo_band *depth, const bo_item *row)

@@ -115,6 +115,7 @@ EMULATED __mmask32 emulated_mask_cmpneq_epu16_mask(__mmask32 k, __m512i a, __m51
 #undef _mm512_mask_cmp_ps_mask
 #undef _mm512_mask_cmp_pd_mask
 
+#define _mm512_stream_si512 simde_mm512_store_si512
 #define _mm512_cvtepu8_epi32 emulated_cvtepu8_epi32
 #define _mm512_cvtepu16_epi32 emulated_cvtepu16_epi32
 #define _mm512_cvtepu8_epi64 emulated_cvtepu8_epi64

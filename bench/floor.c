@@ -25,8 +25,10 @@ void stream(const line *src, int64_t src_bytes, line *dst, int64_t dst_bytes, in
         line seen = {0};
 #pragma omp for nowait
         for (int64_t step = 0; step < steps; step++) {
-            for (int64_t i = step * reads_a_step, end = (step + 1) * reads_a_step; i < end; i++) seen ^= src[i];
-            for (int64_t i = step * writes_a_step, end = (step + 1) * writes_a_step; i < end; i++) dst[i] = seen;
+            for (int64_t i = step * reads_a_step, end = (step + 1) * reads_a_step; i < end; i++)
+                seen ^= src[i];
+            for (int64_t i = step * writes_a_step, end = (step + 1) * writes_a_step; i < end; i++)
+                dst[i] = seen;
         }
         sink = seen[0] ^ seen[1] ^ seen[2] ^ seen[3] ^ seen[4] ^ seen[5] ^ seen[6] ^ seen[7];
     }

@@ -17,8 +17,12 @@ TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3, "bfloat16": 1.
 
 @contextlib.contextmanager
 def backend(isa, threads):
-    """Runs on one instruction set, and splits even the smallest array over `threads`."""
+    """Runs on one instruction set, and splits even the smallest array over `threads`.
+
+    On several threads it also writes past the cache, as large results do.
+    """
     before = bo.isa(), _kernels.thread_request(), _kernels.set_work_per_thread(1)
+    streaming_bytes = _kernels.set_streaming_bytes(0 if threads > 1 else 2**62)
     _kernels.select_isa(isa)
     bo.set_num_threads(threads)
     try:
@@ -27,6 +31,7 @@ def backend(isa, threads):
         _kernels.select_isa(before[0])
         _kernels.request_threads(before[1])
         _kernels.set_work_per_thread(before[2])
+        _kernels.set_streaming_bytes(streaming_bytes)
 
 
 def everywhere(function, *args, **kwargs):

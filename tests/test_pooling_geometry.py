@@ -93,6 +93,37 @@ def test_average(seed):
     check_average("avg_pool", x, *random_window(rng, x), **options)
 
 
+@pytest.mark.parametrize("seed", range(100))
+def test_small_cubic_windows_over_many_images(seed):
+    """These take the loops for fixed sizes, and the batches of images."""
+    rng = np.random.default_rng([9, seed])
+    rank, kernel = int(rng.integers(1, 4)), pick(rng, 2, 2, 3, 3, 4, 5, 7)
+    sizes = [pick(rng, 7, 8, 16, 17, 32, 48) if axis < 2 else 7 for axis in range(rank)][::-1]
+    shape = (pick(rng, 1, 3), pick(rng, 1, 3, 16, 20, 37) if rank < 3 else pick(rng, 2, 16), *sizes)
+    x = pick(rng, np.asarray, channels_last_view)(sample(shape, pick(rng, *FLOATS), rng, seed % 3 == 0))
+    stride = pick(rng, kernel, kernel, 2, 1 if kernel < 5 or rank == 1 else 3)
+    window = kernel, stride, pick(rng, 0, kernel // 2)
+    check_max("max_pool", x, *window)
+    check_average("avg_pool", x, *window, count_include_pad=seed % 2)
+    size = pick(rng, 1, 2)
+    check_max("adaptive_max_pool", x, size)
+    check_average("adaptive_avg_pool", x, size)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("layout", [np.asarray, channels_last_view])
+def test_euclidean_windows_that_need_scaling_lie_among_others(dtype, layout):
+    rng = np.random.default_rng(0)
+    x = np.maximum(sample((2, 17, 8, 50), dtype), 0)
+    x[:, :, :, 20:30] *= np.finfo(dtype).tiny ** 0.8
+    x[rng.random(x.shape) < 0.01] = np.finfo(dtype).max ** 0.8
+    x = layout(x)
+    y = everywhere(bo.lp_pool, x, 2, 2)
+    np.testing.assert_allclose(y, reference.lp_pool(x, 2, 2), 1e-6)
+    grad = np.ones_like(y)
+    assert_close(everywhere(bo.lp_pool_backward, grad, x, 2, 2), reference.lp_pool_backward(grad, x, 2, 2))
+
+
 @pytest.mark.parametrize("seed", range(50))
 def test_adaptive(seed):
     rng = np.random.default_rng([3, seed])

@@ -46,7 +46,13 @@ def _simplified(outer: int, inner: int, axes: tuple[Axis, ...]) -> _kernels.Pool
         size = kept.pop().size * kept.pop().size
         kept.append(Axis(size, 1, size, size))
     last = kept[-1]
-    if len(kept) == 1 and outer and last.size * inner < SHORT_ROW and is_tiled(last) and last.kernel < LONG_WINDOW:
+    if (
+        len(kept) == 1
+        and outer
+        and last.size * inner < SHORT_ROW
+        and is_tiled(last)
+        and last.kernel < LONG_WINDOW
+    ):
         outer, kept = 1, [last._replace(size=outer * last.size, outputs=outer * last.outputs)]
     return _kernels.Pooling(outer, inner, kept)
 

@@ -18,6 +18,6 @@ const bo_kernels NAMED(kernels) = {
     .apply_view = apply_view,
     .pack_bools = pack_bools,
     .unpack_bools = unpack_bools,
-    .typed = {&NAMED(float16), &NAMED(bfloat16), &NAMED(float32), &NAMED(float64), &NAMED(int8), &NAMED(int16),
-              &NAMED(int32), &NAMED(int64)},
+    .typed = {&NAMED(float16), &NAMED(bfloat16), &NAMED(float32), &NAMED(float64), &NAMED(int8),
+              &NAMED(int16), &NAMED(int32), &NAMED(int64)},
 };

@@ -12,6 +12,7 @@
 static void pool(const bo_pool *job, int64_t begin, int64_t end, void *scratch)
 {
     if (job->method == BO_DIRECT) bo_pool_direct(job, sweeper_for(job), begin, end, scratch);
+    if (job->streams) finish_streaming();
     if (job->method == BO_RUNS) pool_runs(job, begin, end);
     if (job->method == BO_DENSE) pool_dense(job, begin, end, scratch);
 #if IS_FLOAT

@@ -31,7 +31,8 @@ static void *bo_take_spare(size_t index)
 {
     void *start = bo_spares.starts[index];
     bo_spares.bytes -= bo_allocation_at(start).size;
-    memmove(bo_spares.starts + index, bo_spares.starts + index + 1, (--bo_spares.count - index) * sizeof start);
+    memmove(bo_spares.starts + index, bo_spares.starts + index + 1,
+            (--bo_spares.count - index) * sizeof start);
     return start;
 }
 
@@ -81,7 +82,8 @@ static void bo_free(void *context, void *start, size_t size)
         free(freed.block);
         return;
     }
-    while (bo_spares.count == BO_SPARES || bo_spares.bytes + freed.size > bo_spare_limit) bo_free_oldest_spare();
+    while (bo_spares.count == BO_SPARES || bo_spares.bytes + freed.size > bo_spare_limit)
+        bo_free_oldest_spare();
     bo_spares.starts[bo_spares.count++] = start;
     bo_spares.bytes += freed.size;
 }

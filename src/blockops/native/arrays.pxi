@@ -16,6 +16,7 @@ cdef extern from "native/allocator.h":
     void bo_advise_huge_pages(uintptr_t start, size_t size)
 
 cdef object allocator = PyCapsule_New(&bo_allocator, "mem_handler", NULL)
+cdef int64_t streaming_bytes = 32 << 20
 
 
 cdef int require(bint condition, str problem) except -1:
@@ -116,6 +117,19 @@ cdef void *writable(cnp.ndarray array, int64_t size, int64_t itemsize) except? N
     cdef void *data = readable(array, size, itemsize)
     require(cnp.PyArray_ISWRITEABLE(array), "an array is read-only")
     return data
+
+
+cdef bint is_worth_streaming(cnp.ndarray result):
+    """A result that will not stay in cache is best written past it, which saves reading it first."""
+    return (cnp.PyArray_NBYTES(result) >= streaming_bytes and cnp.PyArray_ITEMSIZE(result) >= 4
+            and <uintptr_t>cnp.PyArray_DATA(result) % <uintptr_t>BO_CACHE_LINE == 0)
+
+
+def set_streaming_bytes(int64_t size):
+    """Returns the old value. Tests lower it, to stream small results."""
+    global streaming_bytes
+    old, streaming_bytes = streaming_bytes, size
+    return old
 
 
 cdef cnp.ndarray own_int64s(values):

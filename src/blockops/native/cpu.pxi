@@ -54,7 +54,7 @@ cdef extern from "cpu/kernels.h" nogil:
         bo_dtype dtype
         int64_t outer, inner, tiles, scratch_bytes, itemsize
         bo_axis axes[3]
-        bint counts_padding
+        bint counts_padding, streams
         double divisor, power
         uint64_t sign_flip
         const void *src

@@ -106,6 +106,7 @@ cdef class Pooling:
         task.job = self.geometry
         bind_arrays(job, op, self.inputs, self.outputs, self.window_taps, src, dst, taps)
         job.counts_padding, job.divisor, job.power = counts_padding, divisor, power
+        job.streams = op >= BO_MAX_GRAD and is_worth_streaming(dst)
         if op == BO_LP_GRAD:
             job.input = readable(input, self.inputs, job.itemsize)
         if op == BO_LP_GRAD or dst is None:

@@ -40,7 +40,9 @@ def _pooling_override(pool: Pool, describe: Describe, rank: int) -> Override:
 
     def override(x: Tensor, *arguments: Any) -> Any:
         size, is_recorded = x.numel(), x.requires_grad and is_grad_enabled()
-        if (is_recorded and size < LEAST_FOR_RECORDED_POOLING) or (is_adaptive_maximum and size < LEAST_FOR_ADAPTIVE_MAXIMUM):
+        if (is_recorded and size < LEAST_FOR_RECORDED_POOLING) or (
+            is_adaptive_maximum and size < LEAST_FOR_ADAPTIVE_MAXIMUM
+        ):
             return None
         hashable = [tuple(value) if type(value) is list else value for value in arguments]
         pooler = pooler_for(describe, x.dtype, x.shape, x.stride(), rank, *hashable)

@@ -91,12 +91,14 @@ BO_NOINLINE void draw_aligned(const generator *restrict gen, uint64_t block, int
 }
 
 /* Lists the blocks under all the runs first, so that short runs still fill the vectors. */
-BO_NOINLINE void draw_runs(const generator *restrict gen, run_cursor *cursor, int64_t count,
-                           uint64_t *bits, const bo_elementwise *job, int64_t first)
+BO_NOINLINE void draw_runs(const generator *restrict gen, run_cursor *cursor, int64_t count, uint64_t *bits,
+                           const bo_elementwise *job, int64_t first)
 {
     /* A run never lies in more blocks than it has elements. */
     uint64_t blocks[BO_MASK_CHUNK + GROUP_BLOCKS], drawn[(BO_MASK_CHUNK + GROUP_BLOCKS) / 8 + 1];
-    struct { uint16_t at, count; } pieces[BO_MASK_CHUNK];
+    struct {
+        uint16_t at, count;
+    } pieces[BO_MASK_CHUNK];
     int64_t listed = 0, piece_count = 0;
     bool is_seamless = true;
     vec_u64 ramp;
@@ -107,7 +109,8 @@ BO_NOINLINE void draw_runs(const generator *restrict gen, run_cursor *cursor, in
         int64_t length = bo_min(left, cursor->left), lane = cursor->index & 7;
         int64_t spanned = (lane + length + 7) >> 3;
         for (int64_t i = 0; i < spanned; i += SET_BLOCKS)
-            store_low(blocks + listed + i, (bytes)(ramp + (uint64_t)((cursor->index >> 3) + i)), VECTOR_BYTES);
+            store_low(blocks + listed + i, (bytes)(ramp + (uint64_t)((cursor->index >> 3) + i)),
+                      VECTOR_BYTES);
         is_seamless &= 8 * listed + lane == count - left;
         pieces[piece_count].at = (uint16_t)(8 * listed + lane);
         pieces[piece_count++].count = (uint16_t)length;

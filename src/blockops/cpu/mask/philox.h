@@ -12,7 +12,12 @@
 
 /* Each word of a block sits in the low half of a 64-bit lane, where the widening multiply reads
    it, and the high half is ignored. Several sets of blocks run at once to hide its latency. */
-enum { ROUNDS = 10, SET_BLOCKS = VECTOR_BYTES / 8, SETS = VECTOR_BYTES == 64 ? 4 : 2, GROUP_BLOCKS = SETS * SET_BLOCKS };
+enum {
+    ROUNDS = 10,
+    SET_BLOCKS = VECTOR_BYTES / 8,
+    SETS = VECTOR_BYTES == 64 ? 4 : 2,
+    GROUP_BLOCKS = SETS * SET_BLOCKS
+};
 
 typedef struct {
     vec_u64 keys[ROUNDS][2];
@@ -137,7 +142,8 @@ BO_INLINE bool any_tie(vec_u16 draws[SETS][2], vec_u16 limit)
     __mmask32 differs[2] = {~0u, ~0u};
     BO_UNROLL
     for (int i = 0; i < 2 * SETS; i++)
-        differs[i % 2] = _mm512_mask_cmpneq_epu16_mask(differs[i % 2], (__m512i)draws[i / 2][i % 2], (__m512i)limit);
+        differs[i % 2] =
+            _mm512_mask_cmpneq_epu16_mask(differs[i % 2], (__m512i)draws[i / 2][i % 2], (__m512i)limit);
     return (differs[0] & differs[1]) != ~0u;
 #else
     vec_u16 ties = {0};
@@ -149,8 +155,8 @@ BO_INLINE bool any_tie(vec_u16 draws[SETS][2], vec_u16 limit)
 
 /* Draws GROUP_BLOCKS blocks: those of `listed`, or else those from `first`, which must then share
    their upper 32 bits. That keeps much of the first two rounds out of the caller's loop. */
-BO_INLINE void draw_group(const generator *gen, const bool is_listed, const uint64_t *listed,
-                          uint64_t first, uint64_t upper, uint8_t *bits)
+BO_INLINE void draw_group(const generator *gen, const bool is_listed, const uint64_t *listed, uint64_t first,
+                          uint64_t upper, uint8_t *bits)
 {
     static const uint64_t in_order[32] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
                                           16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
@@ -170,9 +176,11 @@ BO_INLINE void draw_group(const generator *gen, const bool is_listed, const uint
         BO_UNROLL
         for (int set = 0; set < SETS; set++) {
             vec_u64 *w = word[set];
-            vec_u64 product_0 = multiply_low(w[0], MULTIPLIER_0), product_1 = multiply_low(w[2], MULTIPLIER_1);
+            vec_u64 product_0 = multiply_low(w[0], MULTIPLIER_0),
+                    product_1 = multiply_low(w[2], MULTIPLIER_1);
             if (round == ROUNDS - 1) {
-                join_words(last_round(product_1, w[1], key[0]), last_round(product_0, w[3], key[1]), draws[set]);
+                join_words(last_round(product_1, w[1], key[0]), last_round(product_0, w[3], key[1]),
+                           draws[set]);
                 draws_above(draws[set], gen->upper_threshold, bits + set * SET_BLOCKS);
                 continue;
             }
@@ -195,7 +203,7 @@ BO_INLINE void draw_group(const generator *gen, const bool is_listed, const uint
         for (uint64_t left = ties[set]; left; left &= left - 1) {
             int place = __builtin_ctzll(left), block = set * SET_BLOCKS + place / 8;
             if (loses_tie(gen->stream, is_listed ? listed[block] : first + block, place % 8))
-                bits[block] &= (uint8_t)~(1 << place % 8);
+                bits[block] &= (uint8_t) ~(1 << place % 8);
         }
 }
 

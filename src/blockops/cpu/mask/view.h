@@ -34,7 +34,8 @@ static spacing spacing_for(int64_t pitch)
     for (int64_t bit = 0; bit < s.count; bit++) {
         s.places |= 1ull << bit * pitch;
         for (int step = 0; step < s.steps; step++)
-            s.moving[step] |= (uint64_t)(bit >> step & 1) << (bit + (bit >> (step + 1) << (step + 1)) * (pitch - 1));
+            s.moving[step] |= (uint64_t)(bit >> step & 1)
+                              << (bit + (bit >> (step + 1) << (step + 1)) * (pitch - 1));
     }
     return s;
 }
@@ -100,10 +101,8 @@ static void interleave_tile(const bit_matrix *m, const spacing *s, uint64_t *out
     uint64_t row_of_ones = low_bits(m->columns);
     for (int64_t row = 0; row < m->rows; row += s->count) {
         uint64_t word = 0;
-        if (m->row_stride == 0)
-            word = (get_bits(m->bits, m->at) & row_of_ones) * s->places;
-        else if (m->column_stride == 0)
-            word = spread(get_bits(m->bits, m->at + row), s) * row_of_ones;
+        if (m->row_stride == 0) word = (get_bits(m->bits, m->at) & row_of_ones) * s->places;
+        else if (m->column_stride == 0) word = spread(get_bits(m->bits, m->at + row), s) * row_of_ones;
         else
             for (int64_t column = 0; column < m->columns; column++)
                 word |= spread(get_bits(m->bits, m->at + row + column * m->column_stride), s) << column;
@@ -161,10 +160,13 @@ static void apply_view(const bo_mask_view *view, const bo_elementwise *job, int6
         rest /= count;
     }
     bit_matrix m = {view->bits, 0, 0, 0, view->strides[row_axis], view->strides[last]};
-    bool interleaves = m.row_stride == 1 ? view->shape[last] <= NARROW
-                                         : m.row_stride == 0 && m.column_stride == 1 && view->shape[last] <= 32;
+    bool interleaves = m.row_stride == 1
+                           ? view->shape[last] <= NARROW
+                           : m.row_stride == 0 && m.column_stride == 1 && view->shape[last] <= 32;
     bool transposes = !interleaves && m.column_stride > NARROW;
-    spacing s = spacing_for(interleaves ? view->shape[last] : transposes || m.column_stride < 2 ? 64 : m.column_stride);
+    spacing s = spacing_for(interleaves                         ? view->shape[last]
+                            : transposes || m.column_stride < 2 ? 64
+                                                                : m.column_stride);
     uint64_t tile[TILE_BITS / 64 + 2], row_bits[TILE_BITS / 64 + 2];
 
     for (int64_t index = begin; index < end; index++) {
@@ -183,11 +185,13 @@ static void apply_view(const bo_mask_view *view, const bo_elementwise *job, int6
             job->apply(job, first, m.rows * m.columns, tile);
         } else {
             for (int64_t row = 0; row < m.rows; row++) {
-                for (int64_t i = 0; i < m.columns; i += 64) row_bits[i / 64] = get_bits(tile, row * m.columns + i);
+                for (int64_t i = 0; i < m.columns; i += 64)
+                    row_bits[i / 64] = get_bits(tile, row * m.columns + i);
                 job->apply(job, first + row * pitch[row_axis], m.columns, row_bits);
             }
         }
-        for (int axis = last; axis >= 0 && (at[axis] += step[axis]) >= view->shape[axis]; axis--) at[axis] = 0;
+        for (int axis = last; axis >= 0 && (at[axis] += step[axis]) >= view->shape[axis]; axis--)
+            at[axis] = 0;
     }
 }
 

@@ -29,7 +29,9 @@ static bool suits(const bo_fixed_loop *loop, const bo_sweep *sweep, const bo_lis
 static const bo_fixed_loop *loop_for(const bo_sweeper *sweeper, const bo_sweep *sweep, const bo_list *columns)
 {
     const bo_pool *job = sweep->job;
-    if (job->tap_bytes > 1 || sweep->depth->taps == 0 || (sweep->channels < job->inner && sweep->channels < sweeper->lanes)) return NULL;
+    if (job->tap_bytes > 1 || sweep->depth->taps == 0 ||
+        (sweep->channels < job->inner && sweep->channels < sweeper->lanes))
+        return NULL;
     for (const bo_fixed_loop *loop = sweeper->loops; loop && loop->run; loop++)
         if (suits(loop, sweep, columns)) return loop;
     return NULL;
@@ -49,7 +51,8 @@ static void run_rows(const bo_fixed_loop *loop, bo_sweep *part, const bo_item *r
 }
 
 /* Gives the fixed loop what it can safely overrun, and the last items of a row to `any_row`. */
-static void sweep_with_care(const bo_sweeper *sweeper, const bo_fixed_loop *loop, const bo_sweep *plane, room room)
+static void sweep_with_care(const bo_sweeper *sweeper, const bo_fixed_loop *loop, const bo_sweep *plane,
+                            room room)
 {
     const bo_pool *job = plane->job;
     const int64_t last_src = job->src_size - 2 * sweeper->lanes - (plane->depth->taps - 1) * plane->steps[0];
@@ -62,7 +65,8 @@ static void sweep_with_care(const bo_sweeper *sweeper, const bo_fixed_loop *loop
         const int64_t src_room = last_src - src - bo_max(0, row->taps - 1) * plane->steps[1];
         const bo_item *safe_end = loop ? plane->columns_end : plane->columns;
         while (safe_end > plane->columns && dst + safe_end[-1].dst + room.reach > limit) safe_end--;
-        for (const bo_item *item = plane->columns; src_room < job->src_pitch[BO_HEIGHT] && item < safe_end; item++)
+        for (const bo_item *item = plane->columns; src_room < job->src_pitch[BO_HEIGHT] && item < safe_end;
+             item++)
             if (item->src + item->strip->span + plane->channels > src_room) safe_end = item;
         if (safe_end == plane->columns_end) continue;
         run_rows(loop, &part, pending, row);
@@ -81,7 +85,8 @@ static void sweep_planes(const bo_sweeper *sweeper, const bo_list *columns, bo_s
     const bo_fixed_loop *loop = loop_for(sweeper, sweep, columns);
     const int64_t planes = sweep->planes, row_reach = sweep->columns_end[-1].dst + room.reach;
     const int64_t dst_reach = sweep->rows_end[-1].dst + row_reach;
-    const int64_t src_reach = (sweep->depth->taps - 1) * sweep->steps[0] + job->src_pitch[BO_DEPTH] + 2 * sweeper->lanes;
+    const int64_t src_reach =
+        (sweep->depth->taps - 1) * sweep->steps[0] + job->src_pitch[BO_DEPTH] + 2 * sweeper->lanes;
     int64_t safe = loop && row_reach <= room.row && dst_reach <= room.plane ? planes : 0;
     while (safe && (sweep->dst + (safe - 1) * sweep->dst_pitch + dst_reach > room.end ||
                     sweep->src + (safe - 1) * sweep->src_pitch + src_reach > job->src_size))
@@ -90,7 +95,8 @@ static void sweep_planes(const bo_sweeper *sweeper, const bo_list *columns, bo_s
     run_rows(loop, sweep, sweep->rows, sweep->rows_end);
     sweep->src += safe * sweep->src_pitch;
     sweep->dst += safe * sweep->dst_pitch;
-    for (sweep->planes = 1; safe < planes; safe++, sweep->src += sweep->src_pitch, sweep->dst += sweep->dst_pitch)
+    for (sweep->planes = 1; safe < planes;
+         safe++, sweep->src += sweep->src_pitch, sweep->dst += sweep->dst_pitch)
         sweep_with_care(sweeper, loop, sweep, room);
 }
 
@@ -117,21 +123,24 @@ static void sweep_lists(const bo_sweeper *sweeper, bo_sweep *sweep, const bo_box
         .plane = is_whole(rows, job) ? anywhere : (rows->end - rows->begin) * pitch[BO_HEIGHT],
         .row = sweep->channels < bo_min(job->inner, sweeper->lanes) ? 0
                : is_whole(columns, job)                             ? anywhere
-                                                                    : (columns->end - columns->begin) * job->inner,
+                                        : (columns->end - columns->begin) * job->inner,
         .reach = bo_max(sweep->channels, sweeper->lanes),
     };
     const bool is_flat = job->dst_shape[BO_DEPTH] == 1;
     const int64_t images = is_flat ? box->end[BO_OUTER] - box->begin[BO_OUTER] : 1;
     for (int64_t outer = box->begin[BO_OUTER]; outer < box->end[BO_OUTER]; outer += images) {
-        room.end = is_whole(depths, job) ? box->end[BO_OUTER] * pitch[BO_OUTER] : outer * pitch[BO_OUTER] + depths->end * pitch[BO_DEPTH];
+        room.end = is_whole(depths, job) ? box->end[BO_OUTER] * pitch[BO_OUTER]
+                                         : outer * pitch[BO_OUTER] + depths->end * pitch[BO_DEPTH];
         for (const bo_item *depth = depths->items, *end = depth + depths->count; depth < end;) {
             const int64_t alike = even_depths(depth, end);
             sweep->depth = depth;
             sweep->planes = images * alike;
             sweep->src_pitch = alike > 1 ? depth[1].src - depth->src : job->src_pitch[BO_OUTER];
             sweep->dst_pitch = pitch[BO_DEPTH];
-            sweep->src = outer * job->src_pitch[BO_OUTER] + depths->src + depth->src + rows->src + columns->src + channel;
-            sweep->dst = outer * pitch[BO_OUTER] + depths->dst + depth->dst + rows->dst + columns->dst + channel;
+            sweep->src = outer * job->src_pitch[BO_OUTER] + depths->src + depth->src + rows->src +
+                         columns->src + channel;
+            sweep->dst =
+                outer * pitch[BO_OUTER] + depths->dst + depth->dst + rows->dst + columns->dst + channel;
             sweep_planes(sweeper, columns, sweep, room);
             depth += alike;
         }
@@ -141,12 +150,17 @@ static void sweep_lists(const bo_sweeper *sweeper, bo_sweep *sweep, const bo_box
 void bo_pool_direct(const bo_pool *job, bo_sweeper sweeper, int64_t begin, int64_t end, void *scratch)
 {
     bo_list lists[3], *depths = &lists[0], *rows = &lists[1], *columns = &lists[2];
-    bo_sweep sweep = {.job = job, .rows = rows->items, .columns = columns->items, .ahead = prefetch_distance(job)};
+    bo_sweep sweep = {
+        .job = job, .rows = rows->items, .columns = columns->items, .ahead = prefetch_distance(job)};
     for (int axis = 0; axis < 3; axis++) {
         scratch = bo_start_list(&lists[axis], job, axis, sweeper.lanes, sweeper.can_permute, scratch);
         sweep.steps[axis] = lists[axis].tap_step * job->src_pitch[BO_DEPTH + axis];
     }
     sweep.is_shared = columns->width > 1;
+    sweep.streams = job->streams && columns->width * job->inner % sweeper.lanes == 0 &&
+                    job->dst_pitch[BO_HEIGHT] % BO_MAX_LANES == 0 &&
+                    job->tile[BO_WIDTH] * job->inner % BO_MAX_LANES == 0 &&
+                    (job->tile[BO_INNER] == job->inner || job->tile[BO_INNER] % BO_MAX_LANES == 0);
     for (int64_t index = begin; index < end; index++) {
         const bo_box box = tile_at(job, index);
         for (int64_t w = box.begin[BO_WIDTH]; w < box.end[BO_WIDTH]; w = columns->end) {

@@ -79,7 +79,8 @@ typedef struct {
 int64_t bo_strip_width(const bo_pool *job, int64_t lanes, bool can_permute);
 
 /* Returns the first byte of `scratch` that the list leaves free. */
-char *bo_start_list(bo_list *list, const bo_pool *job, int axis, int64_t lanes, bool can_permute, char *scratch);
+char *bo_start_list(bo_list *list, const bo_pool *job, int axis, int64_t lanes, bool can_permute,
+                    char *scratch);
 
 /* Lists from `begin` as far towards `end` as there is room. */
 void bo_fill_list(bo_list *list, const bo_pool *job, int64_t begin, int64_t end);
@@ -89,6 +90,7 @@ typedef struct {
     const bo_pool *job;
     const bo_item *depth, *rows, *rows_end, *columns, *columns_end;
     int64_t src, dst, planes, src_pitch, dst_pitch, channels, steps[3], ahead;
+    bool streams;   /* every vector is whole and aligned, and may be written past the cache */
     bool is_shared; /* strips have several positions, and a table of their taps */
 } bo_sweep;
 

@@ -11,7 +11,10 @@ typedef struct {
 } bo_reach;
 
 BO_INLINE int64_t window_extent(const bo_axis *axis) { return (axis->kernel - 1) * axis->dilation + 1; }
-BO_INLINE int64_t window_taps(const bo_pool *job) { return job->axes[0].kernel * job->axes[1].kernel * job->axes[2].kernel; }
+BO_INLINE int64_t window_taps(const bo_pool *job)
+{
+    return job->axes[0].kernel * job->axes[1].kernel * job->axes[2].kernel;
+}
 
 /* Padding included, so these may lie outside the input. */
 BO_INLINE int64_t window_start(const bo_axis *axis, int64_t output)
@@ -82,7 +85,8 @@ BO_INLINE bo_reach cover_of(const bo_axis *axis, int64_t input)
     for (int64_t tap = bo_div(padded - near.first * axis->stride, axis->dilation); tap >= 0; tap--) {
         int64_t start = padded - tap * axis->dilation, output = bo_div(start, axis->stride);
         if (output > last) break;
-        if (output * axis->stride == start) return (bo_reach){output, bo_div(last - output, cover_step(axis)) + 1, 0};
+        if (output * axis->stride == start)
+            return (bo_reach){output, bo_div(last - output, cover_step(axis)) + 1, 0};
     }
     return (bo_reach){0, 0, 0};
 }
@@ -107,15 +111,18 @@ BO_INLINE bo_box tile_at(const bo_pool *job, int64_t index)
     return box;
 }
 
-BO_INLINE int64_t offset_of(const int64_t pitch[BO_POOL_DIMS], int64_t outer, int64_t depth, int64_t height, int64_t width)
+BO_INLINE int64_t offset_of(const int64_t pitch[BO_POOL_DIMS], int64_t outer, int64_t depth, int64_t height,
+                            int64_t width)
 {
-    return outer * pitch[BO_OUTER] + depth * pitch[BO_DEPTH] + height * pitch[BO_HEIGHT] + width * pitch[BO_WIDTH];
+    return outer * pitch[BO_OUTER] + depth * pitch[BO_DEPTH] + height * pitch[BO_HEIGHT] +
+           width * pitch[BO_WIDTH];
 }
 
 /* Positions along an axis of the dense method's buffer, for a tile of `results` positions. */
 BO_INLINE int64_t dense_extent(const bo_pool *job, int axis, int64_t results)
 {
-    return (results - 1) * (bo_is_backward(job) ? 1 : job->axes[axis].stride) + window_extent(&job->axes[axis]);
+    return (results - 1) * (bo_is_backward(job) ? 1 : job->axes[axis].stride) +
+           window_extent(&job->axes[axis]);
 }
 
 #endif

@@ -1,13 +1,14 @@
 /* Flat indices: making them from an argmax, and moving values by them. */
 #include "taps.h"
 
-BO_INLINE void index_row(const bo_pool *job, const tap_decoder *decoder, const int tap_bytes, int64_t row_start,
-                         int64_t pitch, int64_t at, int64_t *restrict indices)
+BO_INLINE void index_row(const bo_pool *job, const tap_decoder *decoder, const int tap_bytes,
+                         int64_t row_start, int64_t pitch, int64_t at, int64_t *restrict indices)
 {
     const bo_axis axis = job->axes[2];
     for (int64_t column = 0, inner = job->inner; column < axis.outputs; column++) {
         uint64_t start = (uint64_t)row_start + (uint64_t)window_start(&axis, column) * (uint64_t)pitch;
-        for (int64_t end = at + inner; at < end; at++) indices[at] = (int64_t)(start + tap_offset(decoder, tap_bytes, at));
+        for (int64_t end = at + inner; at < end; at++)
+            indices[at] = (int64_t)(start + tap_offset(decoder, tap_bytes, at));
     }
 }
 
@@ -42,7 +43,8 @@ BO_INLINE void unpool_rows(const bo_unpool job, const int size, int64_t begin, i
                 const int64_t index = job.indices[few];
                 if (index < 0 || index >= job.many) continue;
                 const int64_t many = start + index * job.inner + channel;
-                memcpy(dst + (job.gathers ? few : many) * size, src + (job.gathers ? many : few) * size, size);
+                memcpy(dst + (job.gathers ? few : many) * size, src + (job.gathers ? many : few) * size,
+                       size);
             }
     }
 }

@@ -33,7 +33,8 @@ int64_t bo_strip_width(const bo_pool *job, int64_t lanes, bool can_permute)
     int64_t fitting = bo_div(lanes, job->inner), extent = window_extent(axis);
     int64_t stride = axis->adaptive ? bo_ceil_div(axis->size, axis->outputs) : axis->stride;
     /* Lane offsets are 32 bits, and the blocks of a long sum must be the same in every lane. */
-    if (fitting < 2 || job->most_taps[WIDTH] > BO_SUM_BLOCK || stride + extent > LANE_OFFSET_LIMIT / BO_MAX_LANES)
+    if (fitting < 2 || job->most_taps[WIDTH] > BO_SUM_BLOCK ||
+        stride + extent > LANE_OFFSET_LIMIT / BO_MAX_LANES)
         return 1;
     if (bo_is_backward(job)) return can_permute || job->inner == 1 ? fitting : 1;
     int64_t spare = bo_div(2 * lanes, job->inner) - extent;
@@ -62,7 +63,8 @@ static void find_interior(bo_list *list, const bo_pool *job)
     list->interior_end = axis->adaptive ? 0 : end;
 }
 
-char *bo_start_list(bo_list *list, const bo_pool *job, int axis, int64_t lanes, bool can_permute, char *scratch)
+char *bo_start_list(bo_list *list, const bo_pool *job, int axis, int64_t lanes, bool can_permute,
+                    char *scratch)
 {
     list->count = list->begin = list->end = 0;
     list->axis = axis;
@@ -93,7 +95,8 @@ static bo_label label_of(const bo_pool *job, int index, int64_t input, int64_t o
     const bo_axis *axis = &job->axes[index];
     if (job->op == BO_AVERAGE_GRAD)
         return (bo_label){.weight = 1 / (double)window_divisor(axis, output, job->counts_padding)};
-    return (bo_label){.tap = bo_div(input - window_start(axis, output), axis->dilation) * taps_after(job, index)};
+    return (bo_label){.tap = bo_div(input - window_start(axis, output), axis->dilation) *
+                             taps_after(job, index)};
 }
 
 static double divisor_of(const bo_pool *job, int axis, int64_t output)
@@ -113,7 +116,8 @@ static bo_item make_band(const bo_list *list, const bo_pool *job, int64_t at, bo
     return (bo_item){.src = reach.count ? reach.first : 0, .taps = reach.count, .band = band};
 }
 
-BO_INLINE void set_ints(bo_lanes *lanes, const bo_pool *job, int64_t first, int64_t count, int64_t value, int step)
+BO_INLINE void set_ints(bo_lanes *lanes, const bo_pool *job, int64_t first, int64_t count, int64_t value,
+                        int step)
 {
     if (job->real_bytes == 4)
         for (int64_t i = 0; i < count; i++) lanes->i32[first + i] = (int32_t)(value + i * step);
@@ -144,7 +148,9 @@ static bo_item make_strip(const bo_list *list, const bo_pool *job, int64_t at, i
         last = bo_max(last, reach.first + (reach.count - 1) * step);
     }
     /* An item with no taps may still be loaded, wherever its list is shifted. */
-    if (item.taps == 0) item.src = bo_min(bo_div(at + job->axes[WIDTH].before, job->axes[WIDTH].stride), job->axes[WIDTH].outputs - 1);
+    if (item.taps == 0)
+        item.src = bo_min(bo_div(at + job->axes[WIDTH].before, job->axes[WIDTH].stride),
+                          job->axes[WIDTH].outputs - 1);
     memset(strip, 0, sizeof *strip + (size_t)tabled * sizeof(bo_tap));
 
     bool is_adjacent = true;
@@ -166,7 +172,7 @@ static bo_item make_strip(const bo_list *list, const bo_pool *job, int64_t at, i
     }
     const int64_t span = bo_max(0, last - item.src) * job->inner + group;
     strip->lanes = width * group;
-    strip->fetch = is_adjacent                                     ? BO_ADJACENT
+    strip->fetch = is_adjacent                                    ? BO_ADJACENT
                    : !list->can_permute || span > 2 * list->lanes ? BO_GATHERED
                    : span > list->lanes                           ? BO_PERMUTED
                                                                   : BO_SHUFFLED;
@@ -195,10 +201,12 @@ static bool is_interior(const bo_list *list, int64_t begin, int64_t end)
 static bool shift_list(bo_list *list, const bo_pool *job, int64_t begin, int64_t end)
 {
     const int64_t length = list->end - list->begin, shift = begin - list->begin;
-    if (length != end - begin && (length > end - begin || length != list->capacity * list->width)) return false;
+    if (length != end - begin && (length > end - begin || length != list->capacity * list->width))
+        return false;
     if (shift == 0) return true;
     if (shift < 0 || begin + length > run_end(job, list->axis, list->begin)) {
-        if (!is_interior(list, list->begin, list->end) || !is_interior(list, begin, begin + length) || shift % list->period)
+        if (!is_interior(list, list->begin, list->end) || !is_interior(list, begin, begin + length) ||
+            shift % list->period)
             return false;
         list->src += shift / list->period * list->advance * job->src_pitch[BO_DEPTH + list->axis];
     }
@@ -217,10 +225,13 @@ BO_INLINE void repeat_item(bo_item *item, const volatile bo_item *earlier, int64
 void bo_fill_list(bo_list *list, const bo_pool *job, int64_t begin, int64_t end)
 {
     if (shift_list(list, job, begin, end)) return;
-    const int64_t src_pitch = job->src_pitch[BO_DEPTH + list->axis], dst_pitch = job->dst_pitch[BO_DEPTH + list->axis];
-    const int64_t width = list->width, lag = bo_div(list->period, width), bytes = pattern_bytes(job, list->axis, width > 1);
+    const int64_t src_pitch = job->src_pitch[BO_DEPTH + list->axis],
+                  dst_pitch = job->dst_pitch[BO_DEPTH + list->axis];
+    const int64_t width = list->width, lag = bo_div(list->period, width),
+                  bytes = pattern_bytes(job, list->axis, width > 1);
     const int64_t advance = list->advance * src_pitch, stop = bo_min(end, begin + list->capacity * width);
-    const int64_t repeats_from = bo_max(begin, list->interior_begin) + list->period, repeats_until = bo_min(stop, list->interior_end);
+    const int64_t repeats_from = bo_max(begin, list->interior_begin) + list->period,
+                  repeats_until = bo_min(stop, list->interior_end);
     int64_t at = begin, alike_until = 0, used = 0, span = 0, taps = 0;
     bo_item *item = list->items;
     for (; at < stop; item++, at += width) {

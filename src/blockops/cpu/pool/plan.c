@@ -6,7 +6,7 @@ enum {
     SMALL_TILE_BYTES = 16 << 10,
     LARGE_TILE_BYTES = 256 << 10,
     TILES_A_THREAD = 8,
-    DENSE_SMALL = 4 << 10,        /* elements in a buffer */
+    DENSE_SMALL = 4 << 10, /* elements in a buffer */
     DENSE_LARGE = 64 << 10,
     SCATTER_TILE = 128 << 10,
     SCATTER_IMAGES = 4,
@@ -54,7 +54,8 @@ static void set_divisor(bo_pool *job)
     }
     if (job->divisor == 0 && all_alike) job->divisor = (double)window_taps(job);
     int64_t whole = job->divisor >= 1 && job->divisor <= 0x1p60 ? (int64_t)job->divisor : 0;
-    job->exact_inverse = whole && (double)whole == job->divisor && !(whole & (whole - 1)) ? 1 / job->divisor : 0;
+    job->exact_inverse =
+        whole && (double)whole == job->divisor && !(whole & (whole - 1)) ? 1 / job->divisor : 0;
 }
 
 static void count_tiles(bo_pool *job)
@@ -84,7 +85,10 @@ static void tile_by_bytes(bo_pool *job, double bytes, double row_bytes)
     bool is_whole = true;
     for (int dim = BO_INNER; dim >= 0; dim--) {
         double fitting = (dim >= BO_WIDTH ? row_bytes : bytes) / each;
-        int64_t multiple = dim == BO_INNER ? 8 * BO_MAX_LANES : fitting < 4 ? 1 : dim == BO_WIDTH ? BO_MAX_LANES : 4;
+        int64_t multiple = dim == BO_INNER   ? 8 * BO_MAX_LANES
+                           : fitting < 4     ? 1
+                           : dim == BO_WIDTH ? BO_MAX_LANES
+                                             : 4;
         job->tile[dim] = is_whole ? even_pieces(job->dst_shape[dim], fitting, multiple) : 1;
         is_whole &= job->tile[dim] == job->dst_shape[dim];
         each *= (double)job->tile[dim];
@@ -117,7 +121,8 @@ static void tile_for_dense(bo_pool *job)
         int longest = 0;
         for (int i = 1; i < 3; i++)
             if (tile[BO_DEPTH + i] / window[i] > tile[BO_DEPTH + longest] / window[longest]) longest = i;
-        if (tile[BO_DEPTH + longest] > 2 * window[longest]) tile[BO_DEPTH + longest] -= tile[BO_DEPTH + longest] / 3;
+        if (tile[BO_DEPTH + longest] > 2 * window[longest])
+            tile[BO_DEPTH + longest] -= tile[BO_DEPTH + longest] / 3;
         else if (tile[BO_INNER] > 1 && dense_volume(job) > 4 * DENSE_LARGE) tile[BO_INNER] /= 2;
         else break;
     }
@@ -153,13 +158,16 @@ static double direct_cost(const bo_pool *job)
 {
     const int64_t width = bo_strip_width(job, BO_MAX_LANES, true), row_taps = job->most_taps[2];
     const int64_t span = ((width - 1) * job->axes[2].stride + window_extent(&job->axes[2])) * job->inner;
-    const bool is_permuted = width > 1 && (bo_is_backward(job) ? row_taps < BO_MAX_LANES : span <= 2 * BO_MAX_LANES);
+    const bool is_permuted =
+        width > 1 && (bo_is_backward(job) ? row_taps < BO_MAX_LANES : span <= 2 * BO_MAX_LANES);
     const bool is_long = job->op != BO_MAX && has_long_sums(job, BO_DIRECT, row_taps);
     const double a_tap = width > 1 && !is_permuted && job->axes[2].stride > 1 ? 7
                          : is_long                                            ? 1.3
-                                                                              : (is_permuted ? 0.35 : 0.6) * (job->op == BO_ARGMAX ? 2.2 : 1);
-    const double a_vector = a_tap * taps_read(job) + (row_taps <= BO_MOST_FIXED_TAPS ? 3 : 8 + 2 * (double)row_taps);
-    return a_vector * positions(job->dst_shape) * (double)bo_ceil_div(job->inner, BO_MAX_LANES) / (double)width;
+                                   : (is_permuted ? 0.35 : 0.6) * (job->op == BO_ARGMAX ? 2.2 : 1);
+    const double a_vector =
+        a_tap * taps_read(job) + (row_taps <= BO_MOST_FIXED_TAPS ? 3 : 8 + 2 * (double)row_taps);
+    return a_vector * positions(job->dst_shape) * (double)bo_ceil_div(job->inner, BO_MAX_LANES) /
+           (double)width;
 }
 
 static double dense_cost(bo_pool *job)
@@ -180,7 +188,8 @@ static bool prefers_dense(bo_pool *job)
         window_volume *= (double)window_extent(&job->axes[i]);
     }
     const bool is_small = taps_read(job) <= 9 && job->most_taps[2] <= BO_MOST_FIXED_TAPS;
-    const bool overlaps = window_volume > (double)job->axes[0].stride * (double)job->axes[1].stride * (double)job->axes[2].stride;
+    const bool overlaps = window_volume > (double)job->axes[0].stride * (double)job->axes[1].stride *
+                                              (double)job->axes[2].stride;
     if (is_small || !overlaps || window_volume > 64 * taps_read(job) + DENSE_LARGE) return false;
     return dense_cost(job) < direct_cost(job);
 }
@@ -189,14 +198,16 @@ static bool prefers_scatter(const bo_pool *job)
 {
     const double outputs = positions(job->src_shape), vectors = positions(job->dst_shape) / BO_MAX_LANES;
     const bool has_lanes = job->inner > 1 || job->dst_pitch[BO_OUTER] <= SCATTER_TILE / SCATTER_IMAGES;
-    return job->tap_bytes > 1 || outputs * (has_lanes ? 1.4 : 4) + vectors / 2 < outputs * (double)window_taps(job) * 0.9 / BO_MAX_LANES;
+    return job->tap_bytes > 1 || outputs * (has_lanes ? 1.4 : 4) + vectors / 2 <
+                                     outputs * (double)window_taps(job) * 0.9 / BO_MAX_LANES;
 }
 
 static bo_pool_method choose_method(bo_pool *job)
 {
     if (job->op == BO_MAX_GRAD) return prefers_scatter(job) ? BO_SCATTER : BO_DIRECT;
     const bo_axis *width = &job->axes[2];
-    const bool has_long_runs = job->most_taps[2] >= RUNS_MIN_TAPS * (job->inner == 1 ? 1 : 2) && width->dilation == 1 &&
+    const bool has_long_runs = job->most_taps[2] >= RUNS_MIN_TAPS * (job->inner == 1 ? 1 : 2) &&
+                               width->dilation == 1 &&
                                (width->adaptive || width->stride >= 4 || width->outputs < 8);
     const bool suits_runs = !bo_is_backward(job) && job->inner <= BO_RUNS_MAX_INNER && has_long_runs;
     const double overlap = positions(job->dst_shape) * taps_read(job) / positions(job->src_shape);
@@ -221,13 +232,16 @@ void bo_plan_pool(bo_pool *job, int threads)
     if (job->src_size == 0) return;
     if (job->op == BO_AVERAGE || job->op == BO_AVERAGE_GRAD) set_divisor(job);
     job->method = choose_method(job);
-    const int64_t row_taps = job->method == BO_RUNS ? bo_ceil_div(job->most_taps[2], BO_MAX_LANES) : job->most_taps[2];
+    const int64_t row_taps =
+        job->method == BO_RUNS ? bo_ceil_div(job->most_taps[2], BO_MAX_LANES) : job->most_taps[2];
     job->rows_per_sum = has_long_sums(job, job->method, row_taps) ? bo_max(1, BO_SUM_BLOCK / row_taps) : 0;
     job->work = estimate_work(job);
 
     if (job->method == BO_DENSE) {
-        job->tile[BO_OUTER] = bo_max(1, bo_min(job->outer / (TILES_A_THREAD * threads), DENSE_LARGE / job->src_pitch[BO_OUTER]));
-        job->scratch_bytes = bo_dense_elements(job) * job->real_bytes * BO_DENSE_BUFFERS * (job->op == BO_ARGMAX ? 2 : 1);
+        job->tile[BO_OUTER] = bo_max(
+            1, bo_min(job->outer / (TILES_A_THREAD * threads), DENSE_LARGE / job->src_pitch[BO_OUTER]));
+        job->scratch_bytes =
+            bo_dense_elements(job) * job->real_bytes * BO_DENSE_BUFFERS * (job->op == BO_ARGMAX ? 2 : 1);
     } else if (job->method == BO_SCATTER) {
         const int64_t wanted = job->dst_pitch[BO_OUTER] * (job->inner > 1 ? 1 : SCATTER_IMAGES);
         const int64_t bytes = bo_max(SMALL_TILE_BYTES, bo_min(wanted, SCATTER_TILE) * job->itemsize);
@@ -241,8 +255,9 @@ void bo_plan_pool(bo_pool *job, int threads)
         tile_by_bytes(job, (double)bo_min(bytes, LARGE_TILE_BYTES), LARGE_TILE_BYTES);
         count_tiles(job);
         for (int dim = BO_OUTER; dim < BO_INNER + (job->method == BO_DIRECT) && job->tiles < threads; dim++) {
-            job->tile[dim] = even_pieces(job->dst_shape[dim], (double)bo_ceil_div(job->tile[dim], bo_ceil_div(threads, job->tiles)),
-                                         dim == BO_INNER ? 2 * BO_MAX_LANES : 1);
+            job->tile[dim] = even_pieces(
+                job->dst_shape[dim], (double)bo_ceil_div(job->tile[dim], bo_ceil_div(threads, job->tiles)),
+                dim == BO_INNER ? 2 * BO_MAX_LANES : 1);
             count_tiles(job);
         }
         if (job->method == BO_DIRECT) job->scratch_bytes = bo_direct_scratch(job);

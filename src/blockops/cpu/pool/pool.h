@@ -32,7 +32,8 @@ typedef struct {
 
     const void *src; /* the input, or in backward the gradient of the output */
     void *dst;
-    void *taps; /* each output's argmax, counted in C order over its whole window */
+    bool streams; /* `dst` is large, on a cache line, and of the compute type */
+    void *taps;   /* each output's argmax, counted in C order over its whole window */
     int tap_bytes;
     const void *input; /* BO_LP_GRAD */
     void *norms;       /* in the compute type: BO_LP writes them instead of dst, BO_LP_GRAD reads them */
@@ -63,7 +64,8 @@ int64_t bo_dense_elements(const bo_pool *job);
 int64_t bo_direct_scratch(const bo_pool *job);
 
 /* Turns the taps of rows `begin` to `end` of (outer, depth, height) into sum(position * pitch). */
-void bo_flat_indices(const bo_pool *job, const int64_t pitch[3], int64_t *indices, int64_t begin, int64_t end);
+void bo_flat_indices(const bo_pool *job, const int64_t pitch[3], int64_t *indices, int64_t begin,
+                     int64_t end);
 
 /* Moves values between (outer, few, inner) and the places that `indices` give in (outer, many, inner). */
 typedef struct {

@@ -53,8 +53,10 @@ BO_INLINE void store_maximum(void *dst, int64_t at, vec value, uint64_t sign_fli
 
 BO_INLINE void store_taps(void *taps, int tap_bytes, int64_t at, ivec value, int64_t lanes)
 {
-    if (tap_bytes == 1) store_lanes((uint8_t *)taps + at, narrow_lanes((bytes)value, REAL_BYTES, 1), lanes, 1);
-    else if (tap_bytes == 2) store_lanes((uint16_t *)taps + at, narrow_lanes((bytes)value, REAL_BYTES, 2), lanes, 2);
+    if (tap_bytes == 1)
+        store_lanes((uint8_t *)taps + at, narrow_lanes((bytes)value, REAL_BYTES, 1), lanes, 1);
+    else if (tap_bytes == 2)
+        store_lanes((uint16_t *)taps + at, narrow_lanes((bytes)value, REAL_BYTES, 2), lanes, 2);
     else store_lanes((uint32_t *)taps + at, narrow_lanes((bytes)value, REAL_BYTES, 4), lanes, 4);
 }
 
@@ -86,7 +88,10 @@ BO_INLINE vec divide(vec sum, vec divisor, real exact_inverse)
     return exact_inverse > 0 ? sum * exact_inverse : sum / divisor;
 }
 
-BO_INLINE mask is_usable_scale(vec largest) { return less(splat(0), largest) & less(largest, splat(-LOWEST)); }
+BO_INLINE mask is_usable_scale(vec largest)
+{
+    return less(splat(0), largest) & less(largest, splat(-LOWEST));
+}
 
 BO_INLINE mask squares_safely(vec size) { return less(splat(0x1p-40), size) & less(size, splat(0x1p40)); }
 
@@ -99,13 +104,17 @@ BO_INLINE vec lp_scale(vec largest, real p)
 
 BO_INLINE vec lp_term(vec value, vec scale, real p) { return power(magnitude(value) / scale, p); }
 
-BO_INLINE vec lp_slope(vec sum, vec input) { return choose(equal(input, splat(0)), splat(0), with_sign_of(sum, input)); }
+BO_INLINE vec lp_slope(vec sum, vec input)
+{
+    return choose(equal(input, splat(0)), splat(0), with_sign_of(sum, input));
+}
 
 BO_INLINE void store_norm(const bo_pool *job, int64_t at, vec largest, vec sum, int64_t lanes)
 {
     vec norm = lp_scale(largest, (real)job->power) * power(sum, (real)(1 / job->power));
     /* encode() cannot take the NaN that maximum() gives. */
-    norm = choose(is_usable_scale(largest), norm, choose(equal(largest, largest), largest, splat((real)__builtin_nan(""))));
+    norm = choose(is_usable_scale(largest), norm,
+                  choose(equal(largest, largest), largest, splat((real)__builtin_nan(""))));
     if (job->norms) store_lanes((real *)job->norms + at, (bytes)norm, lanes, REAL_BYTES);
     else store((element *)job->dst + at, norm, lanes);
 }

@@ -5,7 +5,11 @@
 
 #include "reduce.h"
 
-enum { PERIOD_VECTORS = BO_MAX_LANES / LANES, MAX_PERIOD = BO_MAX_LANES * BO_RUNS_MAX_INNER, RUNS_AHEAD = 2048 };
+enum {
+    PERIOD_VECTORS = BO_MAX_LANES / LANES,
+    MAX_PERIOD = BO_MAX_LANES * BO_RUNS_MAX_INNER,
+    RUNS_AHEAD = 2048
+};
 
 typedef struct {
     const element *start, *array_end;
@@ -25,7 +29,8 @@ BO_INLINE partial run_step(const run_window *w, const reduction kind, partial so
                            int64_t lanes, int64_t tap, vec scale)
 {
     bo_prefetch(src, RUNS_AHEAD);
-    vec value = reorder(lanes == LANES || w->array_end - src >= LANES ? load(src, LANES) : load(src, lanes), w->sign_flip);
+    vec value = reorder(lanes == LANES || w->array_end - src >= LANES ? load(src, LANES) : load(src, lanes),
+                        w->sign_flip);
 #if IS_FLOAT
     if (kind == MAX_MAGNITUDE) value = magnitude(value);
     if (kind == POWER_SUM) value = lp_term(value, scale, w->power);
@@ -44,7 +49,10 @@ BO_INLINE partial merge(const reduction kind, partial a, partial b)
     return (partial){choose(wins, b.value, a.value), int_select(wins, b.tap, a.tap)};
 }
 
-BO_INLINE partial period_at(const period *p, int64_t at) { return (partial){load_reals(p->values + at), load_ints(p->taps + at)}; }
+BO_INLINE partial period_at(const period *p, int64_t at)
+{
+    return (partial){load_reals(p->values + at), load_ints(p->taps + at)};
+}
 
 BO_INLINE void set_period(period *p, int64_t at, partial value)
 {
@@ -54,7 +62,8 @@ BO_INLINE void set_period(period *p, int64_t at, partial value)
 
 BO_INLINE partial pick(partial low, partial high, ivec index)
 {
-    return (partial){permute(low.value, high.value, index), (ivec)permute((vec)low.tap, (vec)high.tap, index)};
+    return (partial){permute(low.value, high.value, index),
+                     (ivec)permute((vec)low.tap, (vec)high.tap, index)};
 }
 
 BO_INLINE partial fold_vectors(const reduction kind, partial state[PERIOD_VECTORS])
@@ -68,12 +77,14 @@ BO_INLINE partial fold_vectors(const reduction kind, partial state[PERIOD_VECTOR
 }
 
 /* Halves the period until one result a channel is left at its start. */
-BO_INLINE void fold_period(const reduction kind, const int64_t inner, const bool is_single, partial *state, period *result)
+BO_INLINE void fold_period(const reduction kind, const int64_t inner, const bool is_single, partial *state,
+                           period *result)
 {
     if (is_single) {
         partial all = fold_vectors(kind, state);
         BO_UNROLL
-        for (int half = LANES / 2; half > 0; half /= 2) all = merge(kind, all, pick(all, all, lane_numbers() ^ half));
+        for (int half = LANES / 2; half > 0; half /= 2)
+            all = merge(kind, all, pick(all, all, lane_numbers() ^ half));
         set_period(result, 0, all);
         return;
     }
@@ -84,10 +95,11 @@ BO_INLINE void fold_period(const reduction kind, const int64_t inner, const bool
 }
 
 /* `layout` holds each lane's position in its taps, and Lp's scale in its values. */
-BO_INLINE void reduce_run(const run_window *w, const reduction kind, const int64_t inner, const bool is_single,
-                          const period *layout, period *result)
+BO_INLINE void reduce_run(const run_window *w, const reduction kind, const int64_t inner,
+                          const bool is_single, const period *layout, period *result)
 {
-    const int64_t vectors = inner * PERIOD_VECTORS, length = inner * BO_MAX_LANES, block = length * BO_SUM_BLOCK;
+    const int64_t vectors = inner * PERIOD_VECTORS, length = inner * BO_MAX_LANES,
+                  block = length * BO_SUM_BLOCK;
     partial few[PERIOD_VECTORS], many[MAX_PERIOD / LANES], *state = is_single ? few : many;
     for (int64_t v = 0; v < vectors; v++) state[v] = (partial){neutral(kind), int_splat(0)};
 #if IS_FLOAT
@@ -100,7 +112,8 @@ BO_INLINE void reduce_run(const run_window *w, const reduction kind, const int64
         for (int64_t height = 0; height < w->rows[1]; height++) {
             const element *src = w->start + depth * w->steps[0] + height * w->steps[1];
             int64_t first_tap = (depth * w->kernel[1] + height) * w->kernel[2];
-            for (int64_t begin = 0; begin < w->length; begin += block, first_tap += BO_MAX_LANES * BO_SUM_BLOCK) {
+            for (int64_t begin = 0; begin < w->length;
+                 begin += block, first_tap += BO_MAX_LANES * BO_SUM_BLOCK) {
                 const int64_t end = bo_min(w->length, begin + block);
                 for (int64_t v = 0; v < vectors; v++) {
                     partial so_far = state[v];
@@ -133,7 +146,8 @@ BO_INLINE partial reduce_to_vector(const run_window *w, const reduction kind, co
     partial state[PERIOD_VECTORS];
     BO_UNROLL
     for (int v = 0; v < PERIOD_VECTORS; v++) state[v] = (partial){neutral(kind), int_splat(0)};
-    for (int64_t height = 0, tap = 0; height < w->rows[1]; height++, start += w->steps[1], tap += w->kernel[2]) {
+    for (int64_t height = 0, tap = 0; height < w->rows[1];
+         height++, start += w->steps[1], tap += w->kernel[2]) {
         for (int64_t at = 0; at < whole; at += BO_MAX_LANES) {
             BO_UNROLL
             for (int v = 0; v < PERIOD_VECTORS; v++)
@@ -142,8 +156,11 @@ BO_INLINE partial reduce_to_vector(const run_window *w, const reduction kind, co
         BO_UNROLL
         for (int v = 0; v < PERIOD_VECTORS; v++) {
             const element *last = start + whole + v * LANES;
-            if (rest > v * LANES) state[v] = combine(kind, state[v], (partial){
-                choose(int_less(lane_numbers(), int_splat(rest - v * LANES)), reorder(load(last, LANES), w->sign_flip), neutral(kind)), int_splat(tap + whole)});
+            if (rest > v * LANES)
+                state[v] = combine(kind, state[v],
+                                   (partial){choose(int_less(lane_numbers(), int_splat(rest - v * LANES)),
+                                                    reorder(load(last, LANES), w->sign_flip), neutral(kind)),
+                                             int_splat(tap + whole)});
         }
     }
     bo_prefetch(start - w->steps[1] + whole, RUNS_AHEAD);
@@ -163,7 +180,8 @@ BO_INLINE partial reduce_images(const run_window *w, const reduction kind, int64
         const ivec front = lane_numbers() + (lane_numbers() & -half);
         BO_UNROLL
         for (int i = 0; i < half; i++)
-            images[i] = merge(kind, pick(images[2 * i], images[2 * i + 1], front), pick(images[2 * i], images[2 * i + 1], front + half));
+            images[i] = merge(kind, pick(images[2 * i], images[2 * i + 1], front),
+                              pick(images[2 * i], images[2 * i + 1], front + half));
     }
     return images[0];
 }
@@ -182,13 +200,16 @@ BO_INLINE partial finish(const reduction kind, partial found, double divisor, in
     return (partial){kind == SUM ? found.value / (real)divisor : found.value, add_taps(found.tap, skipped)};
 }
 
-#define DEFINE_BATCH(name, kind) \
-    BO_NOINLINE void name(const bo_pool *job, const run_window *w, int64_t to, double divisor, int64_t skipped) \
-    { \
-        const int64_t pitch = job->dst_pitch[BO_OUTER]; \
-        const partial found = finish(kind, reduce_images(w, kind, job->src_pitch[BO_OUTER]), divisor, skipped); \
-        if (pitch == 1) store_found(job, kind, to, found, LANES); \
-        for (int i = 0; pitch > 1 && i < LANES; i++) store_found(job, kind, to + i * pitch, pick(found, found, int_splat(i)), 1); \
+#define DEFINE_BATCH(name, kind)                                                               \
+    BO_NOINLINE void name(const bo_pool *job, const run_window *w, int64_t to, double divisor, \
+                          int64_t skipped)                                                     \
+    {                                                                                          \
+        const int64_t pitch = job->dst_pitch[BO_OUTER];                                        \
+        const partial found =                                                                  \
+            finish(kind, reduce_images(w, kind, job->src_pitch[BO_OUTER]), divisor, skipped);  \
+        if (pitch == 1) store_found(job, kind, to, found, LANES);                              \
+        for (int i = 0; pitch > 1 && i < LANES; i++)                                           \
+            store_found(job, kind, to + i * pitch, pick(found, found, int_splat(i)), 1);       \
     }
 
 DEFINE_BATCH(max_batch, MAX)
@@ -196,13 +217,16 @@ DEFINE_BATCH(argmax_batch, ARGMAX)
 DEFINE_BATCH(sum_batch, SUM)
 
 /* One output position, in every image of the tile. */
-BO_INLINE void pool_position(const bo_pool *job, const reduction kind, const bool is_single, const bo_box *box,
-                             const int64_t at[3], period *layout, period *result, period *largest)
+BO_INLINE void pool_position(const bo_pool *job, const reduction kind, const bool is_single,
+                             const bo_box *box, const int64_t at[3], period *layout, period *result,
+                             period *largest)
 {
     const int64_t inner = is_single ? 1 : job->inner, *pitch = job->src_pitch;
     const bo_axis *axes = job->axes;
-    const bo_reach depth = window_of(&axes[0], at[0]), height = window_of(&axes[1], at[1]), width = window_of(&axes[2], at[2]);
-    const int64_t skipped = (depth.skipped * axes[1].kernel + height.skipped) * axes[2].kernel + width.skipped;
+    const bo_reach depth = window_of(&axes[0], at[0]), height = window_of(&axes[1], at[1]),
+                   width = window_of(&axes[2], at[2]);
+    const int64_t skipped =
+        (depth.skipped * axes[1].kernel + height.skipped) * axes[2].kernel + width.skipped;
     run_window w = {
         .array_end = (const element *)job->src + job->src_size,
         .rows = {depth.count, height.count},
@@ -243,16 +267,19 @@ BO_INLINE void pool_position(const bo_pool *job, const reduction kind, const boo
             const partial found = period_at(result, channel);
             store_found(job, kind, to + channel, finish(kind, found, divisor, skipped), lanes);
 #if IS_FLOAT
-            if (kind == POWER_SUM) store_norm(job, to + channel, load_reals(largest->values + channel), found.value, lanes);
+            if (kind == POWER_SUM)
+                store_norm(job, to + channel, load_reals(largest->values + channel), found.value, lanes);
 #endif
         }
     }
 }
 
-BO_INLINE void runs_of(const bo_pool *job, const reduction kind, const bool is_single, int64_t begin, int64_t end)
+BO_INLINE void runs_of(const bo_pool *job, const reduction kind, const bool is_single, int64_t begin,
+                       int64_t end)
 {
     period layout = {0}, result = {0}, largest = {0};
-    for (int64_t lane = 0; lane < job->inner * BO_MAX_LANES; lane++) layout.taps[lane] = (lane_int)bo_div(lane, job->inner);
+    for (int64_t lane = 0; lane < job->inner * BO_MAX_LANES; lane++)
+        layout.taps[lane] = (lane_int)bo_div(lane, job->inner);
     for (int64_t index = begin; index < end; index++) {
         const bo_box box = tile_at(job, index);
         int64_t at[3];

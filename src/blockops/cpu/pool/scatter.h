@@ -16,7 +16,8 @@ typedef struct {
 
 /* Adds one row of outputs. `row_start` is the offset in the tile of its input row's column 0.
    Neighbouring columns add to one place, each waiting for the last, so the lanes go innermost. */
-BO_INLINE void scatter_row(const scatter_tile *t, const int tap_bytes, int64_t at, bo_reach columns, int64_t row_start)
+BO_INLINE void scatter_row(const scatter_tile *t, const int tap_bytes, int64_t at, bo_reach columns,
+                           int64_t row_start)
 {
     const bo_pool *job = t->job;
     const bo_axis axis = job->axes[2];
@@ -52,7 +53,8 @@ BO_NOINLINE void pool_scatter(const bo_pool *job, int64_t begin, int64_t end, vo
         t.size = (uint64_t)size;
         memset(t.sums, 0, (size_t)size * REAL_BYTES);
         bo_reach near[3];
-        for (int i = 0; i < 3; i++) near[i] = windows_over(&job->axes[i], box.begin[BO_DEPTH + i], box.end[BO_DEPTH + i] - 1);
+        for (int i = 0; i < 3; i++)
+            near[i] = windows_over(&job->axes[i], box.begin[BO_DEPTH + i], box.end[BO_DEPTH + i] - 1);
         const int lane_axis = job->inner > 1 ? BO_INNER : BO_OUTER;
         const int64_t images = box.end[BO_OUTER] - box.begin[BO_OUTER];
         t.lanes = job->inner > 1 ? job->inner : images;
@@ -60,9 +62,12 @@ BO_NOINLINE void pool_scatter(const bo_pool *job, int64_t begin, int64_t end, vo
         t.dst_step = pitch[lane_axis];
         for (int64_t d = near[0].first; d < near[0].first + near[0].count; d++)
             for (int64_t h = near[1].first; near[2].count && h < near[1].first + near[1].count; h++)
-                for (int64_t outer = box.begin[BO_OUTER]; outer < box.end[BO_OUTER]; outer += job->inner > 1 ? 1 : images) {
+                for (int64_t outer = box.begin[BO_OUTER];
+                     outer<box.end[BO_OUTER]; outer += job->inner> 1 ? 1 : images) {
                     int64_t at = offset_of(job->src_pitch, outer, d, h, near[2].first);
-                    int64_t row_start = offset_of(pitch, outer, window_start(&job->axes[0], d), window_start(&job->axes[1], h), 0) - first;
+                    int64_t row_start = offset_of(pitch, outer, window_start(&job->axes[0], d),
+                                                  window_start(&job->axes[1], h), 0) -
+                                        first;
                     if (job->tap_bytes == 1) scatter_row(&t, 1, at, near[2], row_start);
                     else scatter_row(&t, job->tap_bytes, at, near[2], row_start);
                 }

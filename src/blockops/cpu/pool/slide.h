@@ -25,7 +25,8 @@ typedef struct {
 
 BO_INLINE partial read_buffer(const reduction kind, buffer b, int64_t at, int64_t tap_offset)
 {
-    return (partial){load_reals(b.values + at), kind == ARGMAX ? add_taps(load_ints(b.taps + at), tap_offset) : int_splat(0)};
+    return (partial){load_reals(b.values + at),
+                     kind == ARGMAX ? add_taps(load_ints(b.taps + at), tap_offset) : int_splat(0)};
 }
 
 BO_INLINE void write_buffer(const reduction kind, buffer b, int64_t at, partial value)
@@ -34,12 +35,15 @@ BO_INLINE void write_buffer(const reduction kind, buffer b, int64_t at, partial 
     if (kind == ARGMAX) store_ints(b.taps + at, value.tap);
 }
 
-BO_INLINE void add_taps_of(const reduction kind, tap_range range, int64_t at, partial results[BO_DENSE_VECTORS])
+BO_INLINE void add_taps_of(const reduction kind, tap_range range, int64_t at,
+                           partial results[BO_DENSE_VECTORS])
 {
     for (int64_t tap = range.begin; tap < range.end; tap++) {
         BO_UNROLL
         for (int i = 0; i < BO_DENSE_VECTORS; i++)
-            results[i] = combine(kind, results[i], read_buffer(kind, range.src, at + tap * range.s.unit + i * LANES, tap * range.s.tap_weight));
+            results[i] = combine(
+                kind, results[i],
+                read_buffer(kind, range.src, at + tap * range.s.unit + i * LANES, tap * range.s.tap_weight));
     }
 }
 
@@ -51,7 +55,8 @@ BO_INLINE void fold_taps(const reduction kind, buffer dst, tap_range head, tap_r
         partial results[BO_DENSE_VECTORS];
         BO_UNROLL
         for (int i = 0; i < BO_DENSE_VECTORS; i++)
-            results[i] = read_buffer(kind, head.src, at + first * head.s.unit + i * LANES, first * head.s.tap_weight);
+            results[i] =
+                read_buffer(kind, head.src, at + first * head.s.unit + i * LANES, first * head.s.tap_weight);
         add_taps_of(kind, head, at, results);
         add_taps_of(kind, tail, at, results);
         BO_UNROLL
@@ -81,7 +86,8 @@ BO_INLINE void scan_blocks(const reduction kind, buffer dst, buffer src, slider 
                 write_buffer(kind, dst, at, combine(kind, read_buffer(kind, dst, at, 0), prefix));
                 if ((at += s.unit) >= end) break;
                 prefix.tap = add_taps(prefix.tap, -s.tap_weight);
-                prefix = combine(kind, prefix, read_buffer(kind, src, at + block_length, block * s.tap_weight));
+                prefix =
+                    combine(kind, prefix, read_buffer(kind, src, at + block_length, block * s.tap_weight));
             }
         }
 }
@@ -99,8 +105,10 @@ BO_INLINE void slide(const reduction kind, buffer buffers[BO_DENSE_BUFFERS], sli
     const tap_range none = {0};
     tap_range tail = none;
     /* Each round joins RADIX neighbours into one tap. Taps left over wait in the tail, in buffers[1]. */
-    while (s.taps > DIRECT_TAPS && (s.unit < BO_MAX_LANES || s.taps < SCAN_MIN_TAPS || s.taps > SCAN_MAX_TAPS)) {
-        const tap_range neighbours = {buffers[0], s, 0, RADIX}, left_over = {buffers[0], s, s.taps / RADIX * RADIX, s.taps};
+    while (s.taps > DIRECT_TAPS &&
+           (s.unit < BO_MAX_LANES || s.taps < SCAN_MIN_TAPS || s.taps > SCAN_MAX_TAPS)) {
+        const tap_range neighbours = {buffers[0], s, 0, RADIX},
+                        left_over = {buffers[0], s, s.taps / RADIX * RADIX, s.taps};
         if (s.taps % RADIX && tail.end) {
             fold_taps(kind, buffers[1], left_over, tail, count);
             tail = (tap_range){buffers[1], s, 0, 1};
@@ -116,7 +124,8 @@ BO_INLINE void slide(const reduction kind, buffer buffers[BO_DENSE_BUFFERS], sli
         swap_buffers(&buffers[0], &buffers[2]);
         s.taps = 1;
     }
-    if (s.taps > 1 || tail.end) fold_taps(kind, buffers[0], (tap_range){buffers[0], s, 0, s.taps}, tail, count);
+    if (s.taps > 1 || tail.end)
+        fold_taps(kind, buffers[0], (tap_range){buffers[0], s, 0, s.taps}, tail, count);
 }
 
 #endif

@@ -30,11 +30,13 @@ static inline void start_decoder(tap_decoder *decoder, const bo_pool *job, const
 BO_INLINE uint64_t tap_offset(const tap_decoder *decoder, const int tap_bytes, int64_t at)
 {
     if (tap_bytes == 1) return decoder->of_byte[((const uint8_t *)decoder->taps)[at]];
-    uint32_t tap = tap_bytes == 2 ? ((const uint16_t *)decoder->taps)[at] : ((const uint32_t *)decoder->taps)[at];
+    uint32_t tap =
+        tap_bytes == 2 ? ((const uint16_t *)decoder->taps)[at] : ((const uint32_t *)decoder->taps)[at];
     uint32_t depth = tap < decoder->plane_taps ? 0 : tap / decoder->plane_taps;
     tap -= depth * decoder->plane_taps;
     uint32_t height = tap < decoder->row_taps ? 0 : tap / decoder->row_taps;
-    return depth * decoder->steps[0] + height * decoder->steps[1] + (tap - height * decoder->row_taps) * decoder->steps[2];
+    return depth * decoder->steps[0] + height * decoder->steps[1] +
+           (tap - height * decoder->row_taps) * decoder->steps[2];
 }
 
 #endif

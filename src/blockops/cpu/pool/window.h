@@ -92,7 +92,8 @@ BO_INLINE void add_column(const windows *w, const variant v, int64_t at, const r
             const row r = open_values(w, v, at, depth, height);
             BO_UNROLL
             for (int i = 0; i < v.vectors; i++)
-                column[i] = combine_values(v.kind, column[i], read_tap(w, v, &r, tap, i, ELEMENT_BYTES, true));
+                column[i] =
+                    combine_values(v.kind, column[i], read_tap(w, v, &r, tap, i, ELEMENT_BYTES, true));
         }
     BO_UNROLL
     for (int i = 0; i < v.vectors; i++)
@@ -120,7 +121,8 @@ typedef struct {
     vec given;
 } row_terms;
 
-BO_INLINE void add_tap(const windows *w, const variant v, const row_terms *r, int64_t tap, partial results[BLOCK])
+BO_INLINE void add_tap(const windows *w, const variant v, const row_terms *r, int64_t tap,
+                       partial results[BLOCK])
 {
     BO_UNROLL
     for (int i = 0; i < v.vectors; i++) {
@@ -144,21 +146,26 @@ BO_INLINE void add_tap(const windows *w, const variant v, const row_terms *r, in
 /* The argmax of a row's first tap, or in backward the row's share of a bo_label. */
 BO_INLINE ivec row_label(const windows *w, const reduction kind, int64_t depth, int64_t height)
 {
-    if (kind == WEIGHTED_SUM) return (ivec)splat((real)(w->labels[0][depth].weight * w->labels[1][height].weight));
+    if (kind == WEIGHTED_SUM)
+        return (ivec)splat((real)(w->labels[0][depth].weight * w->labels[1][height].weight));
     if (kind == ROUTED_SUM) return int_splat(w->labels[0][depth].tap + w->labels[1][height].tap);
     return int_splat((depth * w->kernel[1] + height) * w->kernel[2]);
 }
 
-BO_INLINE row_terms open_terms(const windows *w, const variant v, int64_t at, int64_t depth, int64_t height, vec given)
+BO_INLINE row_terms open_terms(const windows *w, const variant v, int64_t at, int64_t depth, int64_t height,
+                               vec given)
 {
-    row_terms r = {.values = open_values(w, v, at, depth, height), .label = row_label(w, v.kind, depth, height), .given = given};
+    row_terms r = {.values = open_values(w, v, at, depth, height),
+                   .label = row_label(w, v.kind, depth, height),
+                   .given = given};
     at += depth * w->steps[0] + height * w->steps[1];
     if (v.kind == LP_GRAD_SUM) r.extras = open_row(w, v, w->norms, at, REAL_BYTES, false);
     if (v.kind == ROUTED_SUM) r.extras = open_row(w, v, w->argmax, at, 1, false);
     return r;
 }
 
-BO_INLINE void reduce_by_rows(const windows *w, const variant v, int64_t at, vec given, partial results[BLOCK])
+BO_INLINE void reduce_by_rows(const windows *w, const variant v, int64_t at, vec given,
+                              partial results[BLOCK])
 {
     for (int64_t depth = 0; depth < w->counts[0]; depth++) {
         int64_t height = 0;
@@ -170,7 +177,8 @@ BO_INLINE void reduce_by_rows(const windows *w, const variant v, int64_t at, vec
 }
 
 #if IS_FLOAT
-BO_INLINE void reduce_by_blocks(const windows *w, const variant v, int64_t at, vec given, partial results[BLOCK])
+BO_INLINE void reduce_by_blocks(const windows *w, const variant v, int64_t at, vec given,
+                                partial results[BLOCK])
 {
     total totals[BLOCK] = {0};
     int64_t blocks = 0;
@@ -192,7 +200,8 @@ BO_INLINE void reduce_by_blocks(const windows *w, const variant v, int64_t at, v
 }
 #endif
 
-BO_INLINE void reduce_windows(const windows *w, const variant v, int64_t at, vec given, partial results[BLOCK])
+BO_INLINE void reduce_windows(const windows *w, const variant v, int64_t at, vec given,
+                              partial results[BLOCK])
 {
     BO_UNROLL
     for (int i = 0; i < v.vectors; i++) results[i] = (partial){neutral(v.kind), int_splat(0)};

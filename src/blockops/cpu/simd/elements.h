@@ -100,7 +100,10 @@ BO_INLINE void store_lanes(void *dst, bytes value, int64_t lanes, const int size
     else store_some(dst, value, lanes * size);
 }
 
-BO_INLINE vec load(const element *src, int64_t lanes) { return decode(load_lanes(src, lanes, ELEMENT_BYTES)); }
+BO_INLINE vec load(const element *src, int64_t lanes)
+{
+    return decode(load_lanes(src, lanes, ELEMENT_BYTES));
+}
 BO_INLINE vec load_reals(const real *src) { return (vec)load_low(src, VECTOR_BYTES); }
 BO_INLINE ivec load_ints(const lane_int *src) { return (ivec)load_low(src, VECTOR_BYTES); }
 BO_INLINE void store_reals(real *dst, vec value) { store_low(dst, (bytes)value, VECTOR_BYTES); }

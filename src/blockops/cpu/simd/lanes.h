@@ -17,8 +17,7 @@ BO_INLINE ivec int_splat(int64_t value) { return (lane_int)value + (ivec){0}; }
 
 BO_INLINE ivec lane_numbers(void)
 {
-    static const lane_int numbers[BO_MAX_LANES] = {0, 1, 2,  3,  4,  5,  6,  7,
-                                                   8, 9, 10, 11, 12, 13, 14, 15};
+    static const lane_int numbers[BO_MAX_LANES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return (ivec)load_low(numbers, VECTOR_BYTES);
 }
 
@@ -192,7 +191,8 @@ BO_INLINE vec permute(vec low, vec high, ivec index)
 #elif BO_AVX2
     const vec_u32 words = word_indices(index);
     return (vec)_mm256_blendv_ps(_mm256_permutevar8x32_ps((__m256)low, (__m256i)words),
-                                 _mm256_permutevar8x32_ps((__m256)high, (__m256i)words), (__m256)(words << 28));
+                                 _mm256_permutevar8x32_ps((__m256)high, (__m256i)words),
+                                 (__m256)(words << 28));
 #elif BO_NEON
     uint8x16x2_t table = {{(uint8x16_t)low, (uint8x16_t)high}};
     return (vec)vqtbl2q_u8(table, (uint8x16_t)(word_indices(index) * 0x04040404u + 0x03020100u));

@@ -73,6 +73,27 @@ BO_INLINE bytes load_low(const void *src, const int count)
 
 BO_INLINE void store_low(void *dst, bytes value, const int count) { memcpy(dst, &value, count); }
 
+/* Writes an aligned vector past the cache. Other threads may see it only after finish_streaming(). */
+BO_INLINE void store_streaming(void *dst, bytes value)
+{
+#if BO_AVX512
+    _mm512_stream_si512(dst, (__m512i)value);
+#elif BO_AVX2
+    _mm256_stream_si256(dst, (__m256i)value);
+#elif BO_SSE2
+    _mm_stream_si128(dst, (__m128i)value);
+#else
+    store_low(dst, value, VECTOR_BYTES); /* Arm cores detect such a run of stores themselves */
+#endif
+}
+
+BO_INLINE void finish_streaming(void)
+{
+#if !BO_NEON
+    _mm_sfence();
+#endif
+}
+
 /* Reads `count` bytes, 1 to VECTOR_BYTES, and touches no others. The rest of the vector is 0. */
 BO_INLINE bytes load_some(const void *src, int64_t count)
 {

@@ -103,6 +103,7 @@ def cases() -> Iterator[Case]:
     permuted = {
         "channels-last": lambda: random_array(IMAGES, channels_last=True),
         "channels-last, 3 channels": lambda: random_array((8, 3, 224, 224), channels_last=True),
+        "channels-last, 16 channels": lambda: random_array((16, 16, 64, 64), channels_last=True),
         "transposed": lambda: random_array(ROWS).T,
     }
     for name, make in permuted.items():

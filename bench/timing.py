@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 Call = Callable[[], object]
@@ -34,7 +35,7 @@ def _durations(call: Call, seconds: float) -> list[float]:
     while marks[-1] - marks[0] < seconds:
         call()
         marks.append(time.perf_counter())
-    return [end - start for start, end in zip(marks, marks[1:], strict=False)]
+    return [end - start for start, end in pairwise(marks)]
 
 
 def measure(contenders: Contenders, turns: int, turn_seconds: float) -> Seconds:

@@ -1,8 +1,8 @@
 /* Compiled once for each instruction set (BO_ISA) and dtype (BO_DTYPE). */
 #include "kernels.h"
 #include "pool/dense.h"
-#include "pool/fixed.h"
 #include "pool/runs.h"
+#include "pool/sweepers.h"
 #if IS_FLOAT
 #include "add_rows.h"
 #include "mask/apply.h"

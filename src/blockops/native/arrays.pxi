@@ -109,7 +109,8 @@ cdef void *readable(cnp.ndarray array, int64_t size, int64_t itemsize) except? N
     require(array is not None, "an array is missing")
     require(cnp.PyArray_ISCARRAY_RO(array), "an array is not contiguous, aligned and in native order")
     require(cnp.PyArray_SIZE(array) == size, "an array has the wrong size")
-    require(cnp.PyArray_ITEMSIZE(array) == itemsize and not array.descr.flags & 1, "an array has the wrong dtype")
+    require(cnp.PyArray_ITEMSIZE(array) == itemsize and not array.descr.flags & 1,
+            "an array has the wrong dtype")
     return cnp.PyArray_DATA(array)
 
 

@@ -23,7 +23,7 @@ cdef class Blocks:
         table.lengths = <int64_t *>readable(self.columns[1], table.count, 8)
         table.features = <int64_t *>readable(self.columns[2], table.count, 8)
         for j in range(table.count):
-            require(min(table.rows[j], table.lengths[j], table.features[j]) >= 0, "a block's size is negative")
+            require(min(table.rows[j], table.lengths[j], table.features[j]) >= 0, "a size is negative")
             bound += (table.rows[j] + 1.0) * (table.lengths[j] + 1.0) * (table.features[j] + 1.0)
             require(bound < 2.0**56, "the blocks are too large")
             table.width += table.lengths[j] * table.features[j]

@@ -29,6 +29,7 @@ cdef extern from "cpu/kernels.h" nogil:
         bo_elementwise_op op
         bo_apply apply
         int64_t itemsize, bias_period
+        bint streams
         const void *x
         const void *residual
         const void *bias

@@ -53,8 +53,8 @@ cdef inline int64_t chunks(int64_t size) noexcept nogil:
 
 cdef void draw_chunks(void *untyped, int64_t begin, int64_t end, int share) noexcept nogil:
     cdef draw_task *task = <draw_task *>untyped
-    kernels.draw(&task.stream, &task.map, begin * BO_MASK_CHUNK, min(end * BO_MASK_CHUNK, task.size), task.job,
-                 task.packed)
+    kernels.draw(&task.stream, &task.map, begin * BO_MASK_CHUNK, min(end * BO_MASK_CHUNK, task.size),
+                 task.job, task.packed)
 
 
 cdef int start_draw(draw_task *task, int64_t size, key, threshold, IndexMap map, cnp.ndarray ids) except -1:
@@ -89,7 +89,8 @@ ctypedef struct pack_task:
 cdef void pack_chunks(void *untyped, int64_t begin, int64_t end, int share) noexcept nogil:
     cdef pack_task *task = <pack_task *>untyped
     cdef int64_t first = begin * BO_MASK_CHUNK
-    kernels.pack_bools(task.bools + first, min(end * BO_MASK_CHUNK, task.size) - first, task.packed + first // 8)
+    cdef int64_t count = min(end * BO_MASK_CHUNK, task.size) - first
+    kernels.pack_bools(task.bools + first, count, task.packed + first // 8)
 
 
 def pack_bits(cnp.ndarray packed not None, cnp.ndarray bools not None):
@@ -136,6 +137,8 @@ cdef class Elementwise:
         if residual is not None:
             self.job.op = BO_ADD
             self.job.residual = readable(residual, self.size, self.job.itemsize)
+        self.job.streams = (is_worth_streaming(out) and self.job.out != self.job.x
+                            and self.job.out != self.job.residual)
         if bias is not None:
             self.job.bias_period = cnp.PyArray_SIZE(bias) - BO_MAX_LANES
             require(self.job.bias_period >= BO_MAX_LANES, "the bias pattern is too short")

@@ -63,7 +63,8 @@ cdef int bind_arrays(bo_pool *job, int op, int64_t inputs, int64_t outputs, int6
         job.dst = writable(dst, inputs if backward else outputs, job.itemsize)
     if op == BO_ARGMAX or op == BO_MAX_GRAD:
         job.tap_bytes = tap_bytes_for(window_taps)
-        job.taps = readable(taps, outputs, job.tap_bytes) if backward else writable(taps, outputs, job.tap_bytes)
+        job.taps = (readable(taps, outputs, job.tap_bytes) if backward
+                    else writable(taps, outputs, job.tap_bytes))
     return 0
 
 

@@ -73,8 +73,9 @@ BO_INLINE void prefetch_group(const bo_elementwise *job, int64_t first)
     int64_t begin = first * job->itemsize, end = begin + 8 * GROUP_BLOCKS * job->itemsize;
     for (int64_t at = begin; at < end; at += 2 * BO_CACHE_LINE) {
         bo_prefetch(job->x, at);
-        bo_prefetch(job->out, at);
         bo_prefetch(job->x, at + BO_CACHE_LINE);
+        if (job->streams) continue;
+        bo_prefetch(job->out, at);
         bo_prefetch(job->out, at + BO_CACHE_LINE);
     }
     if (job->residual)
@@ -158,6 +159,7 @@ static void draw(const bo_stream *stream, const bo_index_map *map, int64_t begin
             memcpy(packed + first / 8, bits, (size_t)(count + 7) / 8);
         }
     }
+    if (job && job->streams) finish_streaming();
 }
 
 #endif

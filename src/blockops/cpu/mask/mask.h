@@ -41,6 +41,7 @@ typedef struct bo_elementwise {
     int64_t itemsize;
     const void *x, *residual;
     void *out;
+    bool streams; /* `out` is large, on a cache line, of the compute type, and no input */
     double scale, shift, dropped;
     /* Element i takes bias[i % bias_period]. BO_MAX_LANES more values continue the pattern. */
     const void *bias;

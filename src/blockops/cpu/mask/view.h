@@ -66,18 +66,40 @@ BO_INLINE uint64_t squeeze(uint64_t bits, const spacing *s)
 #endif
 }
 
-/* Swaps ever smaller off-diagonal squares. */
-BO_INLINE void transpose_square(uint64_t words[64])
+/* Transposes each square of `size` bits in `size` words, by swapping ever smaller off-diagonal ones. */
+BO_INLINE void transpose_squares(uint64_t *words, const int size)
 {
     uint64_t kept = 0xffffffffu;
     BO_UNROLL
     for (int side = 32; side > 0; side /= 2, kept ^= kept << side)
-        for (int corner = 0; corner < 64; corner += 2 * side)
+        for (int corner = 0; corner + side < size; corner += 2 * side)
             for (int i = corner; i < corner + side; i++) {
                 uint64_t swapped = (words[i] >> side ^ words[i + side]) & kept;
                 words[i] ^= swapped << side;
                 words[i + side] ^= swapped;
             }
+}
+
+/* For rows of at most `size` columns, which would leave most of a 64 x 64 square empty. */
+BO_INLINE void transpose_short_rows(const bit_matrix *m, const int size, uint64_t *out)
+{
+    bit_writer writer = {out, 0, 0};
+    const int64_t columns = m->columns;
+    for (int64_t row = 0; row < m->rows; row += 64) {
+        uint64_t words[32] = {0};
+        for (int64_t i = 0; i < columns; i++)
+            words[i] = get_bits(m->bits, m->at + row + i * m->column_stride);
+        transpose_squares(words, size);
+        for (int64_t first = 0, count = bo_min(64, m->rows - row); first < count; first += 64 / size) {
+            uint64_t joined = 0;
+            BO_UNROLL
+            for (int i = 0; i < 64 / size; i++)
+                joined |= (words[(first + i) & (size - 1)] >> (first & -size) & low_bits(size))
+                          << i * columns;
+            append_bits(&writer, joined, bo_min(64 / size, count - first) * columns);
+        }
+    }
+    finish_bits(&writer);
 }
 
 static void transpose_tile(const bit_matrix *m, uint64_t *out)
@@ -88,7 +110,7 @@ static void transpose_tile(const bit_matrix *m, uint64_t *out)
             uint64_t square[64] = {0};
             for (int64_t i = 0, n = bo_min(64, m->columns - column); i < n; i++)
                 square[i] = get_bits(m->bits, m->at + row + (column + i) * m->column_stride);
-            transpose_square(square);
+            transpose_squares(square, 64);
             for (int64_t i = 0, n = bo_min(64, m->rows - row); i < n; i++)
                 or_bits(out, (row + i) * m->columns + column, square[i]);
         }
@@ -163,6 +185,8 @@ static void apply_view(const bo_mask_view *view, const bo_elementwise *job, int6
     bool interleaves = m.row_stride == 1
                            ? view->shape[last] <= NARROW
                            : m.row_stride == 0 && m.column_stride == 1 && view->shape[last] <= 32;
+    bool has_short_rows =
+        m.row_stride == 1 && m.column_stride > 1 && view->shape[last] > 6 && view->shape[last] <= 32;
     bool transposes = !interleaves && m.column_stride > NARROW;
     spacing s = spacing_for(interleaves                         ? view->shape[last]
                             : transposes || m.column_stride < 2 ? 64
@@ -177,7 +201,9 @@ static void apply_view(const bo_mask_view *view, const bo_elementwise *job, int6
         }
         m.rows = bo_min(view->tile_rows, view->shape[row_axis] - at[row_axis]);
         m.columns = bo_min(view->tile_columns, view->shape[last] - at[last]);
-        if (interleaves) interleave_tile(&m, &s, tile);
+        if (has_short_rows && m.columns <= 16) transpose_short_rows(&m, 16, tile);
+        else if (has_short_rows) transpose_short_rows(&m, 32, tile);
+        else if (interleaves) interleave_tile(&m, &s, tile);
         else if (transposes) transpose_tile(&m, tile);
         else copy_tile(&m, &s, tile);
 
@@ -193,6 +219,7 @@ static void apply_view(const bo_mask_view *view, const bo_elementwise *job, int6
         for (int axis = last; axis >= 0 && (at[axis] += step[axis]) >= view->shape[axis]; axis--)
             at[axis] = 0;
     }
+    if (job->streams) finish_streaming();
 }
 
 #endif

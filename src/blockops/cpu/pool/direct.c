@@ -2,7 +2,7 @@
 #include "direct.h"
 #include "geometry.h"
 
-enum { NEAR_BYTES = 1 << 10, FAR_BYTES = 64 << 10 };
+enum { NEAR_BYTES = 1 << 10, FAR_BYTES = 64 << 10, MOST_FIXED_ARGMAX_ROWS = 16 };
 
 static bool is_whole(const bo_list *list, const bo_pool *job)
 {
@@ -14,8 +14,9 @@ static int64_t prefetch_distance(const bo_pool *job)
 {
     const int64_t near = 2 * NEAR_BYTES / job->itemsize;
     if (job->most_taps[2] * job->inner * job->itemsize > FAR_BYTES && job->inner > near / 2) return near / 8;
+    const int64_t along_row = bo_round_up(near, job->inner * (bo_is_backward(job) ? 1 : job->most_taps[2]));
     int64_t step = job->src_pitch[BO_HEIGHT] * (bo_is_backward(job) ? 1 : job->most_taps[1]);
-    return job->most_taps[1] == 1 || step * job->itemsize > FAR_BYTES ? near : bo_round_up(near, step);
+    return job->most_taps[1] == 1 || step * job->itemsize > FAR_BYTES ? along_row : bo_round_up(near, step);
 }
 
 static bool suits(const bo_fixed_loop *loop, const bo_sweep *sweep, const bo_list *columns)
@@ -29,6 +30,9 @@ static bool suits(const bo_fixed_loop *loop, const bo_sweep *sweep, const bo_lis
 static const bo_fixed_loop *loop_for(const bo_sweeper *sweeper, const bo_sweep *sweep, const bo_list *columns)
 {
     const bo_pool *job = sweep->job;
+    const bool is_tall = job->most_taps[0] * job->most_taps[1] > MOST_FIXED_ARGMAX_ROWS;
+    if (job->op == BO_ARGMAX && is_tall && columns->fetch != BO_ADJACENT)
+        return NULL; /* see argmax_by_columns */
     if (job->tap_bytes > 1 || sweep->depth->taps == 0 ||
         (sweep->channels < job->inner && sweep->channels < sweeper->lanes))
         return NULL;

@@ -1,5 +1,5 @@
 /* The direct method. lists.c works out where taps lie, direct.c walks the tiles, and sweep.h and
-   fixed.h run the loops. Results are written in rising order, so a whole vector may be stored
+   fixed_sweep.h run the loops. Results are written in rising order, so a whole vector may be stored
    wherever what it overruns is still to come. */
 #ifndef BO_POOL_DIRECT_H
 #define BO_POOL_DIRECT_H

@@ -46,6 +46,20 @@ BO_INLINE partial combine(const reduction kind, partial so_far, partial later)
     return so_far;
 }
 
+/* As combine, for partial results whose taps interleave. */
+BO_INLINE partial merge(const reduction kind, partial a, partial b)
+{
+    if (kind != ARGMAX) return combine(kind, a, b);
+    mask wins = beats(b.value, a.value) | (int_less(b.tap, a.tap) & ~beats(a.value, b.value));
+    return (partial){choose(wins, b.value, a.value), int_select(wins, b.tap, a.tap)};
+}
+
+BO_INLINE partial pick(partial low, partial high, ivec index)
+{
+    return (partial){permute(low.value, high.value, index),
+                     (ivec)permute((vec)low.tap, (vec)high.tap, index)};
+}
+
 BO_INLINE void store_maximum(void *dst, int64_t at, vec value, uint64_t sign_flip, int64_t lanes)
 {
     store_lanes((element *)dst + at, encode_exact(reorder(value, sign_flip)), lanes, ELEMENT_BYTES);

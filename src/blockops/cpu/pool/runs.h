@@ -41,14 +41,6 @@ BO_INLINE partial run_step(const run_window *w, const reduction kind, partial so
     return combine(kind, so_far, (partial){value, int_splat(tap)});
 }
 
-/* As combine, for partial results whose taps interleave. */
-BO_INLINE partial merge(const reduction kind, partial a, partial b)
-{
-    if (kind != ARGMAX) return combine(kind, a, b);
-    mask wins = beats(b.value, a.value) | (int_less(b.tap, a.tap) & ~beats(a.value, b.value));
-    return (partial){choose(wins, b.value, a.value), int_select(wins, b.tap, a.tap)};
-}
-
 BO_INLINE partial period_at(const period *p, int64_t at)
 {
     return (partial){load_reals(p->values + at), load_ints(p->taps + at)};
@@ -58,12 +50,6 @@ BO_INLINE void set_period(period *p, int64_t at, partial value)
 {
     store_reals(p->values + at, value.value);
     store_ints(p->taps + at, value.tap);
-}
-
-BO_INLINE partial pick(partial low, partial high, ivec index)
-{
-    return (partial){permute(low.value, high.value, index),
-                     (ivec)permute((vec)low.tap, (vec)high.tap, index)};
 }
 
 BO_INLINE partial fold_vectors(const reduction kind, partial state[PERIOD_VECTORS])

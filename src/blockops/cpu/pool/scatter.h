@@ -9,7 +9,8 @@
 typedef struct {
     const bo_pool *job;
     tap_decoder decoder;
-    real *sums;
+    element *dst;
+    real *sums; /* NULL if no windows overlap, so that there is nothing to add */
     uint64_t size;
     int64_t lanes, src_step, dst_step; /* the channels, or if there is only one, the images */
 } scatter_tile;
@@ -23,13 +24,15 @@ BO_INLINE void scatter_row(const scatter_tile *t, const int tap_bytes, int64_t a
     const bo_axis axis = job->axes[2];
     const int64_t inner = job->inner, lanes = t->lanes, src_step = t->src_step, dst_step = t->dst_step;
     const element *src = job->src;
+    element *const dst = t->dst;
     real *const sums = t->sums;
     const uint64_t size = t->size;
     for (int64_t column = columns.first; column < columns.first + columns.count; column++, at += inner) {
         int64_t from = at, start = row_start + window_start(&axis, column) * inner, left = lanes;
         do {
             const uint64_t to = (uint64_t)start + tap_offset(&t->decoder, tap_bytes, from);
-            if (to < size) sums[to] += decode(load_low(src + from, ELEMENT_BYTES))[0];
+            if (to < size && !sums) dst[to] = src[from];
+            else if (to < size) sums[to] += decode(load_low(src + from, ELEMENT_BYTES))[0];
             from += src_step;
             start += dst_step;
         } while (--left);
@@ -40,6 +43,8 @@ BO_NOINLINE void pool_scatter(const bo_pool *job, int64_t begin, int64_t end, vo
 {
     scatter_tile t = {.job = job};
     const int64_t *pitch = job->dst_pitch;
+    const bool overlaps = job->most_taps[0] > 1 || job->most_taps[1] > 1 || job->most_taps[2] > 1;
+    const bool is_widened = overlaps && ELEMENT_BYTES < REAL_BYTES;
     start_decoder(&t.decoder, job, pitch + BO_DEPTH);
     for (int64_t index = begin; index < end; index++) {
         const bo_box box = tile_at(job, index);
@@ -48,10 +53,10 @@ BO_NOINLINE void pool_scatter(const bo_pool *job, int64_t begin, int64_t end, vo
             first += box.begin[dim] * pitch[dim];
             size *= box.end[dim] - box.begin[dim];
         }
-        element *dst = (element *)job->dst + first;
-        t.sums = ELEMENT_BYTES < REAL_BYTES ? scratch : (real *)dst;
+        element *dst = t.dst = (element *)job->dst + first;
+        t.sums = !overlaps ? NULL : is_widened ? scratch : (real *)dst;
         t.size = (uint64_t)size;
-        memset(t.sums, 0, (size_t)size * REAL_BYTES);
+        memset(is_widened ? scratch : dst, 0, (size_t)size * (is_widened ? REAL_BYTES : ELEMENT_BYTES));
         bo_reach near[3];
         for (int i = 0; i < 3; i++)
             near[i] = windows_over(&job->axes[i], box.begin[BO_DEPTH + i], box.end[BO_DEPTH + i] - 1);
@@ -71,7 +76,7 @@ BO_NOINLINE void pool_scatter(const bo_pool *job, int64_t begin, int64_t end, vo
                     if (job->tap_bytes == 1) scatter_row(&t, 1, at, near[2], row_start);
                     else scatter_row(&t, job->tap_bytes, at, near[2], row_start);
                 }
-        for (int64_t i = 0; ELEMENT_BYTES < REAL_BYTES && i < size; i += LANES)
+        for (int64_t i = 0; is_widened && i < size; i += LANES)
             store(dst + i, load_reals(t.sums + i), bo_min(LANES, size - i));
     }
 }

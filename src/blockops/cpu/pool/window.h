@@ -7,8 +7,9 @@
 
 /* Vectors that run together hide each other's latency, and share the cost of the loops. */
 enum { BLOCK = 4 };
+enum { TALL_ROWS = 4 };
 
-/* Constants that select a specialised body. Only fixed.h sets the counts, where 0 stands for any. */
+/* Constants that select a specialised body. Only fixed_sweep.h sets the counts, where 0 stands for any. */
 typedef struct {
     reduction kind;
     bool is_long;
@@ -176,6 +177,25 @@ BO_INLINE void reduce_by_rows(const windows *w, const variant v, int64_t at, vec
     }
 }
 
+/* For tall windows in registers, as reduce_by_columns is. Each column remembers its winning row. */
+BO_INLINE partial argmax_by_columns(const windows *w, const variant v, int64_t at)
+{
+    partial low = {neutral(ARGMAX), int_splat(0)}, high = low;
+    for (int64_t depth = 0; depth < w->counts[0]; depth++)
+        for (int64_t height = 0; height < w->counts[1]; height++) {
+            const row r = open_values(w, v, at, depth, height);
+            const ivec label = row_label(w, ARGMAX, depth, height);
+            low = combine(ARGMAX, low, (partial){r.low, label});
+            high = combine(ARGMAX, high, (partial){r.high, label});
+        }
+    partial best = pick(low, high, ints_of(&w->taps[0].index));
+    for (int64_t tap = 1; tap < w->counts[2]; tap++) {
+        const partial column = pick(low, high, ints_of(&w->taps[tap].index));
+        best = merge(ARGMAX, best, (partial){column.value, add_taps(column.tap, tap)});
+    }
+    return best;
+}
+
 #if IS_FLOAT
 BO_INLINE void reduce_by_blocks(const windows *w, const variant v, int64_t at, vec given,
                                 partial results[BLOCK])
@@ -211,6 +231,8 @@ BO_INLINE void reduce_windows(const windows *w, const variant v, int64_t at, vec
 #endif
     if (v.is_long) return;
     if (v.kind == MAX || v.kind == SUM) reduce_by_columns(w, v, at, results);
+    else if (v.kind == ARGMAX && v.fetch == BO_PERMUTED && w->counts[0] * w->counts[1] >= TALL_ROWS)
+        results[0] = argmax_by_columns(w, v, at);
     else reduce_by_rows(w, v, at, given, results);
 }
 

@@ -59,11 +59,8 @@ BO_INLINE vec decode(bytes stored) { return (vec)((uvec)widen_lanes(stored, 2, 4
 
 /* Arithmetic on bfloat16 values yields only NaNs whose low half is 0, and those round to
    themselves. The all-ones NaN of maximum() does not: see encode_exact. */
-BO_INLINE bytes encode(vec value)
-{
-    uvec word = (uvec)value;
-    return narrow_lanes((bytes)((word + 0x7fff + (word >> 16 & 1)) >> 16), 4, 2);
-}
+BO_INLINE uvec round_to_upper_half(vec value) { return (uvec)value + 0x7fff + ((uvec)value >> 16 & 1); }
+BO_INLINE bytes encode(vec value) { return narrow_lanes((bytes)(round_to_upper_half(value) >> 16), 4, 2); }
 
 #else
 

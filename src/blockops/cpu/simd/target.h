@@ -191,6 +191,21 @@ BO_INLINE uint64_t nonzero_bytes(bytes value)
 #endif
 }
 
+/* Zeroes each 16-bit lane whose bit is clear. */
+BO_INLINE vec_u16 keep_halves(vec_u16 value, const uint8_t *bits)
+{
+    uint32_t word = 0;
+    memcpy(&word, bits, VECTOR_BYTES / 16);
+#if BO_AVX512
+    return (vec_u16)_mm512_maskz_mov_epi16(word, (__m512i)value);
+#else
+    static const uint16_t each[16] = {1,   2,   4,    8,    16,   32,   64,    128,
+                                      256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
+    const vec_u16 places = (vec_u16)load_low(each, VECTOR_BYTES);
+    return value & (vec_u16)((places & (uint16_t)word) == places);
+#endif
+}
+
 /* A byte of 0 or 1 for each of the first VECTOR_BYTES bits. */
 BO_INLINE bytes bytes_from_bits(const uint8_t *bits)
 {

@@ -1,6 +1,9 @@
 """Comparisons and inputs that many tests share."""
 
 import contextlib
+import subprocess
+import sys
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -102,3 +105,10 @@ def in_order(array, order):
 def channels_last_view(array):
     """An (N, C, ...) view of (N, ..., C) memory."""
     return in_order(array, (0, *range(2, array.ndim), 1))
+
+
+def run_example(name, *options):
+    command = [sys.executable, Path(__file__).parents[1] / "examples" / name, *options]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

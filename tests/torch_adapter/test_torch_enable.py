@@ -181,6 +181,7 @@ LEFT_TO_PYTORCH = {
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.real_size_limits
 @pytest.mark.parametrize("case", LEFT_TO_PYTORCH)
 def test_the_rest_behaves_as_before(case):
     expected = seeded(LEFT_TO_PYTORCH[case], randn(2, 3, 4, 4))

@@ -1,21 +1,9 @@
 """The PyTorch examples, run as a user runs them."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
+from support import run_example
 
 pytest.importorskip("torch")
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-def run_example(name, *options):
-    command = [sys.executable, EXAMPLES / name, *options]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def test_two_gloo_ranks_reproduce_one_process():

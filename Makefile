@@ -38,7 +38,7 @@ $(VENV)/.created:
 	touch $@
 
 $(VENV)/.built: $(NATIVE) pyproject.toml $(VENV)/.created
-	@echo "Compiling the kernels; the first time takes a minute or two."
+	@echo "Compiling the kernels; the first time takes a few minutes."
 	$(PIP) --no-build-isolation --no-deps --editable .
 	touch $@
 

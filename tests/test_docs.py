@@ -4,6 +4,7 @@ import doctest
 import importlib
 import pkgutil
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,14 @@ def module_names(path=bo.__path__[0], prefix="blockops"):
         yield from module_names(f"{path}/{module.name}", name) if module.ispkg else [name]
 
 
+@pytest.fixture
+def stock_pytorch_afterwards():
+    yield
+    if "blockops.torch" in sys.modules:
+        sys.modules["blockops.torch"].disable()
+
+
+@pytest.mark.usefixtures("stock_pytorch_afterwards")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

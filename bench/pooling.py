@@ -54,10 +54,15 @@ def _wide_window(kind: str, channels_last: bool) -> Contenders:
 
 
 def _ten_times(problem: Pooling) -> Contenders:
-    """Both sizes are out of cache. Ten times the batch should take ten times as long."""
+    """Ten times the batch should take ten times as long. Its results are too large to be reused."""
     small, large = problem, problem._replace(shape=(10 * problem.shape[0], *problem.shape[1:]))
-    contenders = large.contenders(with_numpy=False)
-    return {OURS: contenders[OURS], FLOOR: contenders[FLOOR], "a tenth": small.contenders(False)[OURS]}
+    contenders, tenth = large.contenders(with_numpy=False), small.contenders(with_numpy=False)[OURS]
+
+    def tenth_on_fresh_pages() -> object:
+        bo.limit_spare_memory(bo.limit_spare_memory(0))
+        return tenth()
+
+    return {OURS: contenders[OURS], "a tenth on fresh pages": tenth_on_fresh_pages, FLOOR: contenders[FLOOR]}
 
 
 def cases() -> Iterator[Case]:

@@ -20,7 +20,7 @@ _library: torch.library.Library | None = None
 def _kernel(override: Override, stock: Any, is_below_autograd: bool) -> Callable[..., Any]:
     def kernel(keys: torch.DispatchKeySet, x: Tensor, *arguments: Any) -> Any:
         # Inference mode starts below autograd. Any other call down there has been declined above.
-        if is_plain(x) and (not is_below_autograd or torch.is_inference_mode_enabled()):
+        if (not is_below_autograd or torch.is_inference_mode_enabled()) and is_plain(x):
             result = override(x, *arguments)
             if result is not None:
                 return result

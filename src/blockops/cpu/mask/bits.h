@@ -2,7 +2,7 @@
 #ifndef BO_MASK_BITS_H
 #define BO_MASK_BITS_H
 
-#include "../common.h"
+#include "../simd/target.h"
 
 /* For a count of 1 to 64. */
 BO_INLINE uint64_t low_bits(int64_t count) { return ~0ull >> (64 - count); }
@@ -37,8 +37,19 @@ BO_INLINE void append_bits(bit_writer *writer, uint64_t value, int64_t count)
 
 BO_INLINE void append_string(bit_writer *writer, const uint64_t *words, int64_t at, int64_t count)
 {
-    for (; count > 64; count -= 64, at += 64) append_bits(writer, get_bits(words, at), 64);
-    append_bits(writer, get_bits(words, at), count);
+    const int64_t end = at + count;
+    if (count >= 64) {
+        const int64_t head = -writer->used & 63;
+        if (head) append_bits(writer, get_bits(words, at), head);
+        for (at += head; at + 8 * VECTOR_BYTES <= end; at += 8 * VECTOR_BYTES) {
+            const vec_u64 low = (vec_u64)load_low(words + (at >> 6), VECTOR_BYTES);
+            const vec_u64 high = (vec_u64)load_low(words + (at >> 6) + 1, VECTOR_BYTES);
+            store_low(writer->next, (bytes)(low >> (at & 63) | high << 1 << (~at & 63)), VECTOR_BYTES);
+            writer->next += VECTOR_BYTES / 8;
+        }
+        for (; at + 64 <= end; at += 64) *writer->next++ = get_bits(words, at);
+    }
+    if (at < end) append_bits(writer, get_bits(words, at), end - at);
 }
 
 BO_INLINE void finish_bits(bit_writer *writer)

@@ -87,7 +87,7 @@ BO_NOINLINE void draw_aligned(const generator *restrict gen, uint64_t block, int
 {
     for (int64_t done = 0; 8 * done < count; done += GROUP_BLOCKS) {
         prefetch_group(job, first + 8 * done);
-        draw_group(gen, false, NULL, block + done, block >> 32, bits + done);
+        draw_group(gen, SETS, false, NULL, block + done, block >> 32, bits + done);
     }
 }
 
@@ -123,7 +123,9 @@ BO_NOINLINE void draw_runs(const generator *restrict gen, run_cursor *cursor, in
     uint8_t *target = (uint8_t *)(is_seamless ? bits : drawn);
     for (int64_t done = 0; done < listed; done += GROUP_BLOCKS) {
         if (8 * done < count) prefetch_group(job, first + 8 * done);
-        draw_group(gen, true, blocks + done, 0, 0, target + done);
+        /* A chunk whose runs start inside blocks spills a few blocks past its last group. */
+        if (listed - done <= SET_BLOCKS) draw_group(gen, 1, true, blocks + done, 0, 0, target + done);
+        else draw_group(gen, SETS, true, blocks + done, 0, 0, target + done);
     }
     if (is_seamless) return;
     bit_writer writer = {bits, 0, 0};

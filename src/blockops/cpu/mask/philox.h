@@ -136,34 +136,34 @@ BO_INLINE void draws_above(const vec_u16 draws[2], vec_u16 limit, uint8_t *bits)
 #endif
 }
 
-BO_INLINE bool any_tie(vec_u16 draws[SETS][2], vec_u16 limit)
+BO_INLINE bool any_tie(vec_u16 draws[SETS][2], const int sets, vec_u16 limit)
 {
 #if BO_AVX512
     __mmask32 differs[2] = {~0u, ~0u};
     BO_UNROLL
-    for (int i = 0; i < 2 * SETS; i++)
+    for (int i = 0; i < 2 * sets; i++)
         differs[i % 2] =
             _mm512_mask_cmpneq_epu16_mask(differs[i % 2], (__m512i)draws[i / 2][i % 2], (__m512i)limit);
     return (differs[0] & differs[1]) != ~0u;
 #else
     vec_u16 ties = {0};
     BO_UNROLL
-    for (int i = 0; i < 2 * SETS; i++) ties |= (vec_u16)(draws[i / 2][i % 2] == limit);
+    for (int i = 0; i < 2 * sets; i++) ties |= (vec_u16)(draws[i / 2][i % 2] == limit);
     return nonzero_bytes((bytes)ties) != 0;
 #endif
 }
 
-/* Draws GROUP_BLOCKS blocks: those of `listed`, or else those from `first`, which must then share
+/* Draws `sets` sets of blocks: those of `listed`, or else those from `first`, which must then share
    their upper 32 bits. That keeps much of the first two rounds out of the caller's loop. */
-BO_INLINE void draw_group(const generator *gen, const bool is_listed, const uint64_t *listed, uint64_t first,
-                          uint64_t upper, uint8_t *bits)
+BO_INLINE void draw_group(const generator *gen, const int sets, const bool is_listed, const uint64_t *listed,
+                          uint64_t first, uint64_t upper, uint8_t *bits)
 {
     static const uint64_t in_order[32] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
                                           16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
     vec_u64 word[SETS][4];
     vec_u16 draws[SETS][2];
     BO_UNROLL
-    for (int set = 0; set < SETS; set++) {
+    for (int set = 0; set < sets; set++) {
         vec_u64 blocks = (vec_u64)load_low((is_listed ? listed : in_order) + set * SET_BLOCKS, VECTOR_BYTES);
         word[set][0] = is_listed ? blocks : blocks + first;
         word[set][1] = is_listed ? blocks >> 32 : upper + (vec_u64){0};
@@ -174,7 +174,7 @@ BO_INLINE void draw_group(const generator *gen, const bool is_listed, const uint
     for (int round = 0; round < ROUNDS; round++) {
         const vec_u64 *key = gen->keys[round];
         BO_UNROLL
-        for (int set = 0; set < SETS; set++) {
+        for (int set = 0; set < sets; set++) {
             vec_u64 *w = word[set];
             vec_u64 product_0 = multiply_low(w[0], MULTIPLIER_0),
                     product_1 = multiply_low(w[2], MULTIPLIER_1);
@@ -190,16 +190,16 @@ BO_INLINE void draw_group(const generator *gen, const bool is_listed, const uint
             w[3] = product_0;
         }
     }
-    if (!BO_RARELY(any_tie(draws, gen->upper_threshold))) return;
+    if (!BO_RARELY(any_tie(draws, sets, gen->upper_threshold))) return;
 
     uint64_t ties[SETS] = {0};
     BO_UNROLL
-    for (int set = 0; set < SETS; set++) {
+    for (int set = 0; set < sets; set++) {
         /* Only a tie gives all ones here. */
         vec_u16 alike[2] = {~draws[set][0] ^ gen->upper_threshold, ~draws[set][1] ^ gen->upper_threshold};
         draws_above(alike, ~(vec_u16){0}, (uint8_t *)&ties[set]);
     }
-    for (int set = 0; set < SETS; set++)
+    for (int set = 0; set < sets; set++)
         for (uint64_t left = ties[set]; left; left &= left - 1) {
             int place = __builtin_ctzll(left), block = set * SET_BLOCKS + place / 8;
             if (loses_tie(gen->stream, is_listed ? listed[block] : first + block, place % 8))

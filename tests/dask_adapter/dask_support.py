@@ -24,9 +24,12 @@ def chunked(draw, array):
 
 
 def computed(array):
-    """The values, after checking that each chunk has the shape and dtype that the array declares."""
-    keys = list(dask.core.flatten(array.__dask_keys__()))
-    chunks = dask.get(dict(array.dask), keys)
+    """The values, after checking that each chunk has the shape and dtype that the array declares.
+
+    The graph is optimised as in `compute`, and with a step after it for Dask to fuse it with.
+    """
+    (optimised,) = dask.optimize(array.map_blocks(np.asarray, meta=array._meta))
+    chunks = dask.get(dict(optimised.dask), list(dask.core.flatten(optimised.__dask_keys__())))
     result = np.empty(array.shape, array.dtype)
     places = da.core.slices_from_chunks(array.chunks)
     for chunk, shape, place in zip(chunks, itertools.product(*array.chunks), places, strict=True):

@@ -93,3 +93,13 @@ def test_arguments_changed_after_the_call_do_not_reach_the_graph():
     ids += 1
     coefficients[0] = 5
     assert_same(y.compute(), expected)
+
+
+@pytest.mark.parametrize("chunks", [(4, 3), (2, 3), (2, 6), (1, 1)])
+def test_sample_ids_and_a_bias_survive_fusion_with_later_steps(chunks):
+    x, options = sample((4, 6)), {"seed": 1, "sample_ids": [7, 1, 2, 3], "bias": sample((6,))}
+    lazy, expected = da.from_array(x, chunks), bo.dropout_add(x, x, **options)
+    y = bd.dropout_add(lazy, lazy, **options)
+    assert_same(y.compute(), expected)
+    assert_same(y[:, 4:].compute(), expected[:, 4:])
+    assert_same(y.max(0).compute(), expected.max(0))

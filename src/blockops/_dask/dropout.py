@@ -50,9 +50,8 @@ def _lazy_ids(x: da.Array, noise_shape: Any, whole: Shard, sample_ids: Any) -> d
         locate((0, *x.shape[1:]), None, noise_shape, whole, [])
     else:
         ids = da.from_array(locate(x.shape, None, noise_shape, whole, sample_ids)[1], chunks=-1)
-    return rechunked(ids, x.chunks[:1]).map_blocks(
-        np.expand_dims, tuple(range(1, x.ndim)), new_axis=range(1, x.ndim), meta=meta_of(x.ndim, ids.dtype)
-    )
+    # Not map_blocks with new_axis: Dask loses chunks when it fuses that with a step that broadcasts it.
+    return rechunked(ids, x.chunks[:1])[(slice(None), *[None] * (x.ndim - 1))]
 
 
 def _drop(

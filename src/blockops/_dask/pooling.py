@@ -131,7 +131,10 @@ def temporal_max_pool(
 def max_pool_backward(grad: ArrayLike, argmax: LazyArgmax) -> da.Array:
     """The gradient of any max pooling, with the chunks of its input. `grad` may have any chunks."""
     if not isinstance(argmax, LazyArgmax):
-        raise TypeError(f"argmax must be a LazyArgmax from blockops.dask, got {show(argmax)}")
+        raise TypeError(
+            f"argmax must be a LazyArgmax from blockops.dask, got {show(argmax)}; "
+            "a computed one goes to blockops.max_pool_backward"
+        )
     lazy, geometry, chunks = as_lazy("grad", grad, as_floats), argmax._geometry, argmax._input_chunks
     _check_gradient(lazy, geometry)
     spread = partials.maximum_gradient if partials.suits(geometry, chunks) else halos.maximum_gradient

@@ -147,6 +147,10 @@ def test_in_place():
     assert layer(x) is x
     assert_same(layer.backward(grad), x)
     assert_same(grad, X)
+    x.flags.writeable = False
+    with pytest.raises(ValueError, match="x is read-only"):
+        layer(x)
+    assert layer.eval()(x) is x
 
 
 def test_forward_takes_shards_and_sample_ids():
@@ -195,8 +199,30 @@ def test_users_can_register_layers():
 
 
 @pytest.mark.parametrize(
-    "make", [lambda: bo.MaxPool(0), lambda: bo.AvgPool(2, 0), lambda: bo.AdaptiveAvgPool(0)]
+    ("make", "message"),
+    [
+        (lambda: bo.MaxPool(0), "at least 1, got 0"),
+        (lambda: bo.AvgPool(2, 0), "at least 1, got 0"),
+        (lambda: bo.AdaptiveAvgPool(0), "at least 1, got 0"),
+        (lambda: bo.MaxPool(2, axes="ab"), "axes 'ab'"),
+        (lambda: bo.MaxPool((2, 2), (1, 1, 1)), "one entry for each of 3"),
+        (lambda: bo.AdaptiveMaxPool((2, 2), axes=1), "one entry for each of 1"),
+        (lambda: bo.GlobalAvgPool(axes=1, channels_last=True), "got both"),
+    ],
 )
-def test_bad_arguments_are_refused_when_the_layer_is_made(make):
-    with pytest.raises(ValueError, match="at least 1, got 0"):
+def test_bad_arguments_are_refused_when_the_layer_is_made(make, message):
+    with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+@pytest.mark.parametrize("padding", [(0, 1), [(0, 1)], (0, 1, 1), [(0, 1), (1, 0), 1]])
+def test_padding_may_be_what_first_gives_the_rank(padding):
+    x = sample((1, 1, 4, 4, 4) if len(padding) == 3 else (1, 1, 4))
+    assert_same(bo.MaxPool(2, padding=padding)(x), bo.max_pool(x, 2, padding=padding))
+
+
+def test_another_kind_of_layers_call_is_refused():
+    pool = bo.MaxPool(1)
+    y = pool(X)
+    with pytest.raises(ValueError, match="that of a MaxPool layer, not of Dropout"):
+        bo.Dropout().backward(y, pool.last_call)

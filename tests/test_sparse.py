@@ -161,3 +161,16 @@ def test_bad_calls():
         bo.max_pool_backward(other, bo.temporal_max_pool(x, 1, return_argmax=True)[1])
     with pytest.raises(TypeError, match="must be a SparseBlocks"):
         bo.SparseBlockDropout()(np.ones(3))
+    with pytest.raises(TypeError, match=r"x, a SparseBlocks, .* go only to dropout"):
+        bo.alpha_dropout(x, seed=1)
+    with pytest.raises(ValueError, match=r"defaults\[0\] holds 300.*int8"):
+        bo.SparseBlocks.from_blocks(2, [([1], np.ones((1, 2), np.int8))], defaults=[300])
+
+
+def test_values_can_be_assigned():
+    x = bo.SparseBlocks.from_blocks(2, [([1], [[-1.0, 3.0]])], defaults=[-5])
+    x.values *= 2
+    x.values = np.maximum(x.values, 0)
+    with pytest.raises(ValueError, match=r"shape \(2,\), got \(1,\)"):
+        x.values = [1]
+    assert x.to_dense().tolist() == [[-5, -5], [0, 6]]

@@ -32,6 +32,10 @@ def as_array(name: str, value: Any) -> Array:
             value = np.asarray(value)
         except ValueError as error:
             raise ValueError(f"{name} is not an array: {show(value)} ({error})") from None
+        except (TypeError, RuntimeError) as error:
+            raise TypeError(
+                f"{name}, a {type(value).__name__}, cannot be read as an array: {error}"
+            ) from None
     return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder("="))
 
 

@@ -122,7 +122,8 @@ def test_a_sparse_gradient():
     table = torch.ones(6, 8, requires_grad=True)
     dropped = ours.dropout(table)
     stock.embedding(torch.arange(6), dropped, sparse=True).sum().backward()
-    assert_equal(table.grad, dropped.detach())
+    assert table.grad.is_sparse
+    assert_equal(table.grad.to_dense(), dropped.detach())
 
 
 def test_seeds_come_from_pytorchs_generator():
@@ -289,3 +290,9 @@ def test_modules(name, shape, noise_shape, inplace):
         assert_equal(module(x.clone(), seed=1, **where), getattr(ours, name)(x, 0.3, True, seed=1, **where))
     assert (module(x) is x) == (original(x) is x)
     assert_equal(module.eval()(x.clone()), x)
+
+
+@pytest.mark.parametrize("x", [torch.ones(3, requires_grad=True), torch.ones(3, dtype=torch.bfloat16)])
+def test_the_numpy_functions_name_a_tensor_that_they_cannot_read(x):
+    with pytest.raises(TypeError, match="x, a Tensor, cannot be read as an array"):
+        bo.dropout(x, seed=1)

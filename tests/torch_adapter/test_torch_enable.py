@@ -227,7 +227,8 @@ def test_a_torchscript_trace_holds_pytorchs_operators(pool):
     assert_equal(traced(x), stock.max_pool2d(x, 2))
 
 
-def test_an_fx_trace_holds_pytorchs_functions():
+def test_an_fx_trace_follows_train_and_eval():
     traced = torch.fx.symbolic_trace(nn.Sequential(bt.Dropout2d(), bt.MaxPool2d(2), bt.AvgPool3d(1)))
     x = randn(2, 3, 4, 4)
-    assert_equal(seeded(traced, x), stock.max_pool2d(seeded(stock.dropout2d, x), 2))
+    assert_equal(traced.eval()(x), stock.max_pool2d(x, 2))
+    assert_equal(seeded(traced.train(), x), stock.max_pool2d(seeded(bt.functional.dropout2d, x), 2))

@@ -106,7 +106,7 @@ class RecordingLayer(Layer):
     last_call: Call | None
 
     def _record(self, y: Any, **saved: Any) -> Any:
-        self.last_call = Call(y.shape, saved)
+        self.last_call = Call(y.shape, saved, type(self))
         self._pending.push(self.last_call, self.pending_limit // (1 if self.training else _EVALUATION_SHARE))
         return y
 
@@ -119,6 +119,8 @@ class RecordingLayer(Layer):
             call = self._pending.latest(self)
         elif not isinstance(call, Call):
             raise TypeError(f"call must be a value of the layer's last_call, got {show(call)}")
+        elif call.layer_type is not type(self):
+            raise ValueError(f"call is that of a {call.layer_type.__name__} layer, not of {self}")
         if np.shape(grad) != call.shape:
             raise ValueError(f"grad has shape {np.shape(grad)}, but its forward call gave {call.shape}")
         result = self._backward(grad, **call.saved)
@@ -132,17 +134,15 @@ class RecordingLayer(Layer):
         return {
             "format_version": FORMAT_VERSION,
             "attributes": attributes,
-            "pending": [tuple(call) for call in self._pending.calls],
-            "last_call": self.last_call and tuple(self.last_call),
+            "pending": [call[:2] for call in self._pending.calls],
+            "last_call": self.last_call and self.last_call[:2],
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state)
         vars(self).update(state["attributes"])
         self.clear_state()
-        self.last_call = state["last_call"] and Call(*state["last_call"])
+        last = self.last_call = state["last_call"] and Call._make((*state["last_call"], type(self)))
         for shape, saved in state["pending"]:
-            is_last = self.last_call is not None and saved is self.last_call.saved
-            self._pending.push(
-                self.last_call if is_last and self.last_call else Call(shape, saved), self.pending_limit
-            )
+            call = last if last and saved is last.saved else Call(shape, saved, type(self))
+            self._pending.push(call, self.pending_limit)

@@ -13,6 +13,7 @@ class Call(NamedTuple):
 
     shape: Shape
     saved: dict[str, Any]
+    layer_type: type
 
     @property
     def nbytes(self) -> int:

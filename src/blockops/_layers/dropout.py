@@ -64,7 +64,7 @@ class _Noise(RecordingLayer):
         """The mask of the latest forward call, drawn again. In evaluation everything is kept."""
         if self.last_call is None:
             raise RuntimeError(f"{self} has no mask before its first forward call")
-        shape, saved = self.last_call
+        shape, saved, _ = self.last_call
         where: dict[str, Any] = {"seed": 0} | {name: saved[name] for name in _WHERE if name in saved}
         return functions.dropout_mask(shape, saved.get("p", 0), packed=packed, **where)
 
@@ -76,9 +76,10 @@ class _Noise(RecordingLayer):
     def forward(self, x: Any, *, shard: Shard | None = None, sample_ids: ArrayLike | None = None) -> Any:
         """`shard` and `sample_ids` are those of `dropout`. Evaluation may return `x` itself."""
         out = x if self.inplace and isinstance(x, np.ndarray | SparseBlocks) else None
-        x = self._checked(x)
+        x, factor = self._checked(x), self._evaluation_factor()
+        if isinstance(out, np.ndarray) and not out.flags.writeable and (self.training or factor != 1):
+            raise ValueError(f"x is read-only, so {self} cannot overwrite it")
         if not self.training:
-            factor = self._evaluation_factor()
             return self._record(x if factor == 1 else functions.scaled("x", x, factor, out), factor=factor)
         saved = {
             "p": self._p,

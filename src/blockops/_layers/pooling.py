@@ -12,6 +12,7 @@ from .._pooling.geometry import (
     OutputSize,
     Padding,
     adaptive_geometry,
+    check_axes,
     check_output_size,
     check_window,
     temporal_geometry,
@@ -27,6 +28,7 @@ class _Pooling(RecordingLayer):
     def __init__(self, axes: Ints | None, channels_last: bool) -> None:
         super().__init__()
         self.axes, self.channels_last = frozen(axes), flag("channels_last", channels_last)
+        check_axes(axes, channels_last)
 
     def _options(self) -> dict[str, Any]:
         """The keywords of the layer's function."""
@@ -46,7 +48,7 @@ class _Windowed(_Pooling):
         channels_last: bool = False,
     ) -> None:
         super().__init__(axes, channels_last)
-        check_window(kernel_size, stride, padding, dilation)
+        check_window(axes, kernel_size, stride, padding, dilation)
         self.kernel_size, self.stride, self.padding, self.dilation = frozen(
             (kernel_size, stride, padding, dilation)
         )
@@ -65,7 +67,7 @@ class _Adaptive(_Pooling):
         self, output_size: OutputSize, *, axes: Ints | None = None, channels_last: bool = False
     ) -> None:
         super().__init__(axes, channels_last)
-        check_output_size(output_size)
+        check_output_size(axes, output_size)
         self.output_size = frozen(output_size)
 
     def _options(self) -> dict[str, Any]:

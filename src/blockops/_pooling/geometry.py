@@ -54,8 +54,7 @@ def pooled_axes(shape: Shape, axes: Any, channels_last: Any) -> range:
                 "axes= names the pooled axes of any other array"
             )
         return range(1, ndim - 1) if channels_last else range(2, ndim)
-    if channels_last:
-        raise ValueError(f"give either axes or channels_last=True, got both (axes={show(axes)})")
+    check_axes(axes, channels_last)
     name = f"each of axes {show(axes)} for shape {shape}"
     chosen = [integer(name, axis, -ndim, ndim) % ndim for axis in as_tuple(axes)]
     if not 1 <= len(chosen) <= 3 or chosen != list(range(chosen[0], chosen[0] + len(chosen))):
@@ -89,16 +88,31 @@ def _paddings(padding: Any, count: int) -> list[tuple[int, int] | str]:
     return pairs
 
 
-def check_window(kernel_size: Any, stride: Any, padding: Any, dilation: Any) -> None:
-    """What can be checked before the input's rank is known."""
+def check_axes(axes: Any, channels_last: Any) -> None:
+    """This and the next two check what they can before the input's rank is known."""
+    if axes is None:
+        return
+    if channels_last:
+        raise ValueError(f"give either axes or channels_last=True, got both (axes={show(axes)})")
+    for axis in as_tuple(axes):
+        integer(f"each of axes {show(axes)}", axis)
+
+
+def _implied_count(axes: Any, *values: Any) -> int:
+    count = max(len(as_tuple(value)) for value in (values if axes is None else [axes]))
+    return min(max(count, 1), 3)
+
+
+def check_window(axes: Any, kernel_size: Any, stride: Any, padding: Any, dilation: Any) -> None:
     sizes = {"kernel_size": kernel_size, "stride": 1 if stride is None else stride, "dilation": dilation}
+    count = _implied_count(axes, *sizes.values())
     for name, value in sizes.items():
-        _sizes(name, value, max(1, len(as_tuple(value))))
-    _paddings(padding, max(1, len(as_tuple(padding))))
+        _sizes(name, value, count)
+    _paddings(padding, count if count > 1 else _implied_count(axes, padding))
 
 
-def check_output_size(output_size: Any) -> None:
-    for size in as_tuple(output_size):
+def check_output_size(axes: Any, output_size: Any) -> None:
+    for size in _for_each_axis("output_size", output_size, _implied_count(axes, output_size)):
         if size is not None:
             integer("output_size", size, 1)
 

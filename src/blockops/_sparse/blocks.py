@@ -1,7 +1,7 @@
 """The public container of sparse blocks."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,6 +31,19 @@ class RowPerBlock(NamedTuple):
     is_given: Array
 
 
+def _as_dtype(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
+    """An array must have the blocks' dtype. Python's numbers take it, if they fit."""
+    array, is_exact = as_comparables(name, value), dtype.kind in "biu"
+    if array.dtype == dtype:
+        return array
+    if isinstance(value, np.ndarray) or (is_exact and array.dtype.kind not in "biu"):
+        raise TypeError(f"{name} has dtype {array.dtype}, but the blocks have dtype {dtype}")
+    converted = array.astype(dtype)
+    if is_exact and (converted != array).any():
+        raise ValueError(f"{name} holds {show(value)}, which is out of range for the blocks' dtype {dtype}")
+    return converted
+
+
 def _pack_rows(name: str, given: PerBlock, structure: Structure, dtype: np.dtype[Any]) -> RowPerBlock | None:
     if given is None:
         return None
@@ -43,12 +56,7 @@ def _pack_rows(name: str, given: PerBlock, structure: Structure, dtype: np.dtype
     for j, row in enumerate(given):
         if row is None:
             continue
-        array, shape = as_comparables(f"{name}[{j}]", row), structure.row_shape(j)
-        is_untyped = not isinstance(row, np.ndarray) and (
-            dtype.kind not in "biu" or array.dtype.kind in "biu"
-        )
-        if array.dtype != dtype and not is_untyped:
-            raise TypeError(f"{name}[{j}] has dtype {array.dtype}, but the blocks have dtype {dtype}")
+        array, shape = _as_dtype(f"{name}[{j}]", row, dtype), structure.row_shape(j)
         try:
             packed[structure.columns[j] : structure.columns[j + 1]].reshape(shape)[...] = array
         except ValueError:
@@ -172,6 +180,19 @@ class SparseBlocks:
     def values(self) -> Array:
         """All stored values as one flat, writable view, block after block."""
         return self._values[:]
+
+    @values.setter
+    def values(self, values: ArrayLike) -> None:
+        array = _as_dtype("values", values, self.dtype)
+        if array.shape not in ((), self._values.shape):
+            raise ValueError(f"values must have shape {self._values.shape}, got {array.shape}")
+        self._values[...] = array
+
+    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError(
+            "sparse blocks go only to dropout, temporal_max_pool and their backward passes; "
+            "to_dense() makes an array"
+        )
 
     def __len__(self) -> int:
         return len(self._structure.rows)

@@ -23,6 +23,10 @@ class BlockopsDropout(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
         if is_plain(grad):
             return dropout(grad, ctx.rule, ctx.mask, False), None, None, None
+        if grad.is_sparse:
+            # It stays sparse, as in PyTorch: SparseAdam takes nothing else.
+            ones = torch.ones(grad.shape, dtype=grad.dtype, device=grad.device)
+            return grad * dropout(ones, ctx.rule, ctx.mask, False), None, None, None
         return apply_linear(dropout_by_operator, grad, ctx.rule, *ctx.mask), None, None, None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import ArrayLike
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 
 from .._keys import Seed, Shard
 from . import functional
@@ -26,6 +26,10 @@ class _Dropout(nn.Module):
         shard: Shard | None = None,
         sample_ids: Tensor | ArrayLike | None = None,
     ) -> Tensor:
+        is_unplaced = seed is None and shard is None and sample_ids is None
+        if isinstance(input, fx.Proxy) and is_unplaced and input.tracer.root is not self:
+            # As a leaf of the graph, like PyTorch's own, the module still follows train() and eval().
+            return input.tracer.create_proxy("call_module", input.tracer.path_of_module(self), (input,), {})
         inplace = self.inplace and self._can_overwrite
         return self._function(
             input, self.p, self.training, inplace, seed=seed, shard=shard, sample_ids=sample_ids

@@ -1,7 +1,7 @@
 """The public container of sparse blocks."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -188,11 +188,13 @@ class SparseBlocks:
             raise ValueError(f"values must have shape {self._values.shape}, got {array.shape}")
         self._values[...] = array
 
-    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise TypeError(
-            "sparse blocks go only to dropout, temporal_max_pool and their backward passes; "
-            "to_dense() makes an array"
-        )
+    if not TYPE_CHECKING:  # or type checkers would take the blocks for an array
+
+        def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+            raise TypeError(
+                "sparse blocks go only to dropout, temporal_max_pool and their backward passes; "
+                "to_dense() makes an array"
+            )
 
     def __len__(self) -> int:
         return len(self._structure.rows)

@@ -3,23 +3,29 @@
 import pytest
 from isolation import linux_only, run_python
 
-# All threads share one core, so a parallel region cannot save time. Only a region wakes a worker.
-COUNT_WAKINGS = """
-    import glob, os, re, numpy as np, blockops as bo
+# The first parallel region starts the worker, so a new thread shows that one ran.
+CALL_AFTER_STALLS = """
+    import os, time, numpy as np, blockops as bo
     from blockops import _kernels
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     bo.set_num_threads(2)
-    _kernels.set_backing_off({backs_off})
-    x, before = np.ones(2**16, np.float32), set(glob.glob("/proc/self/task/*"))
-    results = {{bo.dropout(x, seed=1).tobytes() for _ in range(200)}}
-    (worker,) = set(glob.glob("/proc/self/task/*")) - before
-    assert len(results) == 1
-    print(re.search(r"^voluntary_ctxt_switches:\\s*(\\d+)", open(worker + "/status").read(), re.M)[1])
+    x, before = np.ones(2**18, np.float32), len(os.listdir("/proc/self/task"))
+    for seconds in {saved}:
+        _kernels.note_seconds_saved(seconds)
+    time.sleep({wait})
+    bo.dropout(x, seed=1)
+    print(len(os.listdir("/proc/self/task")) > before)
 """
 
 
 @linux_only
-@pytest.mark.parametrize("backs_off", [True, False])
-def test_a_worker_that_only_costs_time_is_woken_less(backs_off):
-    wakings = int(run_python(COUNT_WAKINGS.format(backs_off=backs_off), OMP_WAIT_POLICY="passive"))
-    assert (wakings < 150) == backs_off
+@pytest.mark.parametrize(
+    ("saved", "wait", "is_threaded"),
+    [
+        pytest.param([-1], 0, False, id="a stall starts a pause"),
+        pytest.param([-1], 0.6, True, id="the pause ends"),
+        pytest.param([0.02, -0.019], 0, True, id="savings absorb a stall"),
+        pytest.param([100, -1], 0, False, id="savings are capped"),
+    ],
+)
+def test_threads_pause_after_costing_time(saved, wait, is_threaded):
+    assert run_python(CALL_AFTER_STALLS.format(saved=saved, wait=wait)) == str(is_threaded)

@@ -67,6 +67,11 @@ def set_backing_off(bint backs_off):
     bo_backs_off = backs_off
 
 
+def note_seconds_saved(double seconds):
+    """Tests book a saving or a stall with it, as a parallel region would."""
+    bo_note_region(bo_seconds(), seconds)
+
+
 cpdef int thread_count() noexcept nogil:
     if is_forked or not BO_OPENMP:
         return 1

@@ -2,7 +2,7 @@
 # Tests a Clang build with OpenMP. On x86-64 its AVX-512 is emulated, so that path runs on any AVX2 CPU.
 source .ci/common.sh
 
-export CC=clang BLOCKOPS_CFLAGS=$WARNINGS
+export CC=clang BLOCKOPS_CFLAGS="$WARNINGS -DBO_QUICK_BUILD"
 expected_isa=portable
 if [ "$(uname -m)" = x86_64 ]; then
     BLOCKOPS_CFLAGS+=" -mno-avx512f -Wno-psabi -include .ci/avx512_emulation.h"

@@ -4,6 +4,7 @@ source .ci/common.sh
 
 # Python compiles with -fwrapv, which would hide signed overflow.
 export CC=gcc BLOCKOPS_CFLAGS="-O1 -g1 -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all"
+BLOCKOPS_CFLAGS+=" -DBO_QUICK_BUILD"
 enter_build sanitizers
 
 # ASan can intercept PyTorch's C++ exceptions only if libstdc++ is loaded at the start.

@@ -12,10 +12,17 @@
 #endif
 
 /* Bodies take their operation as a constant argument and rely on inlining to specialise. */
+/* Inlining specialises each body for its constant arguments, and is most of the time that a build takes.
+   BO_QUICK_BUILD gives the same results from slow code, for checks and for development. */
+#ifdef BO_QUICK_BUILD
+#define BO_INLINE static inline
+#define BO_UNROLL
+#else
 #define BO_INLINE static inline __attribute__((always_inline))
+#define BO_UNROLL _Pragma("GCC unroll 16")
+#endif
 #define BO_NOINLINE static __attribute__((noinline, unused))
 #define BO_RARELY(condition) __builtin_expect(!!(condition), 0)
-#define BO_UNROLL _Pragma("GCC unroll 16")
 
 #define BO_PASTE_(a, b) a##_##b
 #define BO_PASTE(a, b) BO_PASTE_(a, b)

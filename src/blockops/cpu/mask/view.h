@@ -84,19 +84,19 @@ BO_INLINE void transpose_squares(uint64_t *words, const int size)
 BO_INLINE void transpose_short_rows(const bit_matrix *m, const int size, uint64_t *out)
 {
     bit_writer writer = {out, 0, 0};
-    const int64_t columns = m->columns;
+    const int64_t columns = m->columns, rows_a_word = 64 / size;
     for (int64_t row = 0; row < m->rows; row += 64) {
         uint64_t words[32] = {0};
         for (int64_t i = 0; i < columns; i++)
             words[i] = get_bits(m->bits, m->at + row + i * m->column_stride);
         transpose_squares(words, size);
-        for (int64_t first = 0, count = bo_min(64, m->rows - row); first < count; first += 64 / size) {
+        for (int64_t first = 0, count = bo_min(64, m->rows - row); first < count; first += rows_a_word) {
             uint64_t joined = 0;
             BO_UNROLL
-            for (int i = 0; i < 64 / size; i++)
+            for (int i = 0; i < rows_a_word; i++)
                 joined |= (words[(first + i) & (size - 1)] >> (first & -size) & low_bits(size))
                           << i * columns;
-            append_bits(&writer, joined, bo_min(64 / size, count - first) * columns);
+            append_bits(&writer, joined, bo_min(rows_a_word, count - first) * columns);
         }
     }
     finish_bits(&writer);

@@ -45,7 +45,7 @@ BO_INLINE vec decode(bytes stored)
 BO_INLINE bytes encode(vec value)
 {
     ivec size = (ivec)value & INT32_MAX;
-    ivec half = (size - EXPONENT_GAP + 0xfff + (size >> 13 & 1)) >> 13;
+    ivec half = (ivec)((uvec)size - EXPONENT_GAP + 0xfff + ((uvec)size >> 13 & 1)) >> 13;
     /* Floats near 0.5 are 2**-24 apart, as subnormal halves are, so the addition rounds for us. */
     ivec subnormal = (ivec)((vec)size + 0.5f) - (ivec)splat(0.5f);
     half = int_select(size < (ivec)splat(0x1p-14f), subnormal, half);

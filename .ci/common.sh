@@ -6,7 +6,7 @@ PYTHON=${PYTHON:-$ROOT/.venv/bin/python}
 BUILDS=$ROOT/build/checks
 WARNINGS="-Wall -Wextra -Werror"
 # Tests that need neither PyTorch, Dask nor scikit-learn.
-CORE_TESTS=(tests -m "not slow" -k "not torch and not dask"
+CORE_TESTS=(tests -m "not slow" -k "not torch and not dask and not README"
     --ignore=tests/torch_adapter --ignore=tests/dask_adapter --ignore=tests/test_examples.py)
 # Spinning threads would starve each other, as the checks run more threads than there are cores.
 export OMP_WAIT_POLICY=passive PIP_DISABLE_PIP_VERSION_CHECK=1

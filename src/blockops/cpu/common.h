@@ -11,7 +11,6 @@
 #error "blockops needs a 64-bit little-endian target"
 #endif
 
-/* Bodies take their operation as a constant argument and rely on inlining to specialise. */
 /* Inlining specialises each body for its constant arguments, and is most of the time that a build takes.
    BO_QUICK_BUILD gives the same results from slow code, for checks and for development. */
 #ifdef BO_QUICK_BUILD

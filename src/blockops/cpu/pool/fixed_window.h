@@ -71,10 +71,10 @@ BO_INLINE void take_row(const windows *w, const variant v, int64_t at, ivec labe
         return;
     }
     const int extra_bytes = v.kind == ROUTED_SUM ? 1 : REAL_BYTES;
-    const row extras = v.kind == ROUTED_SUM || v.kind == LP_GRAD_SUM
-                           ? open_row(w, v, v.kind == ROUTED_SUM ? (const void *)w->argmax : w->norms, at,
-                                      extra_bytes, false)
-                           : r;
+    const bool has_extras = v.kind == ROUTED_SUM || v.kind == LP_GRAD_SUM;
+    const row extras = has_extras ? open_row(w, v, v.kind == ROUTED_SUM ? (const void *)w->argmax : w->norms,
+                                             at, extra_bytes, false)
+                                  : r;
     BO_UNROLL
     for (int tap = 0; tap < v.taps; tap++) {
         const vec value = tap_of(w, v, &r, tap, ELEMENT_BYTES, true);
@@ -88,8 +88,8 @@ BO_INLINE void take_row(const windows *w, const variant v, int64_t at, ivec labe
             result->tap = int_select(less(result->value, value), add_taps(label, tap), result->tap);
             result->value = hasty_maximum(result->value, value);
         } else {
-            result->value +=
-                term_of(w, v, tap, value, tap_of(w, v, &extras, tap, extra_bytes, false), label, p->input);
+            const vec extra = has_extras ? tap_of(w, v, &extras, tap, extra_bytes, false) : value;
+            result->value += term_of(w, v, tap, value, extra, label, p->input);
         }
     }
 }

@@ -22,7 +22,7 @@ def test_a_freed_result_is_reused_and_a_live_one_is_not():
 
 @pytest.mark.parametrize(("limit", "least", "most"), [(None, 80, 140), (0, -12, 12)])
 def test_what_is_kept_stays_within_the_limit(limit, least, most):
-    kept = run_python(f"""
+    code = f"""
 import mmap, numpy as np, blockops as bo
 def resident(): return int(open("/proc/self/statm").read().split()[1]) * mmap.PAGESIZE
 x = np.ones(11 * 2**20, np.float32)
@@ -32,7 +32,9 @@ before = resident()
 results = [bo.dropout(x[i:], seed=1) for i in range(6)]
 del results
 print(resident() - before)
-""")
+"""
+    # ASan would hold back what is freed.
+    kept = run_python(code, ASAN_OPTIONS="detect_leaks=0:quarantine_size_mb=0")
     assert least * MIB < int(kept) < most * MIB
 
 

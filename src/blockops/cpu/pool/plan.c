@@ -206,8 +206,12 @@ static bo_pool_method choose_method(bo_pool *job)
 {
     if (job->op == BO_MAX_GRAD) return prefers_scatter(job) ? BO_SCATTER : BO_DIRECT;
     const bo_axis *width = &job->axes[2];
-    const bool has_long_runs = job->most_taps[2] >= RUNS_MIN_TAPS * (job->inner == 1 ? 1 : 2) &&
-                               width->dilation == 1 &&
+    /* A short sequence gives the direct method too little to do for each image, and runs batch images. */
+    const bool is_short_sequence =
+        width->adaptive && width->outputs <= BO_MAX_LANES && job->most_taps[0] * job->most_taps[1] == 1;
+    const int64_t least_taps =
+        job->inner > 1 ? 2 * RUNS_MIN_TAPS : RUNS_MIN_TAPS / (is_short_sequence ? 2 : 1);
+    const bool has_long_runs = job->most_taps[2] >= least_taps && width->dilation == 1 &&
                                (width->adaptive || width->stride >= 4 || width->outputs < 8);
     const bool suits_runs = !bo_is_backward(job) && job->inner <= BO_RUNS_MAX_INNER && has_long_runs;
     const double overlap = positions(job->dst_shape) * taps_read(job) / positions(job->src_shape);

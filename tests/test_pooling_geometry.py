@@ -223,3 +223,12 @@ def test_pooling_may_write_over_its_input():
     x = sample((2, 3, 40, 40))
     expected = bo.max_pool(x, 3, 1, 1)
     assert_same(bo.max_pool(x, 3, 1, 1, out=x), expected)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("channels", [17, 33, 65, 513, 1025, 1100])
+@pytest.mark.parametrize(("sizes", "outputs"), [((18,), 1), ((7, 23), 1), ((9, 37), 2)])
+def test_long_averages_of_many_channels(dtype, channels, sizes, outputs):
+    x = channels_last_view(sample((2, channels, *sizes), dtype))
+    y = everywhere(lambda: bo.adaptive_avg_pool(x, outputs))
+    assert_close(y, reference.adaptive_avg_pool(x, outputs))

@@ -3,6 +3,7 @@
 #include "geometry.h"
 
 enum { NEAR_BYTES = 1 << 10, FAR_BYTES = 64 << 10, MOST_FIXED_ARGMAX_ROWS = 16 };
+enum { SMALL_GRADIENT_BYTES = 4 << 10, PADDING_ELEMENTS = 4 * BO_MAX_LANES };
 
 static bool is_whole(const bo_list *list, const bo_pool *job)
 {
@@ -151,7 +152,7 @@ static void sweep_lists(const bo_sweeper *sweeper, bo_sweep *sweep, const bo_box
     }
 }
 
-void bo_pool_direct(const bo_pool *job, bo_sweeper sweeper, int64_t begin, int64_t end, void *scratch)
+static void sweep_tiles(const bo_pool *job, bo_sweeper sweeper, int64_t begin, int64_t end, void *scratch)
 {
     bo_list lists[3], *depths = &lists[0], *rows = &lists[1], *columns = &lists[2];
     bo_sweep sweep = {
@@ -178,4 +179,21 @@ void bo_pool_direct(const bo_pool *job, bo_sweeper sweeper, int64_t begin, int64
             }
         }
     }
+}
+
+void bo_pool_direct(const bo_pool *job, bo_sweeper sweeper, int64_t begin, int64_t end, void *scratch)
+{
+    const int64_t bytes = job->src_size * job->itemsize;
+    if (job->op != BO_AVERAGE_GRAD || bytes > SMALL_GRADIENT_BYTES) {
+        sweep_tiles(job, sweeper, begin, end, scratch);
+        return;
+    }
+    /* Most of a small gradient, such as a global average's, lies too near its end for whole vectors. */
+    double copy[SMALL_GRADIENT_BYTES / sizeof(double) + PADDING_ELEMENTS];
+    memcpy(copy, job->src, (size_t)bytes);
+    memset((char *)copy + bytes, 0, PADDING_ELEMENTS * (size_t)job->itemsize);
+    bo_pool padded = *job;
+    padded.src = copy;
+    padded.src_size += PADDING_ELEMENTS;
+    sweep_tiles(&padded, sweeper, begin, end, scratch);
 }

@@ -2,7 +2,7 @@
 #ifndef BO_POOL_SWEEP_H
 #define BO_POOL_SWEEP_H
 
-#include "window.h"
+#include "wide_sum.h"
 
 typedef struct {
     const bo_pool *job;
@@ -69,6 +69,22 @@ BO_INLINE void pool_vectors(const windows *w, const outputs *out, const variant 
         finish_result(w, out, v.kind, strip, to + i * LANES, results[i], extra, LANES);
 }
 
+#if IS_FLOAT
+BO_INLINE void pool_wide_sums(const windows *w, const outputs *out, const bo_strip *strip, int64_t at,
+                              int64_t to, int64_t channels)
+{
+    vec sums[WIDE_SUM_VECTORS];
+    for (int64_t done = 0; done < channels; done += WIDE_SUM_VECTORS * LANES) {
+        const int64_t first = bo_min(done, channels - LANES);
+        const int64_t count = bo_min(WIDE_SUM_VECTORS * LANES, channels - first);
+        wide_sum(w, at + first, count, sums);
+        for (int64_t v = 0; v * LANES < count; v++)
+            store_result(w, out, SUM, strip, to + first + first_channel(v, count),
+                         (partial){.value = sums[v]}, LANES);
+    }
+}
+#endif
+
 BO_INLINE windows windows_of(const bo_sweep *sweep)
 {
     const bo_pool *job = sweep->job;
@@ -121,6 +137,12 @@ BO_INLINE void sweep_any_row(const bo_sweep *sweep, const reduction kind, const 
         const int64_t lanes = w.lanes = channels < LANES && !w.is_shared ? channels : strip->lanes;
         w.counts[2] = item->taps;
         w.taps = strip->taps;
+#if IS_FLOAT
+        if (kind == SUM && suits_wide_sum(&w, channels)) {
+            pool_wide_sums(&w, &out, strip, at, to, channels);
+            continue;
+        }
+#endif
         if (strip->fetch == BO_ADJACENT &&
             (channels >= LANES || at + (item->taps - 1) * w.steps[2] + LANES <= room)) {
             int64_t c = 0;

@@ -59,6 +59,8 @@ class BuildKernels(build_ext):
             ext.extra_link_args.append("-fopenmp")
         else:
             self.warn("the compiler has no OpenMP, so blockops will run on one thread")
+            # Cython still works out a prange's chunk size.
+            ext.extra_compile_args.append("-Wno-unused-but-set-variable")
         ext.depends = [*ext.depends, *ext.extra_objects]
         super().build_extension(ext)
 

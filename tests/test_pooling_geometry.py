@@ -1,6 +1,5 @@
 """Random geometry agrees with the reference, with the same bits on every CPU and thread count."""
 
-import math
 import tracemalloc
 
 import numpy as np
@@ -34,24 +33,35 @@ def random_input(rng, dtype, awkward):
     return pick(rng, np.asarray, channels_last_view)(x)
 
 
-def random_window(rng, x):
+def draw_window(rng, sizes):
+    """Some of these are longer than the input, or hold only padding."""
+    longest = pick(rng, 3, 3, 5, max(sizes))
+    kernel = [int(rng.integers(1, min(longest, size + 1) + 1)) for size in sizes]
+    stride = pick(rng, None, 1, 2, rng.integers(1, 5, len(kernel)))
+    pairs = [rng.integers(0, size + pick(rng, 0, 0, 0, 2), 2) for size in kernel]
+    padding = pick(rng, 0, pick(rng, "same", "same_lower"), pairs)
+    return (
+        kernel,
+        stride,
+        padding,
+        pick(rng, 1, 1, 1, rng.integers(1, 4, len(kernel))),
+        pick(rng, False, True),
+    )
+
+
+def random_window(rng, x, pool):
+    """A window that the reference accepts. `pool` must refuse each one that it refuses on the way."""
     while True:
-        longest = pick(rng, 3, 3, 5, max(x.shape[2:]))
-        kernel = [int(rng.integers(1, min(longest, size + 1) + 1)) for size in x.shape[2:]]
-        stride = pick(rng, None, 1, 2, rng.integers(1, 5, len(kernel)))
-        padding = pick(rng, 0, "same", [rng.integers(0, size, 2) for size in kernel])
-        window = (
-            kernel,
-            stride,
-            padding,
-            pick(rng, 1, 1, 1, rng.integers(1, 4, len(kernel))),
-            pick(rng, False, True),
-        )
+        kernel, stride, *_ = window = draw_window(rng, x.shape[2:])
+        if x.size * np.prod(np.divide(kernel, kernel if stride is None else stride)) > 10**6:
+            continue
         try:
-            if math.prod(bo.MaxPool(*window).output_shape(x.shape)) * math.prod(kernel) < 10**6:
-                return window
+            reference.max_pool(x[:0], *window)
         except ValueError:
-            pass
+            with pytest.raises(ValueError):
+                pool(x, *window)
+        else:
+            return window
 
 
 def check_max(name, x, *window, **options):
@@ -82,7 +92,7 @@ def check_average(name, x, *window, **options):
 def test_max(seed):
     rng = np.random.default_rng([1, seed])
     x = random_input(rng, pick(rng, *FLOATS, *FLOATS, *FLOATS, *INTEGERS), seed % 2)
-    check_max("max_pool", x, *random_window(rng, x))
+    check_max("max_pool", x, *random_window(rng, x, bo.max_pool))
 
 
 @pytest.mark.parametrize("seed", range(120))
@@ -90,7 +100,7 @@ def test_average(seed):
     rng = np.random.default_rng([2, seed])
     x = random_input(rng, pick(rng, *FLOATS), seed % 4 == 0)
     options = {"count_include_pad": seed % 2, "divisor_override": pick(rng, None, None, 8, 7)}
-    check_average("avg_pool", x, *random_window(rng, x), **options)
+    check_average("avg_pool", x, *random_window(rng, x, bo.avg_pool), **options)
 
 
 @pytest.mark.parametrize("seed", range(100))
@@ -137,7 +147,10 @@ def test_adaptive(seed):
 def test_lp(seed):
     rng = np.random.default_rng([4, seed])
     x = random_input(rng, pick(rng, *FLOATS), seed % 4 == 0)
-    arguments = pick(rng, 1, 2, 3, 2.5, 40), *random_window(rng, x)
+    arguments = (
+        pick(rng, 1, 2, 3, 2.5, 40),
+        *random_window(rng, x, lambda x, *window: bo.lp_pool(x, 2, *window)),
+    )
     y = everywhere(bo.lp_pool, x, *arguments)
     assert_close(y, reference.lp_pool(x, *arguments))
     if seed % 4:

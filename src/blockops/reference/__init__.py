@@ -1,7 +1,7 @@
 """The same operations in plain NumPy: the specification that runs, and the benchmark's baseline.
 
-Functions take the arguments of their twins in `blockops`, but for `out`. They share only the
-checking of arguments with them, never the arithmetic.
+Functions take the arguments of their twins in `blockops`, but for `out`. They share no code
+with them except `Key` and `Shard`, so a fault in one shows against the other.
 """
 
 from ._dropout import (
@@ -11,8 +11,8 @@ from ._dropout import (
     dropout,
     dropout_add,
     dropout_backward,
-    dropout_mask,
 )
+from ._masks import dropout_mask
 from ._pooling import (
     Argmax,
     adaptive_avg_pool,
@@ -29,6 +29,7 @@ from ._pooling import (
     max_pool_backward,
     max_unpool,
     max_unpool_backward,
+    min_pool,
     temporal_max_pool,
 )
 from ._stream import draws, philox
@@ -57,6 +58,7 @@ __all__ = [
     "max_pool_backward",
     "max_unpool",
     "max_unpool_backward",
+    "min_pool",
     "philox",
     "temporal_max_pool",
 ]

@@ -1,45 +1,41 @@
 """The dropout family."""
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments import Ints, as_shape, probability
-from .._arrays import Array, as_floats, compute_dtype
-from .._dropout.coefficients import Coefficients, alpha_coefficients, keep_scale
-from .._dropout.indexing import NoiseShape, as_noise_shape, check_shard, whole_noise_shape
-from .._keys import Seed, Shard
-from ._stream import draws
+from ._arguments import Array, entries, read_array, read_flag, read_number
+from ._masks import dropout_mask
 
+Coefficients = tuple[float, float, float]
 
-def dropout_mask(
-    shape: Ints,
-    p: float = 0.5,
-    *,
-    seed: Seed,
-    noise_shape: NoiseShape = None,
-    shard: Shard | None = None,
-    sample_ids: ArrayLike | None = None,
-    packed: bool = False,
-) -> Array:
-    shape = as_shape("shape", shape)
-    shard = check_shard(shard, shape)
-    noise = whole_noise_shape(as_noise_shape(noise_shape), shard.shape)
-    indices = np.zeros((), np.int64)
-    for axis, (size, start) in enumerate(zip(shape, shard.origin, strict=True)):
-        places = np.arange(size, dtype=np.int64) + start if noise[axis] != 1 else np.zeros(1, np.int64)
-        if axis == 0 and sample_ids is not None:
-            places = np.asarray(sample_ids, np.int64)
-        indices = np.add.outer(indices, places * (math.prod(noise[axis + 1 :]) % 2**63))
-    mask = np.broadcast_to(draws(indices, seed).astype(np.int64) >= round(probability(p) * 2**32), shape)
-    return np.packbits(mask.ravel(), bitorder="little") if packed else mask.copy()
+# SELU's constants (Klambauer et al., 2017).
+SELU_ALPHA = 1.6732632423543772
+SELU_SCALE = 1.0507009873554805
 
 
 def _widened(x: ArrayLike) -> tuple[Array, np.dtype[Any]]:
-    x = as_floats("x", x)
-    return x.astype(compute_dtype(x.dtype)), x.dtype
+    x = read_array("x", x)
+    return x.astype(np.float64 if x.dtype == np.float64 else np.float32), x.dtype
+
+
+def _coefficients(p: float, given: Coefficients | None) -> list[float]:
+    """`a`, `b` and `dropped`. By default they give an input of mean 0 and variance 1 the same again."""
+    p = read_number("p", p, 0, 1)
+    if given is not None:
+        if len(entries(given)) != 3:
+            raise ValueError(f"coefficients must be (a, b, dropped), got {given!r}")
+        return [read_number("coefficients", number) for number in entries(given)]
+    if p == 1:
+        return [0.0, 0.0, 0.0]
+    # After dropping, the mean is p * dropped. Results are promised to the bit, so the order of
+    # these steps is part of the rule.
+    dropped = -SELU_SCALE * SELU_ALPHA
+    variance = (1 - p) * (1 + p * dropped**2)
+    a = variance**-0.5
+    # Adding +0 would turn a -0 into +0, and p = 0 copies.
+    return [a, -(a * p * dropped) if p > 0 else -0.0, dropped]
 
 
 @np.errstate(all="ignore")
@@ -51,7 +47,9 @@ def apply_mask(x: ArrayLike, mask: ArrayLike, scale: float = 1.0) -> Array:
 
 
 def dropout(x: ArrayLike, p: float = 0.5, *, scale: bool = True, **where: Any) -> Array:
-    return apply_mask(x, dropout_mask(np.shape(x), p, **where), keep_scale(probability(p), scale))
+    kept = 1 - read_number("p", p, 0, 1)
+    factor = 1 / kept if read_flag("scale", scale) and kept > 0 else 1.0
+    return apply_mask(x, dropout_mask(np.shape(x), p, **where), factor)
 
 
 def dropout_backward(grad: ArrayLike, p: float = 0.5, *, scale: bool = True, **where: Any) -> Array:
@@ -63,14 +61,14 @@ def alpha_dropout(
     x: ArrayLike, p: float = 0.5, *, coefficients: Coefficients | None = None, **where: Any
 ) -> Array:
     x, dtype = _widened(x)
-    a, b, dropped = map(x.dtype.type, alpha_coefficients(probability(p), coefficients))
+    a, b, dropped = map(x.dtype.type, _coefficients(p, coefficients))
     return np.asarray(a * np.where(dropout_mask(x.shape, p, **where), x, dropped) + b).astype(dtype)
 
 
 def alpha_dropout_backward(
     grad: ArrayLike, p: float = 0.5, *, coefficients: Coefficients | None = None, **where: Any
 ) -> Array:
-    a = alpha_coefficients(probability(p), coefficients)[0]
+    a = _coefficients(p, coefficients)[0]
     return apply_mask(grad, dropout_mask(np.shape(grad), p, **where), a)
 
 

@@ -6,23 +6,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments import Ints, Shape, as_shape
-from .._arrays import Array, as_comparables, as_floats
-from .._pooling.geometry import (
-    Geometry,
-    OutputSize,
-    Padding,
-    adaptive_geometry,
-    pooled_axes,
-    temporal_geometry,
-    window_geometry,
+from ._arguments import (
+    Array,
+    Ints,
+    Shape,
+    read_array,
+    read_flag,
+    read_gradient,
+    read_number,
+    read_ordered,
+    read_shape,
 )
+from ._geometry import Geometry, OutputSize, adaptive, pooled_axes, sliding, temporal
 from ._windows import Windows, flatten, scatter_add, unflatten
 
 
 @dataclass(frozen=True)
 class Argmax:
-    """The reference's record of a max pooling. It does not mix with `blockops.Argmax`."""
+    """The reference's record of a max or min pooling. It does not mix with `blockops.Argmax`."""
 
     _indices: Array
     _pooled: range
@@ -32,43 +33,39 @@ class Argmax:
         return self._indices
 
 
-def _regular(
-    shape: Shape,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    *,
-    axes: Ints | None = None,
-    channels_last: bool = False,
-) -> Geometry:
-    return window_geometry(shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode)
-
-
-def _adaptive(
-    shape: Shape, size: OutputSize, *, axes: Ints | None = None, channels_last: bool = False
-) -> Geometry:
-    return adaptive_geometry(shape, axes, channels_last, size)
-
-
-def _maximum(x: ArrayLike, geometry: Geometry, return_argmax: bool) -> Any:
-    x, windows = as_comparables("x", x), Windows(geometry)
+def _extreme(
+    x: ArrayLike, geometry: Geometry, return_argmax: bool, *, least: bool = False, skip_nan: bool = False
+) -> Any:
+    x, windows = read_ordered("x", x), Windows(geometry)
     values = windows.gather(x)
-    taps = (values.astype(np.float32) if x.dtype.name == "bfloat16" else values).argmax(axis=-1)
+    ranked = values.astype(np.float32) if x.dtype.name == "bfloat16" else values
+    if read_flag("skip_nan", skip_nan):
+        # No tap equals the best of a window of NaNs, so its first is taken.
+        taps = (ranked == (np.fmin if least else np.fmax).reduce(ranked, axis=-1, keepdims=True)).argmax(
+            axis=-1
+        )
+    else:
+        taps = ranked.argmin(axis=-1) if least else ranked.argmax(axis=-1)
     y = windows.to_output(np.take_along_axis(values, taps[..., None], axis=-1)[..., 0])
     indices = windows.to_output(windows.places[np.arange(len(windows.places)), taps])
-    return (y, Argmax(indices, geometry.pooled, x.shape)) if return_argmax else y
+    return (y, Argmax(indices, geometry.pooled, x.shape)) if read_flag("return_argmax", return_argmax) else y
 
 
 def max_pool(x: ArrayLike, *window: Any, return_argmax: bool = False, **options: Any) -> Any:
-    return _maximum(x, _regular(np.shape(x), *window, **options), return_argmax)
+    return _extreme(x, sliding(np.shape(x), *window, **options), return_argmax)
+
+
+def min_pool(
+    x: ArrayLike, *window: Any, return_argmax: bool = False, skip_nan: bool = False, **options: Any
+) -> Any:
+    """Its gradient is `max_pool_backward`."""
+    return _extreme(x, sliding(np.shape(x), *window, **options), return_argmax, least=True, skip_nan=skip_nan)
 
 
 def adaptive_max_pool(
     x: ArrayLike, output_size: OutputSize, *, return_argmax: bool = False, **axes: Any
 ) -> Any:
-    return _maximum(x, _adaptive(np.shape(x), output_size, **axes), return_argmax)
+    return _extreme(x, adaptive(np.shape(x), output_size, **axes), return_argmax)
 
 
 def global_max_pool(x: ArrayLike, **options: Any) -> Any:
@@ -83,12 +80,12 @@ def temporal_max_pool(
     relax: bool = False,
     return_argmax: bool = False,
 ) -> Any:
-    return _maximum(x, temporal_geometry(np.shape(x), kernel_size, stride, relax), return_argmax)
+    return _extreme(x, temporal(np.shape(x), kernel_size, stride, relax), return_argmax)
 
 
 @np.errstate(all="ignore")
 def max_pool_backward(grad: ArrayLike, argmax: Argmax) -> Array:
-    grad, pooled = as_floats("grad", grad), argmax._pooled
+    grad, pooled = read_gradient(grad, argmax._indices.shape), argmax._pooled
     terms, places = flatten(grad.astype(np.float64), pooled), flatten(argmax._indices, pooled)
     return scatter_add(terms, places, argmax.input_shape, pooled).astype(grad.dtype)
 
@@ -111,8 +108,8 @@ def max_unpool(
     channels_last: bool = False,
 ) -> Array:
     """`output_shape` is the whole shape."""
-    y = as_comparables("y", y)
-    shape = argmax.input_shape if output_shape is None else as_shape("output_shape", output_shape)
+    y = read_ordered("y", y)
+    shape = argmax.input_shape if output_shape is None else read_shape("output_shape", output_shape)
     places, pooled = _places(argmax, shape, axes, channels_last)
     flat = flatten(np.zeros(shape, y.dtype), pooled).copy()
     np.put_along_axis(flat, flatten(places, pooled), flatten(y, pooled), axis=-1)
@@ -122,7 +119,7 @@ def max_unpool(
 def max_unpool_backward(
     grad: ArrayLike, argmax: Any, *, axes: Ints | None = None, channels_last: bool = False
 ) -> Array:
-    grad = as_comparables("grad", grad)
+    grad = read_ordered("grad", grad)
     places, pooled = _places(argmax, grad.shape, axes, channels_last)
     return unflatten(
         np.take_along_axis(flatten(grad, pooled), flatten(places, pooled), axis=-1), places.shape
@@ -130,7 +127,12 @@ def max_unpool_backward(
 
 
 def _divisors(windows: Windows, count_include_pad: bool, divisor_override: float | None) -> Any:
-    return divisor_override or (windows.is_padded if count_include_pad else windows.is_input).sum(axis=1)
+    counted = windows.is_padded if read_flag("count_include_pad", count_include_pad) else windows.is_input
+    if divisor_override is None:
+        return counted.sum(axis=1)
+    if read_number("divisor_override", divisor_override) == 0:
+        raise ValueError("divisor_override must not be 0")
+    return divisor_override
 
 
 def _inputs(windows: Windows, x: Array) -> Array:
@@ -141,7 +143,7 @@ def _inputs(windows: Windows, x: Array) -> Array:
 def _average(
     x: ArrayLike, geometry: Geometry, counts_padding: bool = True, divisor: float | None = None
 ) -> Array:
-    x, windows = as_floats("x", x), Windows(geometry)
+    x, windows = read_array("x", x), Windows(geometry)
     means = _inputs(windows, x).sum(axis=-1) / _divisors(windows, counts_padding, divisor)
     return windows.to_output(means).astype(x.dtype)
 
@@ -150,7 +152,7 @@ def _average(
 def _spread(
     grad: ArrayLike, geometry: Geometry, counts_padding: bool = True, divisor: float | None = None
 ) -> Array:
-    grad, windows = as_floats("grad", grad), Windows(geometry)
+    grad, windows = read_gradient(grad, geometry.output_shape), Windows(geometry)
     shares = flatten(grad.astype(np.float64), geometry.pooled) / _divisors(windows, counts_padding, divisor)
     return windows.add_to_input(shares[..., None]).astype(grad.dtype)
 
@@ -162,7 +164,7 @@ def avg_pool(
     divisor_override: float | None = None,
     **options: Any,
 ) -> Array:
-    return _average(x, _regular(np.shape(x), *window, **options), count_include_pad, divisor_override)
+    return _average(x, sliding(np.shape(x), *window, **options), count_include_pad, divisor_override)
 
 
 def avg_pool_backward(
@@ -173,21 +175,21 @@ def avg_pool_backward(
     divisor_override: float | None = None,
     **options: Any,
 ) -> Array:
-    geometry = _regular(as_shape("input_shape", input_shape), *window, **options)
+    geometry = sliding(read_shape("input_shape", input_shape), *window, **options)
     return _spread(grad, geometry, count_include_pad, divisor_override)
 
 
 def adaptive_avg_pool(x: ArrayLike, output_size: OutputSize, **axes: Any) -> Array:
-    return _average(x, _adaptive(np.shape(x), output_size, **axes))
+    return _average(x, adaptive(np.shape(x), output_size, **axes))
 
 
 def adaptive_avg_pool_backward(
     grad: ArrayLike, input_shape: Ints, output_size: OutputSize = None, **axes: Any
 ) -> Array:
-    shape = as_shape("input_shape", input_shape)
+    shape = read_shape("input_shape", input_shape)
     if output_size is None:
-        output_size = [np.shape(grad)[axis] for axis in _adaptive(shape, 1, **axes).pooled]
-    return _spread(grad, _adaptive(shape, output_size, **axes))
+        output_size = [np.shape(grad)[axis] for axis in pooled_axes(shape, **axes)]
+    return _spread(grad, adaptive(shape, output_size, **axes))
 
 
 def global_avg_pool(x: ArrayLike, **axes: Any) -> Array:
@@ -206,16 +208,16 @@ def _norms(values: Array, p: float) -> Array:
 
 @np.errstate(all="ignore")
 def lp_pool(x: ArrayLike, p: float, *window: Any, **options: Any) -> Array:
-    x = as_floats("x", x)
-    windows = Windows(_regular(x.shape, *window, **options))
+    x, p = read_array("x", x), read_number("p", p, 1e-6, 1e6)
+    windows = Windows(sliding(x.shape, *window, **options))
     return windows.to_output(_norms(_inputs(windows, x), p)[..., 0]).astype(x.dtype)
 
 
 @np.errstate(all="ignore")
 def lp_pool_backward(grad: ArrayLike, x: ArrayLike, p: float, *window: Any, **options: Any) -> Array:
-    grad, x = as_floats("grad", grad), as_floats("x", x)
-    windows = Windows(_regular(x.shape, *window, **options))
-    values = _inputs(windows, x)
+    x, p = read_array("x", x), read_number("p", p, 1e-6, 1e6)
+    windows = Windows(sliding(x.shape, *window, **options))
+    grad, values = read_gradient(grad, windows.geometry.output_shape), _inputs(windows, x)
     slopes = np.sign(values) * (np.abs(values) / _norms(values, p)) ** (p - 1)
     terms = flatten(grad.astype(np.float64), windows.geometry.pooled)[..., None] * slopes
     return windows.add_to_input(np.where(values == 0, 0, terms)).astype(x.dtype)

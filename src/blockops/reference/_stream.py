@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Array
-from .._keys import Seed, key_words
+from ._arguments import Array, Seed, read_key
 
 _LOW = np.uint64(0xFFFFFFFF)
 _HALF = np.uint64(32)
@@ -25,7 +24,7 @@ def philox(counter: Sequence[ArrayLike], key: Sequence[int]) -> Array:
 
 def draws(indices: ArrayLike, seed: Seed) -> Array:
     """The uint32 draw of each stream index. An element is dropped if it is below `round(p * 2**32)`."""
-    run, stream, step = key_words(seed)
+    run, stream, step = read_key(seed)
     flat = np.asarray(indices, np.int64).ravel()
     is_new = np.diff(flat >> 3, prepend=-1) != 0
     blocks, places = (flat[is_new] >> 3).astype(np.uint64), (np.cumsum(is_new) - 1) * 8 + (flat & 7)

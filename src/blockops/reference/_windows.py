@@ -4,20 +4,8 @@ import math
 
 import numpy as np
 
-from .._arguments import Shape
-from .._arrays import Array
-from .._pooling.geometry import Axis, Geometry
-
-
-def _taps(axis: Axis) -> tuple[Array, Array, Array]:
-    """For each (window, tap): its position, whether that is an input, and whether it is input or padding."""
-    windows, taps = np.arange(axis.outputs)[:, None], np.arange(axis.kernel)
-    if axis.adaptive:
-        places = windows * axis.size // axis.outputs + taps
-        is_input = places < -(-(windows + 1) * axis.size // axis.outputs)
-        return places, is_input, is_input
-    places = windows * axis.stride - axis.before + taps * axis.dilation
-    return places, (places >= 0) & (places < axis.size), places < axis.size + axis.after
+from ._arguments import Array, Shape
+from ._geometry import Geometry
 
 
 class Windows:
@@ -26,14 +14,12 @@ class Windows:
     def __init__(self, geometry: Geometry) -> None:
         self.geometry = geometry
         places, is_input, is_padded = np.zeros((1, 1), np.int64), np.ones((1, 1), bool), np.ones((1, 1), bool)
-        for axis in geometry.axes:
-            own_places, own_is_input, own_is_padded = _taps(axis)
-            places = np.kron(places * axis.size, np.ones_like(own_places)) + np.kron(
-                np.ones_like(places), own_places
-            )
-            is_input, is_padded = np.kron(is_input, own_is_input), np.kron(is_padded, own_is_padded)
+        for axis, own in zip(geometry.pooled, geometry.taps, strict=True):
+            outer = np.kron(places * geometry.input_shape[axis], np.ones_like(own.places))
+            places = outer + np.kron(np.ones_like(places), own.places)
+            is_input, is_padded = np.kron(is_input, own.is_input), np.kron(is_padded, own.is_padded)
         first_inputs = np.take_along_axis(places, is_input.argmax(axis=1)[:, None], axis=1)
-        # Padding repeats the window's first input, which changes neither a maximum nor its place.
+        # Padding repeats the window's first input, which changes neither an extreme nor its place.
         self.places = np.where(is_input, places, first_inputs)
         self.is_input, self.is_padded = is_input, is_padded
 

@@ -24,7 +24,10 @@ def blocks():
 
 
 def used_layers():
-    """Each layer after one call that still awaits backward, with the arguments of that call."""
+    """Each layer of format 1 after one call that still awaits backward, with the arguments of that call.
+
+    The files must hold all of these, so layers that came later need a list and files of their own.
+    """
     dense = [
         bo.Dropout(0.3, seed=bo.Key(2**63 + 5, 3, 1000), noise_shape=(None, 1), scale=False),
         bo.SpatialDropout(seed=1, channels_last=True),
@@ -53,7 +56,7 @@ def dense(value):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_configs_and_states_resume(version):
     saved = json.loads((FOLDER / f"v{version}.json").read_text())
-    for entry, (_, arguments, _) in zip(saved, used_layers(), strict=False):
+    for entry, (_, arguments, _) in zip(saved, used_layers(), strict=True):
         layer = bo.create_layer(entry["config"])
         layer.load_state_dict(entry["state"])
         assert_close(dense(layer(*arguments)), np.array(entry["next_output"], np.float32))
@@ -64,7 +67,7 @@ def test_pickles_finish_their_step(version):
     saved = pickle.loads((FOLDER / f"v{version}.pickle").read_bytes())
     assert (saved["key"], saved["shard"]) == (bo.Key(1, 2, 3), bo.Shard((4, 5), (1, 2)))
     assert_same(saved["blocks"], blocks())
-    for old, (new, arguments, y) in zip(saved["layers"], used_layers(), strict=False):
+    for old, (new, arguments, y) in zip(saved["layers"], used_layers(), strict=True):
         assert_same(old.backward(y), new.backward(y))
         assert_same(old(*arguments), new(*arguments))
 

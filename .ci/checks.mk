@@ -8,8 +8,8 @@ DIEHARDER_ARGS ?= -a -k 2 -Y 1
 test-slow: $(VENV)/.built $(VENV)/.extra-test $(VENV)/.extra-slow adapters
 	$(BIN)/python -m pytest -m slow $(PYTEST_ARGS)
 
-$(DIGEST): $(VENV)/.built $(VENV)/.extra-test .ci/digest.py $(shell find src -name '*.py')
-	$(BIN)/python .ci/digest.py --write $@
+$(DIGEST): $(VENV)/.built $(VENV)/.extra-test tests/digest.py tests/support.py $(shell find src -name '*.py')
+	$(BIN)/python tests/digest.py --write $@
 
 check-sanitizers: adapters
 

@@ -42,5 +42,5 @@ expect_config() {
 
 # Usage: expect_same_bits PYTHON...
 expect_same_bits() {
-    "$@" "$ROOT/.ci/digest.py" --check "$BUILDS/digest.json"
+    "$@" "$ROOT/tests/digest.py" --check "$BUILDS/digest.json"
 }

@@ -1,7 +1,10 @@
-"""Hashes the results of seeded calls, to compare builds and CPUs bit for bit.
+"""Hashes the results of seeded calls, to compare builds, CPUs and releases bit for bit.
 
 Digests are written on one thread, and checked on three with every available instruction set,
-or only the one that BLOCKOPS_ISA names.
+or only the one that BLOCKOPS_ISA names. It needs neither pytest nor hypothesis.
+
+The digests of `promised` are stored in tests/saved/, so its calls and their inputs never change.
+Add other calls to `everything`.
 """
 
 import argparse
@@ -10,18 +13,14 @@ import json
 import math
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
+from support import FLOATS, INTEGERS, backend
 
 import blockops as bo
-from blockops import _kernels
-
-FLOATS = [np.dtype(kind) for kind in (np.float32, np.float64, np.float16, ml_dtypes.bfloat16)]
-INTEGERS = [np.dtype(code) for code in ("?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")]
 
 # The shape as (N, C, ...), then kernel size, stride, padding, dilation and ceil mode.
 WINDOWS = [
@@ -87,15 +86,41 @@ def dropouts(dtype: np.dtype) -> Results:
     yield "dropout_mask", bo.dropout_mask(250_000, 0.1, seed=42, packed=True)
 
 
-def maxima(name: str, x: np.ndarray, *window: Any) -> Results:
-    pool = getattr(bo, name)
-    y, argmax = pool(x, *window, return_argmax=True)
-    for result in (pool(x, *window), y, argmax.flat_indices()):
-        yield name, result
-    yield "max_unpool", bo.max_unpool(y, argmax)
-    yield "max_unpool_backward", bo.max_unpool_backward(x, argmax)
-    if x.dtype in FLOATS:
-        yield "max_pool_backward", bo.max_pool_backward(sample(y.shape, x.dtype), argmax)
+def unsigned_zeros(maxima: np.ndarray) -> np.ndarray:
+    """The sign of a zero maximum may differ between CPUs. That of any other zero may not."""
+    result = maxima.copy(order="K")
+    result[maxima == 0] = 0
+    return result
+
+
+def max_poolings(dtype: np.dtype) -> Iterator[tuple[str, np.ndarray, list[Any]]]:
+    for shape, *window in WINDOWS:
+        for x in layouts(sample(shape, dtype, awkward=True)):
+            yield "max_pool", x, window
+    for shape, size in ADAPTIVE:
+        for x in layouts(sample(shape, dtype)):
+            yield "adaptive_max_pool", x, [size]
+    # An argmax of four bytes.
+    yield "global_max_pool", sample((1, 1, 66_000), dtype), []
+    yield "temporal_max_pool", sample((3, 50, 21), dtype, awkward=True), [4, 3]
+
+
+def maxima(dtype: np.dtype) -> Results:
+    for name, x, window in max_poolings(dtype):
+        pool = getattr(bo, name)
+        y, argmax = pool(x, *window, return_argmax=True)
+        yield name, unsigned_zeros(pool(x, *window))
+        yield name, unsigned_zeros(y)
+        yield f"{name} indices", argmax.flat_indices()
+
+
+def argmax_uses(dtype: np.dtype) -> Results:
+    for name, x, window in max_poolings(dtype):
+        y, argmax = getattr(bo, name)(x, *window, return_argmax=True)
+        yield "max_unpool", bo.max_unpool(unsigned_zeros(y), argmax)
+        yield "max_unpool_backward", bo.max_unpool_backward(x, argmax)
+        if dtype in FLOATS:
+            yield "max_pool_backward", bo.max_pool_backward(sample(y.shape, dtype), argmax)
 
 
 def sums(x: np.ndarray, *window: Any) -> Results:
@@ -109,52 +134,78 @@ def sums(x: np.ndarray, *window: Any) -> Results:
         yield "lp_pool_backward", bo.lp_pool_backward(y, x, power, *window)
 
 
-def poolings(dtype: np.dtype) -> Results:
+def summed_poolings(dtype: np.dtype) -> Results:
     for shape, *window in WINDOWS:
-        for x in layouts(sample(shape, dtype, awkward=True)):
-            yield from maxima("max_pool", x, *window)
-        if dtype in FLOATS:
-            for x in [*layouts(sample(shape, dtype)), sample(shape, dtype, awkward=True)]:
-                yield from sums(x, *window)
+        for x in [*layouts(sample(shape, dtype)), sample(shape, dtype, awkward=True)]:
+            yield from sums(x, *window)
     for shape, size in ADAPTIVE:
         for x in layouts(sample(shape, dtype)):
-            yield from maxima("adaptive_max_pool", x, size)
-            if dtype in FLOATS:
-                y = bo.adaptive_avg_pool(x, size)
-                yield "adaptive_avg_pool", y
-                yield "adaptive_avg_pool_backward", bo.adaptive_avg_pool_backward(y, shape, size)
-    # An argmax of four bytes.
-    yield from maxima("global_max_pool", sample((1, 1, 66_000), dtype))
+            y = bo.adaptive_avg_pool(x, size)
+            yield "adaptive_avg_pool", y
+            yield "adaptive_avg_pool_backward", bo.adaptive_avg_pool_backward(y, shape, size)
 
 
-def sparse_blocks(dtype: np.dtype) -> Results:
+def sparse_sample(dtype: np.dtype) -> bo.SparseBlocks:
     shapes = [(2, 3, 8), (1, 70, 5), (3, 11, 33), (2, 40)]
     blocks = [(range(shape[0]), sample(shape, dtype)) for shape in shapes]
-    x = bo.SparseBlocks.from_blocks(4, blocks, defaults=[values[0] for _, values in blocks])
+    return bo.SparseBlocks.from_blocks(4, blocks, defaults=[values[0] for _, values in blocks])
+
+
+def sparse_forward(dtype: np.dtype) -> Results:
+    x = sparse_sample(dtype)
     yield "sparse dropout", bo.dropout(x, 0.3, seed=1).to_dense()
     y, argmax = bo.temporal_max_pool(x, 4, 2, relax=True, return_argmax=True)
-    yield "sparse pooling", y.to_dense()
+    yield "sparse pooling", unsigned_zeros(y.to_dense())
+    yield "sparse pooling indices", argmax.flat_indices().values
+
+
+def sparse_backward(dtype: np.dtype) -> Results:
+    y, argmax = bo.temporal_max_pool(sparse_sample(dtype), 4, 2, relax=True, return_argmax=True)
+    y.values = unsigned_zeros(y.values)
     grad = y.with_values([block.values for block in y], grad_sums=[block.values[0] for block in y])
     for block in bo.dropout_backward(bo.max_pool_backward(grad, argmax), 0.3, seed=1):
         yield "sparse backward", block.values
         yield "sparse backward", block.grad_sum
 
 
+def promised(dtype: np.dtype) -> Results:
+    """What docs/masks.md promises to the bit across releases."""
+    yield from maxima(dtype)
+    if dtype in FLOATS:
+        yield from dropouts(dtype)
+        yield from sparse_forward(dtype)
+
+
+def everything(dtype: np.dtype) -> Results:
+    """What every build of one commit gives to the bit."""
+    yield from promised(dtype)
+    yield from argmax_uses(dtype)
+    if dtype in FLOATS:
+        yield from summed_poolings(dtype)
+        yield from sparse_backward(dtype)
+
+
 def canonical_bytes(array: np.ndarray) -> bytes:
-    """Without what may differ: the payload of a NaN and the sign of a zero."""
+    """The dtype, shape and values, without the sign and payload of a NaN."""
+    header = f"{array.dtype} {array.shape}".encode()
     if array.dtype in FLOATS:
-        array = array.astype(np.float64) + 0.0
+        array = array.astype(np.float64)
         array[np.isnan(array)] = np.nan
-    return array.tobytes()
+    return header + array.tobytes()
 
 
-def digests() -> dict[str, str]:
+@np.errstate(invalid="ignore")
+def digests(calls: Callable[[np.dtype], Results]) -> dict[str, str]:
     hashes: dict[str, Any] = {}
     for dtype in FLOATS + INTEGERS:
-        for family in [dropouts, poolings, sparse_blocks] if dtype in FLOATS else [poolings]:
-            for name, result in family(dtype):
-                hashes.setdefault(f"{name} {dtype}", hashlib.sha256()).update(canonical_bytes(result))
+        for name, result in calls(dtype):
+            hashes.setdefault(f"{name} {dtype}", hashlib.sha256()).update(canonical_bytes(result))
     return {name: value.hexdigest() for name, value in hashes.items()}
+
+
+def differences(actual: dict[str, str], expected: dict[str, str]) -> list[str]:
+    """A digest that only one side has is a difference too."""
+    return [name for name in actual | expected if actual.get(name) != expected.get(name)]
 
 
 def main() -> None:
@@ -162,20 +213,19 @@ def main() -> None:
     action = parser.add_mutually_exclusive_group(required=True)
     action.add_argument("--write", type=Path, help="save the digests of this build")
     action.add_argument("--check", type=Path, help="compare with saved digests")
+    parser.add_argument("--promised", action="store_true", help="only what holds across releases")
     arguments = parser.parse_args()
-    np.seterr(invalid="ignore")
+    calls = promised if arguments.promised else everything
     if arguments.write:
-        bo.set_num_threads(1)
         arguments.write.parent.mkdir(parents=True, exist_ok=True)
-        arguments.write.write_text(json.dumps(digests(), indent=1))
+        with backend(bo.isa(), 1):
+            arguments.write.write_text(json.dumps(digests(calls), indent=1) + "\n")
         return
     expected = json.loads(arguments.check.read_text())
-    _kernels.set_work_per_thread(1)
-    bo.set_num_threads(3)
     for isa in [bo.isa()] if os.environ.get("BLOCKOPS_ISA") else bo.available_isas():
-        _kernels.select_isa(isa)
-        actual = digests()
-        if different := [name for name in expected if actual[name] != expected[name]]:
+        with backend(isa, 3):
+            actual = digests(calls)
+        if different := differences(actual, expected):
             sys.exit(f"{isa} gives other bits: {', '.join(different)}")
         print(f"{isa}: all {len(expected)} digests match")
 

@@ -1,7 +1,7 @@
-"""Builds the native module, with the kernels compiled once for each instruction set and dtype."""
+"""Builds the native module, with the C library's kernels compiled once for each target and dtype."""
 
+import itertools
 import os
-import re
 import sysconfig
 import tempfile
 import zlib
@@ -16,44 +16,60 @@ from setuptools.errors import CompileError, LinkError, PlatformError
 
 PACKAGE = Path("src/blockops")
 CPU = PACKAGE / "cpu"
-DTYPES = ["float16", "bfloat16", "float32", "float64", "int8", "int16", "int32", "int64"]
-X86_ISAS = {
+# The slowest to compile come first, so that no core is left with one of them at the end.
+DTYPES = ["float32", "float16", "bfloat16", "float64", "int8", "int16", "int32", "int64"]
+X86_TARGETS = {
     "avx2": ["-mavx2", "-mf16c", "-mbmi2"],
     "avx512": ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mf16c", "-mbmi2"],
 }
 # Fused or reordered arithmetic would give other bits on other CPUs.
 FLAGS = ["-std=c11", "-O2", "-g0", "-ffp-contract=off", "-fno-fast-math", "-fno-strict-aliasing"]
-FLAGS += ["-fvisibility=hidden"]
+FLAGS += ["-fvisibility=hidden", f"-I{CPU}"]
 # For the project's own checks: warnings as errors, sanitizers.
 KERNEL_FLAGS = os.environ.get("BLOCKOPS_CFLAGS", "").split()
 
 Unit = tuple[Path, str, list[str]]
 
 
-def kernel_units(isas: dict[str, list[str]]) -> list[Unit]:
+def targets() -> dict[str, list[str]]:
+    """Files of cpu/simd/ and their flags. The first runs on every CPU of the platform."""
+    if only := os.environ.get("BLOCKOPS_TARGET"):
+        return {only: []}
+    platform = sysconfig.get_platform()
+    if platform.endswith("x86_64"):
+        return {"sse2": [], **X86_TARGETS}
+    return {"neon" if platform.endswith(("aarch64", "arm64")) else "generic": []}
+
+
+def library_units() -> list[Unit]:
     """Each source with the name of its variant and the flags that select it."""
+    typed, untyped = CPU / "runtime/typed_kernels.c", CPU / "runtime/target_kernels.c"
     units: list[Unit] = []
-    for isa, flags in isas.items():
-        target = [*flags, f"-DBO_ISA={isa}", f"-DBO_ISA_{isa}"]
-        for dtype in DTYPES:
-            typed = [*target, f"-DBO_DTYPE={dtype}", f"-DBO_DTYPE_{dtype}"]
-            units.append((CPU / "typed_kernels.c", f"{isa}-{dtype}", typed))
-        units.append((CPU / "isa_kernels.c", isa, [*target, "-O3"]))
-    return units + [(source, "shared", []) for source in [CPU / "dispatch.c", *sorted(CPU.glob("pool/*.c"))]]
+    for dtype, (target, flags) in itertools.product(DTYPES, targets().items()):
+        variant = [*flags, f"-DBO_TARGET={target}", f"-DBO_DTYPE={dtype}", f"-DBO_DTYPE_{dtype}"]
+        units.append((typed, f"{target}-{dtype}", variant))
+        if dtype == "float32":
+            units.append((untyped, target, [*variant, "-O3"]))
+    baseline, *others = targets()
+    shared = [f"-DBO_BASELINE={baseline}", *(["-DBO_HAS_X86_TARGETS"] if others else [])]
+    return units + [(source, "shared", shared) for source in sorted(set(CPU.rglob("*.c")) - {typed, untyped})]
 
 
-def last_change(source: Path) -> float:
-    included = re.findall(r'#include "(.+)"', source.read_text())
-    return max([source.stat().st_mtime, *(last_change(source.parent / name) for name in included)])
+def is_current(built: Path) -> bool:
+    """Goes by the list of headers that the compiler left beside the object."""
+    try:
+        sources = built.with_suffix(".d").read_text().replace("\\\n", " ").split()[1:]
+        return all(os.path.getmtime(source) <= built.stat().st_mtime for source in sources)
+    except FileNotFoundError:
+        return False
 
 
 class BuildKernels(build_ext):
     def build_extension(self, ext: Extension) -> None:
         if self.compiler.compiler_type == "msvc":
             raise PlatformError("blockops needs GCC or Clang: MSVC has no vector extensions")
-        isas = {"portable": [], **(X86_ISAS if "x86_64" in sysconfig.get_platform() else {})}
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            ext.extra_objects = list(pool.map(self.compile_unit, kernel_units(isas)))
+            ext.extra_objects = list(pool.map(self.compile_unit, library_units()))
         if self.has_openmp():
             ext.extra_compile_args.append("-fopenmp")
             ext.extra_link_args.append("-fopenmp")
@@ -70,8 +86,10 @@ class BuildKernels(build_ext):
         command = [*self.compiler.compiler_so, *FLAGS, *flags, *KERNEL_FLAGS]
         folder = f"build/objects/{variant}-{zlib.crc32(repr(command).encode()):08x}"
         (built,) = self.compiler.object_filenames([str(source)], output_dir=folder)
-        if self.force or not os.path.exists(built) or os.path.getmtime(built) < last_change(source):
-            self.compiler.compile([str(source)], folder, extra_postargs=FLAGS + flags + KERNEL_FLAGS)
+        if self.force or not is_current(Path(built)):
+            self.compiler.compile(
+                [str(source)], folder, extra_postargs=[*FLAGS, *flags, *KERNEL_FLAGS, "-MMD"]
+            )
         return built
 
     def has_openmp(self) -> bool:
@@ -97,5 +115,6 @@ kernels = Extension(
     ],
     extra_compile_args=[*FLAGS, "-isystem", numpy.get_include(), *KERNEL_FLAGS],
     extra_link_args=[*KERNEL_FLAGS],
+    libraries=["m"],
 )
 setup(ext_modules=cythonize([kernels], build_dir="build/cython"), cmdclass={"build_ext": BuildKernels})

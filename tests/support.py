@@ -24,8 +24,8 @@ def backend(isa, threads):
 
     On several threads it also writes past the cache, as large results do.
     """
-    before = bo.isa(), _kernels.thread_request(), _kernels.set_work_per_thread(1)
-    streaming_bytes = _kernels.set_streaming_bytes(0 if threads > 1 else 2**62)
+    before = bo.isa(), _kernels.thread_request(), _kernels.set_work_per_share(1)
+    uncached_bytes = _kernels.set_uncached_bytes(0 if threads > 1 else 2**62)
     _kernels.select_isa(isa)
     bo.set_num_threads(threads)
     try:
@@ -33,8 +33,8 @@ def backend(isa, threads):
     finally:
         _kernels.select_isa(before[0])
         _kernels.request_threads(before[1])
-        _kernels.set_work_per_thread(before[2])
-        _kernels.set_streaming_bytes(streaming_bytes)
+        _kernels.set_work_per_share(before[2])
+        _kernels.set_uncached_bytes(uncached_bytes)
 
 
 def everywhere(function, *args, **kwargs):

@@ -128,6 +128,7 @@ def test_unusable_outs(name):
     for out, cause in [
         (x[:1], "shape"),
         (x.astype(float), "dtype"),
+        (x.astype(complex), "dtype"),
         (np.broadcast_to(x, SHAPE), "read-only"),
         ([], "list"),
     ]:
@@ -148,6 +149,7 @@ def test_unusable_outs(name):
         ({"seed": 2**64}, "seed must.*18446744073709551616"),
         ({"scale": "no"}, "scale must.*'no'"),
         ({"noise_shape": (2, 2, 1, 1)}, r"noise_shape \(2, 2, 1, 1\) does not broadcast"),
+        ({"noise_shape": (-1, 1)}, r"noise_shape \(-1, 1\) does not broadcast"),
         ({"noise_shape": (1,) * 5}, "does not broadcast"),
         ({"shard": bo.Shard(SHAPE, (1, 0, 0, 0))}, "shard.*outside"),
         ({"shard": bo.Shard([9], [0])}, "shard.*1 axes"),
@@ -199,7 +201,7 @@ def test_bad_geometry_writes_nothing(function, options, message):
     ("call", "message"),
     [
         (lambda x: bo.max_pool(x[0, 0], 2), r"shape \(6, 8\)"),
-        (lambda x: bo.max_pool_backward(x[:1], ARGMAX), "grad has shape.*Argmax"),
+        (lambda x: bo.max_pool_backward(x[:1], ARGMAX), "grad has shape.*but pooling"),
         (lambda x: bo.max_pool_backward(x, ARGMAX.flat_indices()), "argmax must be the Argmax"),
         (lambda x: bo.avg_pool_backward(x, SHAPE, 2), "grad has shape"),
         (lambda x: bo.avg_pool(x, 2, divisor_override=0), "divisor_override.*0"),

@@ -1,7 +1,5 @@
 """Random geometry agrees with the reference, with the same bits on every CPU and thread count."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from support import (
@@ -16,7 +14,7 @@ from support import (
 )
 
 import blockops as bo
-from blockops import reference
+from blockops import _kernels, reference
 
 
 def pick(rng, *options):
@@ -224,12 +222,10 @@ def test_extra_memory_is_a_buffer_a_thread(window, layout):
     x = layout(np.ones((4, 32, 256, 256), np.float32))
     out = bo.max_pool(x, *window)
     bo.set_num_threads(2)
-    tracemalloc.start()
+    _kernels.take_trace()
     bo.max_pool(x, *window, out=out)
     bo.avg_pool_backward(out, x.shape, *window, out=x)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 2 << 20
+    assert 0 < _kernels.take_trace()["temporary_bytes"] < 2 << 20
 
 
 def test_pooling_may_write_over_its_input():

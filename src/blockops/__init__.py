@@ -1,6 +1,15 @@
 """Fast dropout and pooling for CPUs, with the same bits on any thread count, CPU or layout."""
 
-from ._dropout.functions import (
+from . import _moved as _moved
+from ._api.averages import (
+    adaptive_avg_pool,
+    adaptive_avg_pool_backward,
+    avg_pool,
+    avg_pool_backward,
+    global_avg_pool,
+    global_avg_pool_backward,
+)
+from ._api.dropout import (
     alpha_dropout,
     alpha_dropout_backward,
     apply_mask,
@@ -9,7 +18,19 @@ from ._dropout.functions import (
     dropout_backward,
     dropout_mask,
 )
-from ._keys import Key, Shard
+from ._api.extrema import (
+    adaptive_max_pool,
+    global_max_pool,
+    max_pool,
+    max_pool_backward,
+    temporal_max_pool,
+)
+from ._api.lp import lp_pool, lp_pool_backward
+from ._api.runtime import available_isas, isa, limit_spare_memory, show_config
+from ._api.threads import get_num_threads, set_num_threads
+from ._api.unpool import max_unpool, max_unpool_backward
+from ._core.keys import Key, Shard
+from ._dense.argmax import Argmax
 from ._layers.base import Layer
 from ._layers.dropout import AlphaDropout, Dropout, SparseBlockDropout, SpatialDropout
 from ._layers.pooling import (
@@ -26,28 +47,8 @@ from ._layers.pooling import (
 )
 from ._layers.registry import create_layer, register_layer
 from ._layers.streams import manual_seed
-from ._pooling.argmax import Argmax
-from ._pooling.average import (
-    adaptive_avg_pool,
-    adaptive_avg_pool_backward,
-    avg_pool,
-    avg_pool_backward,
-    global_avg_pool,
-    global_avg_pool_backward,
-)
-from ._pooling.lp import lp_pool, lp_pool_backward
-from ._pooling.maximum import (
-    adaptive_max_pool,
-    global_max_pool,
-    max_pool,
-    max_pool_backward,
-    temporal_max_pool,
-)
-from ._pooling.unpool import max_unpool, max_unpool_backward
-from ._runtime import available_isas, isa, limit_spare_memory, show_config
 from ._sparse.blocks import SparseBlocks
 from ._sparse.pooling import SparseArgmax
-from ._threads import get_num_threads, set_num_threads
 
 __all__ = [
     "AdaptiveAvgPool",
@@ -102,3 +103,7 @@ __all__ = [
     "show_config",
     "temporal_max_pool",
 ]
+
+# Pickles then name the public place, and outlive any move of the private module.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

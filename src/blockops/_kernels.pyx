@@ -1,24 +1,31 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
-"""The one native module. It checks buffers, splits work over threads, and calls cpu/.
+"""The binding of cpu/blockops.h: arrays become tensors, statuses exceptions, and `prange` lends the threads.
 
-Python has already reported users' mistakes. The checks here only make sure that no argument,
-however it was made, leads a kernel outside its buffers.
+The library checks every tensor, so no argument, however it was made, leads a kernel outside its buffers.
 """
 
 cimport cython
 cimport numpy as cnp
-from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.pycapsule cimport PyCapsule_New
 from cython.parallel cimport prange
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memset
+
+import numpy as np
+
+from ._core.arguments import as_tuple, flag, frozen, integer, probability, show
+from ._core.arrays import as_array, as_indices
+from ._core.keys import STREAM_LENGTH, Shard, as_noise_shape, key_words
+from ._core.windows import Axis
 
 cnp.import_array()
 
 include "native/cpu.pxi"
-include "native/isa.pxi"
 include "native/threads.pxi"
 include "native/arrays.pxi"
+include "native/settings.pxi"
 include "native/dropout.pxi"
+include "native/geometry.pxi"
+include "native/windows.pxi"
 include "native/pooling.pxi"
-include "native/indices.pxi"
 include "native/blocks.pxi"

@@ -1,9 +1,12 @@
 """Arrays that touch an inaccessible page, so that one byte too far ends the process."""
 
+import contextlib
 import ctypes
 import mmap
 
 import numpy as np
+
+from blockops import _kernels
 
 PAGE = mmap.PAGESIZE
 _PROT_NONE = 0
@@ -25,6 +28,15 @@ class Guard:
         guarded = self._like(np.empty_like(array))
         guarded[...] = array
         return guarded
+
+    @contextlib.contextmanager
+    def results(self):
+        """Places every new result too."""
+        _kernels.relocate_results(self._like)
+        try:
+            yield self
+        finally:
+            _kernels.relocate_results(None)
 
     def _like(self, dense):
         usable = -(-dense.nbytes // PAGE) * PAGE

@@ -7,19 +7,17 @@ import pickle
 import numpy as np
 import pytest
 from guarded_memory import Guard
-from support import FLOATS, channels_last_view, sample
+from support import FLOATS, assert_same, channels_last_view, sample
 
 import blockops as bo
-from blockops import _kernels
 
-REFUSALS = (ValueError, TypeError, IndexError, KeyError, OverflowError, MemoryError, ZeroDivisionError)
+REFUSALS = (ValueError, TypeError, IndexError, OverflowError)
 
 
 @pytest.fixture(params=["start", "end"], autouse=True)
-def guard(request, monkeypatch):
-    guard = Guard(request.param)
-    monkeypatch.setattr(_kernels, "empty", guard.empty)
-    return guard
+def guard(request):
+    with Guard(request.param).results() as guard:
+        yield guard
 
 
 def restored(kind, state):
@@ -77,30 +75,44 @@ def test_taps_outside_their_windows(isa, guard, dtype, pool, shape, window):
             assert bo.max_unpool(y, argmax).shape == shape
 
 
-@pytest.mark.parametrize("pool", [bo.max_pool, bo.adaptive_max_pool])
-def test_an_argmax_with_edited_state(isa, guard, pool):
-    _, argmax = pool(channels_last_view(sample((2, 3, 7, 20))), 3, return_argmax=True)
-    refused = 0
-    for state in edits(argmax.__getstate__()):
-        try:
-            forged = restored(bo.Argmax, state)
-            grad = guard.copy(np.ones(forged.shape, np.float32))
-            bo.max_pool_backward(grad, forged)
-            bo.max_unpool(grad, forged)
-        except REFUSALS:
-            refused += 1
-    assert refused
+def accepted_edits(state, use):
+    """For each field of the state, what `use` gave for those of its edits that were not refused."""
+    accepted = {name: [] for name in state}
+    for name, value in state.items():
+        for edited in edits(value):
+            with contextlib.suppress(*REFUSALS):
+                accepted[name].append(use({**state, name: edited}))
+    return {name: results for name, results in accepted.items() if results}
+
+
+@pytest.mark.parametrize(("pool", "other_valid_axes"), [(bo.max_pool, 8), (bo.adaptive_max_pool, 0)])
+def test_an_argmax_with_edited_state(isa, guard, pool, other_valid_axes):
+    y, argmax = pool(channels_last_view(sample((2, 3, 7, 20))), 3, return_argmax=True)
+    grad = guard.copy(np.ones_like(y))
+
+    def use(state):
+        forged = restored(bo.Argmax, state)
+        bo.max_unpool(grad, forged)
+        return bo.max_pool_backward(grad, forged)
+
+    assert_same(use(argmax.__getstate__()), bo.max_pool_backward(grad, argmax))
+    counts = {name: len(results) for name, results in accepted_edits(argmax.__getstate__(), use).items()}
+    print(counts)
+    # Only edits that describe another pooling of these shapes get through, and other bytes for the taps.
+    assert counts.pop("axes", 0) == other_valid_axes
+    assert counts == {"taps": 2}
 
 
 def test_a_sparse_argmax_with_edited_state(isa):
     y, argmax = bo.temporal_max_pool(sparse_input(), 4, 2, return_argmax=True)
-    refused = 0
-    for state in edits(argmax.__getstate__()):
-        try:
-            bo.max_pool_backward(y, restored(type(argmax), state))
-        except REFUSALS:
-            refused += 1
-    assert refused
+    grad = y.with_values([block.values for block in y], defaults=[block.default for block in y])
+
+    def use(state):
+        return bo.max_pool_backward(grad, restored(type(argmax), state))
+
+    assert_same(use(argmax.__getstate__()), bo.max_pool_backward(grad, argmax))
+    counts = {name: len(results) for name, results in accepted_edits(argmax.__getstate__(), use).items()}
+    assert counts == {}
 
 
 def test_sparse_blocks_with_edited_state():
@@ -132,9 +144,9 @@ def test_a_sparse_structure_edited_in_place(name):
 def test_sparse_blocks_with_too_few_values(guard):
     x = copy.copy(sparse_input())
     x._values = guard.copy(x.values[:-1])
-    with pytest.raises(ValueError, match="size"):
+    with pytest.raises(ValueError, match="shape"):
         bo.dropout(x, seed=0)
-    with pytest.raises(ValueError, match="size"):
+    with pytest.raises(ValueError, match="shape"):
         bo.temporal_max_pool(x, 2)
 
 
@@ -142,6 +154,6 @@ def test_a_pickled_layer_whose_argmax_was_shortened():
     layer = bo.MaxPool(2)
     y = layer(sample((2, 3, 8, 8)))
     (argmax,) = (value for value in layer.last_call.saved.values() if isinstance(value, bo.Argmax))
-    argmax._taps = argmax._taps[:1]
-    with pytest.raises(ValueError, match="size"):
+    argmax._winners = argmax._winners[:1]
+    with pytest.raises(ValueError, match="shape"):
         pickle.loads(pickle.dumps(layer)).backward(y)

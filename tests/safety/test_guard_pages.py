@@ -11,7 +11,6 @@ from isolation import run_python
 from support import FLOATS, assert_same, backend, channels_last_view, sample
 
 import blockops as bo
-from blockops import _kernels
 
 INTEGERS = [np.dtype(code) for code in ("i1", "u2", "i4", "u8")]
 # The shape, then kernel size, stride, padding, dilation and ceil mode.
@@ -39,7 +38,7 @@ ADAPTIVE = [
 
 
 @pytest.fixture
-def check(isa, monkeypatch):
+def check(isa):
     """Repeats a call with its arguments, its `out` and what it allocates at guard pages."""
 
     def check(function, *args, takes_out=True, **kwargs):
@@ -50,11 +49,10 @@ def check(isa, monkeypatch):
                 if isinstance(value, bo.SparseBlocks):
                     return value.with_values([block.values for block in value], **extras(value))
                 if type(value) is bo.Argmax:
-                    return bo.Argmax(value._plan, guard.copy(value._taps))
+                    return bo.Argmax(value._geometry, value._ranking, guard.copy(value._winners))
                 return guard.copy(value) if isinstance(value, np.ndarray) else value
 
-            with backend(isa, threads), monkeypatch.context() as patch:
-                patch.setattr(_kernels, "empty", guard.empty)
+            with backend(isa, threads), guard.results():
                 keywords = {name: moved(value) for name, value in kwargs.items()}
                 if takes_out:
                     first = expected[0] if isinstance(expected, tuple) else expected

@@ -59,7 +59,7 @@ CALLS = {
     "bad out": failing(bo.max_pool, LAST, 2, out=X),
     "bad window": failing(bo.avg_pool, X, 99),
     "no memory": failing(bo.dropout_mask, 2**55, seed=1),
-    "bad native buffer": failing(_kernels.Elementwise, X, Y),
+    "bad native buffer": failing(_kernels.dropout, _kernels.Mask(0.5, 1), _kernels.factor_rule(1), X, Y),
     "bad native table": failing(_kernels.Blocks, [1], [-1], [1]),
 }
 REPEATS = 10**6 // len(CALLS)

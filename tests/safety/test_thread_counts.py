@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 import blockops as bo
 from blockops import _kernels
-from blockops._process import cpu_quota
+from blockops._core.process import cpu_quota
 
 REPORT = "import blockops as bo; print(bo.get_num_threads())"
 

@@ -8,23 +8,11 @@ import dask.array as da
 import numpy as np
 from dask.base import DaskMethodsMixin, tokenize
 
-from .._arguments import Shape
-from .._arrays import Array, from_buffer, to_buffer
-from .._pooling.argmax import Argmax
-from .._pooling.geometry import Geometry
-from .._pooling.plan import Plan
+from .._api.arguments import Argmax, Array, Shape
+from .._kernels import Geometry
 from .boxes import Chunks, Grid, Index
 from .graph import meta_of
 from .windows import winner_positions
-
-
-def taps_of(argmax: Argmax) -> Array:
-    """Taps count from a window's own start, so they mean the same in a chunk and in the whole array."""
-    return from_buffer(argmax._taps, argmax._plan.layout)
-
-
-def argmax_of(plan: Plan, taps: Array) -> Argmax:
-    return Argmax(plan, to_buffer(taps, plan.layout))
 
 
 def _flat_indices(geometry: Geometry, grid: Grid, taps: Array, block_id: Index) -> Array:
@@ -33,7 +21,7 @@ def _flat_indices(geometry: Geometry, grid: Grid, taps: Array, block_id: Index) 
 
 
 def _computed(results: Any, geometry: Geometry, join: Callable[..., Array], arguments: Any) -> Argmax:
-    return argmax_of(Plan(geometry, None), join(results, *arguments))
+    return Argmax(geometry, None, join(results, *arguments))
 
 
 def _persisted(

@@ -5,11 +5,10 @@ from typing import Any
 
 import dask.array as da
 
-from .._arrays import Array
-from .._pooling.geometry import Geometry
+from .._api.arguments import Array
+from .._kernels import Geometry
 from .boxes import Chunks, Grid, assemble, size_of
 from .graph import Graph
-from .windows import map_box, windows_over
 
 
 def input_gradient(
@@ -23,7 +22,7 @@ def input_gradient(
     """`spread` makes a chunk from the windows over it in each of `sources`, of which `grad` is first."""
     graph, dtype = Graph(label, sources, geometry, chunks, options), sources[0].dtype
     for index, inputs in Grid(chunks):
-        windows = map_box(windows_over, geometry, inputs)
+        windows = geometry.windows_over(inputs)
         if size_of(windows):
             read = [graph.read(source, windows) for source in sources]
             graph.add_chunk(index, spread, geometry, windows, inputs, *read, *options)

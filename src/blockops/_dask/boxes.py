@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arguments import Shape
-from .._arrays import Array
+from .._api.arguments import Array, Shape
 
 Box = tuple[range, ...]
 Chunks = tuple[Shape, ...]

@@ -9,11 +9,10 @@ import dask
 import dask.array as da
 from dask.utils import parse_bytes
 
-from .._arguments import Shape
-from .._pooling.geometry import Axis, Geometry
+from .._api.arguments import Axis, Shape
+from .._kernels import Geometry
 from .boxes import Chunks
 from .inputs import as_chunks
-from .windows import overhangs, window_start
 
 
 def _cut(size: int, cuts: Iterable[int]) -> Shape:
@@ -24,12 +23,14 @@ def _cut(size: int, cuts: Iterable[int]) -> Shape:
 def _output_sizes(axis: Axis, input_sizes: Shape) -> Shape:
     inputs, windows = (axis.size, axis.outputs) if axis.adaptive else (axis.stride, 1)
     cuts = {-(-edge * windows // inputs) for edge in itertools.accumulate(input_sizes)}
-    return _cut(axis.outputs, cuts - {axis.outputs - 1} if overhangs(axis) else cuts)
+    return _cut(axis.outputs, cuts)
 
 
-def _input_sizes(axis: Axis, output_sizes: Shape) -> Shape:
-    edges = itertools.accumulate(output_sizes)
-    return _cut(axis.size, (window_start(axis, edge) + axis.before for edge in edges if edge < axis.outputs))
+def _input_sizes(geometry: Geometry, dim: int, output_sizes: Shape) -> Shape:
+    axis = geometry.axes[dim - geometry.first_axis]
+    edges = (edge for edge in itertools.accumulate(output_sizes) if edge < axis.outputs)
+    starts = (int(geometry.window_spans(dim, range(edge, edge + 1))[0, 0]) for edge in edges)
+    return _cut(axis.size, (start + axis.before for start in starts))
 
 
 def output_chunks(geometry: Geometry, chunks: Chunks) -> Chunks:
@@ -43,7 +44,11 @@ def input_chunks(geometry: Geometry, grad: da.Array, wanted: Any) -> Chunks:
     if wanted is not None:
         return as_chunks(wanted, geometry.input_shape, grad.dtype)
     leading, trailing = grad.chunks[: geometry.first_axis], grad.chunks[geometry.pooled.stop :]
-    chunks = (*leading, *map(_input_sizes, geometry.axes, grad.chunks[geometry.first_axis :]), *trailing)
+    chunks = (
+        *leading,
+        *(_input_sizes(geometry, dim, grad.chunks[dim]) for dim in geometry.pooled),
+        *trailing,
+    )
     if math.prod(map(max, chunks)) * grad.itemsize <= parse_bytes(dask.config.get("array.chunk-size")):
         return chunks
     return as_chunks((*leading, *["auto"] * len(geometry.axes), *trailing), geometry.input_shape, grad.dtype)

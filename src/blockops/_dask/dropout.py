@@ -9,12 +9,24 @@ import numpy as np
 from dask.base import is_dask_collection, tokenize
 from numpy.typing import ArrayLike
 
-from .._arguments import Ints, as_shape, frozen
-from .._arrays import Array, as_array, as_floats
-from .._dropout import functions
-from .._dropout.coefficients import Coefficients
-from .._dropout.indexing import NoiseShape, as_noise_shape, check_shard, locate
-from .._keys import Key, Seed, Shard, key_words
+from .._api import dropout as functions
+from .._api.arguments import (
+    Array,
+    Coefficients,
+    Ints,
+    Key,
+    NoiseShape,
+    Seed,
+    Shard,
+    as_array,
+    as_floats,
+    as_noise_shape,
+    as_shape,
+    frozen,
+    key_words,
+    whole_of,
+)
+from .._kernels import Mask
 from .boxes import Grid, Index
 from .graph import meta_of, rechunked
 from .inputs import as_chunks, as_lazy
@@ -47,9 +59,11 @@ def _lazy_ids(x: da.Array, noise_shape: Any, whole: Shard, sample_ids: Any) -> d
             raise TypeError(f"sample_ids must hold integers, got {ids.dtype}")
         if not x.ndim or ids.shape != x.shape[:1]:
             raise ValueError(f"sample_ids must have one id for each row of {x.shape}, got shape {ids.shape}")
-        locate((0, *x.shape[1:]), None, noise_shape, whole, [])
+        Mask(0, 0, noise_shape, whole, []).check((0, *x.shape[1:]))
     else:
-        ids = da.from_array(locate(x.shape, None, noise_shape, whole, sample_ids)[1], chunks=-1)
+        mask = Mask(0, 0, noise_shape, whole, sample_ids)
+        mask.check(x.shape)
+        ids = da.from_array(mask.sample_ids, chunks=-1)
     # Not map_blocks with new_axis: Dask loses chunks when it fuses that with a step that broadcasts it.
     return rechunked(ids, x.chunks[:1])[(slice(None), *[None] * (x.ndim - 1))]
 
@@ -69,8 +83,8 @@ def _drop(
         **{name: meta_of(1, a.dtype) for name, a in operands.items()},
         **options,
     )
-    whole, noise_shape = check_shard(shard, x.shape), as_noise_shape(noise_shape)
-    locate(x.shape, None, noise_shape, whole, None)
+    Mask(0, 0, noise_shape, shard).check(x.shape)
+    whole, noise_shape = whole_of(shard, x.shape), as_noise_shape(noise_shape)
     if sample_ids is not None:
         operands = operands | {"sample_ids": _lazy_ids(x, noise_shape, whole, sample_ids)}
     options = {name: frozen(value) for name, value in options.items()}

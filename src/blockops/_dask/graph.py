@@ -10,7 +10,7 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from .._arrays import Array
+from .._api.arguments import Array
 from .boxes import Box, Chunks, Grid, Index, assemble, common, size_of, within
 from .tasks import run_task
 

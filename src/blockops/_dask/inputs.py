@@ -8,9 +8,7 @@ import dask.array as da
 import numpy as np
 from dask.array.core import normalize_chunks
 
-from .._arguments import Shape, show
-from .._arrays import Array
-from .._sparse.blocks import SparseBlocks
+from .._api.arguments import Array, Shape, SparseBlocks, show
 from .boxes import Chunks
 
 

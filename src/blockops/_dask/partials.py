@@ -11,26 +11,13 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import Task
 
-from .._arrays import Array, compute_dtype
-from .._pooling.average import avg_pool
-from .._pooling.geometry import Axis, Geometry
-from .._pooling.maximum import max_pool
-from .._pooling.plan import tap_dtype
+from .._api.arguments import Array, Axis, compute_dtype
+from .._api.averages import avg_pool
+from .._api.extrema import max_pool
+from .._kernels import Geometry
 from .boxes import Box, Chunks, Grid, common, shape_of, size_of, within
 from .graph import Graph
-from .windows import (
-    along,
-    cover_start,
-    cover_stop,
-    inputs_under,
-    map_box,
-    pooled_spans,
-    positions,
-    window_start,
-    window_stop,
-    windows_over,
-    winner_positions,
-)
+from .windows import along, pooled_spans, winner_positions
 
 _SHARES_PER_MERGE = 4
 _NO_TAP = -1
@@ -59,11 +46,10 @@ def suits(geometry: Geometry, input_chunks: Chunks) -> bool:
     )
 
 
-def _clipped_windows(axis: Axis, inputs: range) -> tuple[Array, Array]:
+def _clipped_windows(geometry: Geometry, dim: int, inputs: Box) -> tuple[Array, Array]:
     """The starts and stops, within a chunk, of the windows over it."""
-    windows = positions(windows_over(axis, inputs))
-    bounds = np.array([window_start(axis, windows), window_stop(axis, windows)])
-    starts, stops = np.clip(bounds - inputs.start, 0, len(inputs))
+    bounds = geometry.window_spans(dim, geometry.windows_over(inputs)[dim])
+    starts, stops = np.clip(bounds - inputs[dim].start, 0, len(inputs[dim]))
     return starts, stops
 
 
@@ -84,22 +70,22 @@ def _segment_sums(array: Array, dim: int, starts: Array, stops: Array) -> Array:
 
 def sums(geometry: Geometry, inputs: Box, x: Array) -> Sums:
     x = x.astype(compute_dtype(x.dtype), copy=False)
-    for dim, axis, span in pooled_spans(geometry, inputs):
-        x = _segment_sums(x, dim, *_clipped_windows(axis, span))
-    return Sums(map_box(windows_over, geometry, inputs), x)
+    for dim in geometry.pooled:
+        x = _segment_sums(x, dim, *_clipped_windows(geometry, dim, inputs))
+    return Sums(geometry.windows_over(inputs), x)
 
 
 def maxima(geometry: Geometry, inputs: Box, x: Array) -> Maxima:
-    windows = map_box(windows_over, geometry, inputs)
+    windows = geometry.windows_over(inputs)
     taps, tap_stride = np.broadcast_to(np.int64(0), x.shape), 1
     # From the last axis to the first, so that of equal values the first in C order wins.
     for dim, axis, span in reversed(pooled_spans(geometry, inputs)):
-        starts, stops = _clipped_windows(axis, span)
+        starts, stops = _clipped_windows(geometry, dim, inputs)
         segments, is_filling = _evened(x, dim, starts, stops)
         width = is_filling.shape[1]
         x, argmax = max_pool(segments, width, axes=dim, return_argmax=True)
         winners = argmax.flat_indices() % width + along(dim, x.ndim, starts)
-        offsets = along(dim, x.ndim, span.start - window_start(axis, positions(windows[dim])))
+        offsets = along(dim, x.ndim, span.start - geometry.window_spans(dim, windows[dim])[0])
         taps = np.take_along_axis(taps, winners, dim) + (winners + offsets) * tap_stride
         tap_stride *= axis.kernel
     return Maxima(windows, x, taps)
@@ -135,8 +121,8 @@ def merge_maxima(windows: Box, dtype: np.dtype[Any], *shares: Maxima) -> Maxima:
 
 def _divided(geometry: Geometry, windows: Box, values: Array, divisor_override: float | None) -> Array:
     counts = math.prod(
-        along(dim, values.ndim, window_stop(axis, positions(span)) - window_start(axis, positions(span)))
-        for dim, axis, span in pooled_spans(geometry, windows)
+        along(dim, values.ndim, np.diff(geometry.window_spans(dim, windows[dim]), axis=0))
+        for dim in geometry.pooled
     )
     dtype = compute_dtype(values.dtype)
     return values.astype(dtype, copy=False) / np.asarray(divisor_override or counts, dtype)
@@ -147,16 +133,15 @@ def average(total: Sums, geometry: Geometry, dtype: np.dtype[Any], divisor_overr
 
 
 def maximum(best: Maxima, geometry: Geometry, return_argmax: bool) -> Any:
-    return (best.values, best.taps.astype(tap_dtype(geometry.window_taps))) if return_argmax else best.values
+    return (best.values, best.taps.astype(geometry.argmax_dtype)) if return_argmax else best.values
 
 
 def average_gradient(
     geometry: Geometry, windows: Box, inputs: Box, grad: Array, divisor_override: float | None
 ) -> Array:
     gradient = _divided(geometry, windows, grad, divisor_override)
-    for dim, axis, span in reversed(pooled_spans(geometry, inputs)):
-        places, first = positions(span), windows[dim].start
-        starts, stops = cover_start(axis, places) - first, cover_stop(axis, places) - first
+    for dim in reversed(geometry.pooled):
+        starts, stops = geometry.cover_spans(dim, inputs[dim]) - windows[dim].start
         gradient = _segment_sums(gradient, dim, starts, stops)
     return gradient.astype(grad.dtype, copy=False)
 
@@ -190,7 +175,7 @@ def add_forward(
         if size_of(inputs)
     }
     for index, windows in Grid(chunks):
-        shares = [share_of[i] for i in grid.overlapping(map_box(inputs_under, geometry, windows))]
+        shares = [share_of[i] for i in grid.overlapping(geometry.inputs_under(windows))]
         while len(shares) > _SHARES_PER_MERGE:
             shares = [
                 graph.add_step("merge", merge, windows, x.dtype, *shares[first : first + _SHARES_PER_MERGE])

@@ -5,19 +5,19 @@ from typing import Any
 import dask.array as da
 from numpy.typing import ArrayLike
 
-from .._arguments import Ints, as_shape, flag, show
-from .._arrays import as_comparables, as_floats
-from .._pooling.average import fixed_divisor
-from .._pooling.geometry import (
-    Geometry,
+from .._api.arguments import (
+    Ints,
     OutputSize,
     Padding,
-    adaptive_geometry,
-    pooled_axes,
+    as_comparables,
+    as_floats,
+    as_shape,
+    fixed_divisor,
+    flag,
+    show,
     temporal_geometry,
-    window_geometry,
 )
-from .._pooling.plan import tap_dtype
+from .._kernels import Geometry, adaptive_geometry, pooled_axes, window_geometry
 from . import halos, partials
 from .argmax import LazyArgmax
 from .backward import input_gradient
@@ -36,7 +36,7 @@ def _maximum(x: da.Array, geometry: Geometry, return_argmax: Any) -> Any:
         halos.add_forward(graph, geometry, chunks, x, halos.maximum, return_argmax)
     if not return_argmax:
         return graph.array(chunks, x.dtype)
-    y, taps = graph.arrays(chunks, x.dtype, tap_dtype(geometry.window_taps))
+    y, taps = graph.arrays(chunks, x.dtype, geometry.argmax_dtype)
     return y, LazyArgmax(geometry, x.chunks, taps)
 
 
@@ -55,17 +55,10 @@ def _average(x: da.Array, geometry: Geometry, counts_padding: bool, divisor: flo
     return graph.array(chunks, x.dtype)
 
 
-def _check_gradient(grad: da.Array, geometry: Geometry) -> None:
-    if grad.shape != geometry.output_shape:
-        raise ValueError(
-            f"grad has shape {grad.shape}, but pooling {geometry.input_shape} gives {geometry.output_shape}"
-        )
-
-
 def _average_gradient(
     grad: da.Array, geometry: Geometry, wanted_chunks: Any, counts_padding: bool, divisor: float | None
 ) -> da.Array:
-    _check_gradient(grad, geometry)
+    geometry.check_gradient(grad.shape)
     chunks = input_chunks(geometry, grad, wanted_chunks)
     label = "avg_pool_backward"
     if partials.suits(geometry, chunks):
@@ -136,7 +129,7 @@ def max_pool_backward(grad: ArrayLike, argmax: LazyArgmax) -> da.Array:
             "a computed one goes to blockops.max_pool_backward"
         )
     lazy, geometry, chunks = as_lazy("grad", grad, as_floats), argmax._geometry, argmax._input_chunks
-    _check_gradient(lazy, geometry)
+    geometry.check_gradient(lazy.shape)
     spread = partials.maximum_gradient if partials.suits(geometry, chunks) else halos.maximum_gradient
     return input_gradient("max_pool_backward", geometry, chunks, spread, [lazy, argmax._taps])
 

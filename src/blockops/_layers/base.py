@@ -6,8 +6,8 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from .._arguments import Ints, Shape, flag, show
-from .._formats import FORMAT_VERSION, check_format
+from .._core.arguments import Ints, Shape, flag, show
+from .._core.formats import FORMAT_VERSION, check_format
 from .calls import Call, PendingCalls
 
 _Layer = TypeVar("_Layer", bound="Layer")
@@ -21,7 +21,6 @@ class Layer:
     constructor in an attribute of that name, where `get_config` finds it.
     """
 
-    __module__ = "blockops"
     _type_name: ClassVar[str]
 
     training = True

@@ -3,7 +3,7 @@
 from collections import deque
 from typing import Any, NamedTuple
 
-from .._arguments import Shape
+from .._core.arguments import Shape
 
 _RECORD_BYTES = 1024
 

@@ -7,19 +7,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments import Ints, Shape, as_shape, flag, frozen, integer, probability
-from .._arrays import Array, as_floats
-from .._dropout import functions
-from .._dropout.coefficients import Coefficients, alpha_coefficients
-from .._dropout.indexing import NoiseShape, as_noise_shape, whole_noise_shape
-from .._keys import Key, Seed, Shard, key_words
+from .. import _kernels
+from .._api import dropout as functions
+from .._core.arguments import Ints, Shape, as_shape, flag, frozen, integer, probability
+from .._core.arrays import Array, as_floats
+from .._core.keys import Key, NoiseShape, Seed, Shard, as_noise_shape, key_words
+from .._dense import rules
+from .._dense.rules import Coefficients
 from .._sparse.blocks import SparseBlocks, require_blocks
+from .._sparse.dropout import scale_blocks
 from . import streams
 from .base import RecordingLayer
 from .registry import built_in
+from .signatures import DropsArrays, DropsEither
 
 _STEPS = 2**32
 _WHERE = "seed", "noise_shape", "shard", "sample_ids"
+
+
+def _scaled(name: str, x: Any, factor: float, out: Any) -> Any:
+    if type(x) is SparseBlocks:
+        return scale_blocks(x, factor, out)
+    return rules.scale_array(as_floats(name, x), factor, out)
 
 
 class _Noise(RecordingLayer):
@@ -70,7 +79,7 @@ class _Noise(RecordingLayer):
 
     def output_shape(self, shape: Ints) -> Shape:
         shape = as_shape("shape", shape)
-        whole_noise_shape(self._noise_shape(len(shape)), shape)
+        _kernels.Mask(self._p, 0, self._noise_shape(len(shape))).check(shape)
         return shape
 
     def forward(self, x: Any, *, shard: Shard | None = None, sample_ids: ArrayLike | None = None) -> Any:
@@ -80,7 +89,7 @@ class _Noise(RecordingLayer):
         if isinstance(out, np.ndarray) and not out.flags.writeable and (self.training or factor != 1):
             raise ValueError(f"x is read-only, so {self} cannot overwrite it")
         if not self.training:
-            return self._record(x if factor == 1 else functions.scaled("x", x, factor, out), factor=factor)
+            return self._record(x if factor == 1 else _scaled("x", x, factor, out), factor=factor)
         saved = {
             "p": self._p,
             "seed": self.key,
@@ -96,7 +105,7 @@ class _Noise(RecordingLayer):
     def _backward(self, grad: Any, **saved: Any) -> Any:
         if "factor" not in saved:
             return self._drop_backward(grad, **saved)
-        return functions.scaled("grad", grad, saved["factor"], None)
+        return _scaled("grad", grad, saved["factor"], None)
 
     def _checked(self, x: Any) -> Any:
         return x if isinstance(x, SparseBlocks) else as_floats("x", x)
@@ -139,7 +148,7 @@ class _Noise(RecordingLayer):
 
 
 @built_in
-class Dropout(_Noise):
+class Dropout(DropsEither, _Noise):
     """Applies `dropout` in training, with a new mask at each call unless `resample` is False.
 
     With `scale=False` training does not scale, and evaluation multiplies by `1 - p`. With `inplace`,
@@ -214,7 +223,7 @@ class SparseBlockDropout(Dropout):
 
 
 @built_in
-class AlphaDropout(_Noise):
+class AlphaDropout(DropsArrays, _Noise):
     """Applies `alpha_dropout` in training, and nothing in evaluation."""
 
     def __init__(
@@ -227,7 +236,7 @@ class AlphaDropout(_Noise):
         noise_shape: NoiseShape = None,
         resample: bool = True,
     ) -> None:
-        alpha_coefficients(probability(p), coefficients)
+        rules.alpha(probability(p), coefficients)
         self.coefficients = frozen(coefficients)
         super().__init__(p, seed, inplace, noise_shape, resample)
 

@@ -1,30 +1,24 @@
 """The pooling layers."""
 
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._arguments import Ints, Shape, as_shape, flag, frozen
-from .._arrays import as_floats
-from .._pooling import average, lp, maximum, unpool
-from .._pooling.argmax import Argmax
-from .._pooling.geometry import (
-    OutputSize,
-    Padding,
-    adaptive_geometry,
-    check_axes,
-    check_output_size,
-    check_window,
-    temporal_geometry,
-    temporal_window,
-    window_geometry,
-)
-from .._sparse.blocks import require_blocks
+from .._api import averages, extrema, lp, unpool
+from .._core.arguments import Ints, Shape, as_shape, flag, frozen
+from .._core.arrays import Array, as_floats
+from .._core.windows import OutputSize, Padding, fixed_divisor, lp_power, temporal_window
+from .._dense.argmax import Argmax
+from .._dense.temporal import temporal_geometry
+from .._kernels import adaptive_geometry, check_axes, check_output_size, check_window, window_geometry
+from .._sparse.blocks import SparseBlocks, require_blocks
 from .base import RecordingLayer
 from .registry import built_in
+from .signatures import PoolsArrays, PoolsEither
 
 
-class _Pooling(RecordingLayer):
+class _Pooling(PoolsArrays, RecordingLayer):
     def __init__(self, axes: Ints | None, channels_last: bool) -> None:
         super().__init__()
         self.axes, self.channels_last = frozen(axes), flag("channels_last", channels_last)
@@ -89,7 +83,7 @@ class _Maximum(RecordingLayer):
         return self._record(y, argmax=argmax)
 
     def _backward(self, grad: Any, **saved: Any) -> Any:
-        return maximum.max_pool_backward(grad, **saved)
+        return extrema.max_pool_backward(grad, **saved)
 
 
 @built_in
@@ -101,16 +95,16 @@ class MaxPool(_Windowed, _Maximum):
     (array([[[5., 3.]]]), array([[[0., 1., 2., 0.]]]))
     """
 
-    def forward(self, x: Any) -> Any:
-        return self._keep(*maximum.max_pool(x, return_argmax=True, **self._window()))
+    def forward(self, x: ArrayLike) -> Array:
+        return self._keep(*extrema.max_pool(x, return_argmax=True, **self._window()))
 
 
 @built_in
 class AdaptiveMaxPool(_Adaptive, _Maximum):
     """`adaptive_max_pool` as a layer."""
 
-    def forward(self, x: Any) -> Any:
-        return self._keep(*maximum.adaptive_max_pool(x, return_argmax=True, **self._options()))
+    def forward(self, x: ArrayLike) -> Array:
+        return self._keep(*extrema.adaptive_max_pool(x, return_argmax=True, **self._options()))
 
 
 @built_in
@@ -122,7 +116,7 @@ class GlobalMaxPool(AdaptiveMaxPool):
 
 
 @built_in
-class TemporalMaxPooling(_Maximum):
+class TemporalMaxPooling(PoolsEither, _Maximum):
     """`temporal_max_pool` as a layer."""
 
     def __init__(self, kernel_size: int, stride: int | None = None, *, relax: bool = False) -> None:
@@ -130,9 +124,13 @@ class TemporalMaxPooling(_Maximum):
         temporal_window(kernel_size, stride)
         self.kernel_size, self.stride, self.relax = frozen(kernel_size), frozen(stride), flag("relax", relax)
 
+    @overload
+    def forward(self, x: SparseBlocks) -> SparseBlocks: ...
+    @overload
+    def forward(self, x: ArrayLike) -> Array: ...
     def forward(self, x: Any) -> Any:
         return self._keep(
-            *maximum.temporal_max_pool(x, self.kernel_size, self.stride, relax=self.relax, return_argmax=True)
+            *extrema.temporal_max_pool(x, self.kernel_size, self.stride, relax=self.relax, return_argmax=True)
         )
 
     def output_shape(self, shape: Ints) -> Shape:
@@ -145,7 +143,7 @@ class TemporalMaxPooling(_Maximum):
 class SparseBlockTemporalMaxPooling(TemporalMaxPooling):
     """`TemporalMaxPooling` of each block of a SparseBlocks. `output_shape` takes one block's shape."""
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: SparseBlocks) -> SparseBlocks:  # type: ignore[override]
         return super().forward(require_blocks("x", x))
 
 
@@ -169,32 +167,32 @@ class AvgPool(_Windowed):
         super().__init__(
             kernel_size, stride, padding, dilation, ceil_mode, axes=axes, channels_last=channels_last
         )
-        average.fixed_divisor(divisor_override)
+        fixed_divisor(divisor_override)
         self.count_include_pad = flag("count_include_pad", count_include_pad)
         self.divisor_override = frozen(divisor_override)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: ArrayLike) -> Array:
         x = as_floats("x", x)
         options: dict[str, Any] = self._window() | {
             "count_include_pad": self.count_include_pad,
             "divisor_override": self.divisor_override,
         }
-        return self._record(average.avg_pool(x, **options), input_shape=x.shape, **options)
+        return self._record(averages.avg_pool(x, **options), input_shape=x.shape, **options)
 
     def _backward(self, grad: Any, **saved: Any) -> Any:
-        return average.avg_pool_backward(grad, **saved)
+        return averages.avg_pool_backward(grad, **saved)
 
 
 @built_in
 class AdaptiveAvgPool(_Adaptive):
     """`adaptive_avg_pool` as a layer."""
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: ArrayLike) -> Array:
         x, options = as_floats("x", x), self._options()
-        return self._record(average.adaptive_avg_pool(x, **options), input_shape=x.shape, **options)
+        return self._record(averages.adaptive_avg_pool(x, **options), input_shape=x.shape, **options)
 
     def _backward(self, grad: Any, **saved: Any) -> Any:
-        return average.adaptive_avg_pool_backward(grad, **saved)
+        return averages.adaptive_avg_pool_backward(grad, **saved)
 
 
 @built_in
@@ -224,9 +222,9 @@ class LpPool(_Windowed):
         super().__init__(
             kernel_size, stride, padding, dilation, ceil_mode, axes=axes, channels_last=channels_last
         )
-        self.p = lp.lp_power(p)
+        self.p = lp_power(p)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: ArrayLike) -> Array:
         arguments = {"x": as_floats("x", x), "p": self.p, **self._window()}
         return self._record(lp.lp_pool(**arguments), **arguments)
 
@@ -241,7 +239,9 @@ class MaxUnpool(_Pooling):
     def __init__(self, *, axes: Ints | None = None, channels_last: bool = False) -> None:
         super().__init__(axes, channels_last)
 
-    def forward(self, x: Any, argmax: Any = None, *, output_shape: Ints | None = None) -> Any:
+    def forward(
+        self, x: ArrayLike, argmax: Argmax | ArrayLike | None = None, *, output_shape: Ints | None = None
+    ) -> Array:
         if argmax is None:
             raise TypeError("MaxUnpool needs the argmax of the pooling that it undoes: layer(y, argmax)")
         y = unpool.max_unpool(x, argmax, output_shape=output_shape, **self._options())

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from .._arguments import show
-from .._keys import Key
+from .._core.arguments import show
+from .._core.keys import Key
 from .base import Layer
 
 _Factory = TypeVar("_Factory", bound=Callable[..., Any])
@@ -33,8 +33,6 @@ def _origin(factory: Any) -> Any:
 
 
 def built_in(cls: _Factory) -> _Factory:
-    # Pickles then name the public place, and outlive any move of the private module.
-    cls.__module__ = "blockops"
     return register_layer(cls.__name__)(cls)
 
 

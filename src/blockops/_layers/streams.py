@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 
-from .._keys import Key
+from .._core.keys import Key
 
 
 class _Run:

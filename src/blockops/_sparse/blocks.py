@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _kernels
-from .._arguments import Shape, integer, show
-from .._arrays import Array, as_comparables
-from .._formats import FORMAT_VERSION, check_format
+from .._core.arguments import Shape, integer, show
+from .._core.arrays import Array, as_comparables
+from .._core.formats import FORMAT_VERSION, check_format
 from .structure import Rows, Structure
 
 PerBlock = Sequence[ArrayLike | None] | None
@@ -104,7 +104,6 @@ class SparseBlocks:
            [1., 2., 0.]])
     """
 
-    __module__ = "blockops"
     __slots__ = ("_defaults", "_grad_sums", "_structure", "_values")
 
     _structure: Structure

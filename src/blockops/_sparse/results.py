@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels
-from .._arguments import show
-from .._arrays import Array
+from .._core.arguments import show
+from .._core.arrays import Array
 from .blocks import RowPerBlock, SparseBlocks
 from .structure import Structure
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels
-from .._arguments import Shape, integer, show
-from .._arrays import Array, as_array
+from .._core.arguments import Shape, integer, show
+from .._core.arrays import Array, as_array
 
 
 def _offsets(sizes: Array) -> Array:
@@ -82,8 +82,10 @@ class Structure:
         ).reshape(-1, 3)
         return cls(rows, table[:, 0], table[:, 1], table[:, 2])
 
-    def with_lengths(self, lengths: Array) -> "Structure":
-        return Structure(self.rows, lengths, self.features, self.has_features)
+    def pooled(self, kernel: int, stride: int) -> "Structure":
+        return Structure(
+            self.rows, self.native.pooled_lengths(kernel, stride), self.features, self.has_features
+        )
 
     def row_shape(self, j: int) -> Shape:
         return (int(self.lengths[j]), int(self.features[j]))[: 1 + self.has_features[j]]
@@ -101,11 +103,11 @@ class Structure:
             and np.array_equal(self.has_features, other.has_features)
         )
 
-    def index_map(self, row_starts: Array) -> _kernels.IndexMap:
+    def runs(self, row_starts: Array) -> _kernels.Runs:
         """Places each stored row in the mask stream, given where its row of the dense array starts."""
         blocks = self.rows.blocks
-        return _kernels.IndexMap.runs(_offsets(self.widths[blocks]), row_starts + self.columns[blocks])
+        return _kernels.Runs(_offsets(self.widths[blocks]), row_starts + self.columns[blocks])
 
     @cached_property
-    def dense_index_map(self) -> _kernels.IndexMap:
-        return self.index_map(self.rows.numbers * self.width)
+    def dense_runs(self) -> _kernels.Runs:
+        return self.runs(self.rows.numbers * self.width)

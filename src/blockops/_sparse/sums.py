@@ -1,7 +1,6 @@
 """Keeps a gradient's `grad_sum` true: the stored rows' share is taken out, and put back changed."""
 
-from .. import _kernels
-from .._arrays import Array, compute_dtype
+from .._core.arrays import Array, compute_dtype
 from .blocks import SparseBlocks
 from .structure import Structure
 
@@ -9,11 +8,11 @@ from .structure import Structure
 def sum_of_absent_rows(grad: SparseBlocks, grad_sums: Array) -> Array:
     """In the compute type."""
     sums = grad_sums.astype(compute_dtype(grad.dtype))
-    _kernels.add_block_rows(grad._structure.native, sums, grad._values, -1)
+    grad._structure.native.add_rows(grad._values, -1, sums)
     return sums
 
 
 def add_stored_rows(sums: Array, structure: Structure, values: Array) -> Array:
     """Consumes `sums`, and returns the total in the dtype of `values`."""
-    _kernels.add_block_rows(structure.native, sums, values, 1)
+    structure.native.add_rows(values, 1, sums)
     return sums.astype(values.dtype, copy=False)

@@ -1,15 +1,15 @@
-/* A NumPy allocator for results: on a cache line, and when large, on huge pages that are reused.
-   NumPy calls it with the GIL held. */
+/* A NumPy allocator for results: on a cache line, and when large, on huge pages that are reused. */
 #ifndef BO_NATIVE_ALLOCATOR_H
 #define BO_NATIVE_ALLOCATOR_H
 
 #include <numpy/ndarraytypes.h>
+#include <pthread.h>
+#include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
-#include "cpu/common.h"
-
-enum { BO_HUGE_PAGE = 2 << 20, BO_SPARES = 8, BO_SPARE_LEAST = 256 << 10 };
+enum { BO_LINE = 64, BO_HUGE_PAGE = 2 << 20, BO_SPARES = 8, BO_SPARE_LEAST = 256 << 10 };
 
 typedef struct {
     void *block;
@@ -20,10 +20,13 @@ typedef struct {
    hand their pages back to the system, which then spends longer clearing them than a kernel runs. */
 static struct {
     void *starts[BO_SPARES];
-    size_t count, bytes;
-} bo_spares;
+    size_t count, bytes, limit;
+    pthread_mutex_t lock;
+} bo_spares = {.limit = 128 << 20, .lock = PTHREAD_MUTEX_INITIALIZER};
 
-static size_t bo_spare_limit = 128 << 20;
+static void bo_lock_spares(void) { pthread_mutex_lock(&bo_spares.lock); }
+static void bo_unlock_spares(void) { pthread_mutex_unlock(&bo_spares.lock); }
+static void bo_start_allocator(void) { pthread_atfork(bo_lock_spares, bo_unlock_spares, bo_unlock_spares); }
 
 static bo_allocation bo_allocation_at(void *start) { return ((bo_allocation *)start)[-1]; }
 
@@ -38,9 +41,48 @@ static void *bo_take_spare(size_t index)
 
 static void bo_free_oldest_spare(void) { free(bo_allocation_at(bo_take_spare(0)).block); }
 
-static void bo_free_spares(void)
+/* Returns whether there were any. */
+static bool bo_free_spares(void)
 {
+    bo_lock_spares();
+    const bool had_some = bo_spares.count;
     while (bo_spares.count) bo_free_oldest_spare();
+    bo_unlock_spares();
+    return had_some;
+}
+
+static size_t bo_limit_spares(size_t size)
+{
+    bo_lock_spares();
+    const size_t old = bo_spares.limit;
+    bo_spares.limit = size;
+    bo_unlock_spares();
+    bo_free_spares();
+    return old;
+}
+
+static void *bo_reuse_spare(size_t size)
+{
+    void *start = NULL;
+    bo_lock_spares();
+    for (size_t index = bo_spares.count; !start && index-- > 0;)
+        if (bo_allocation_at(bo_spares.starts[index]).size == size) start = bo_take_spare(index);
+    bo_unlock_spares();
+    return start;
+}
+
+static bool bo_keep_spare(void *start, size_t size)
+{
+    bo_lock_spares();
+    const bool fits = size <= bo_spares.limit;
+    while (fits && (bo_spares.count == BO_SPARES || bo_spares.bytes + size > bo_spares.limit))
+        bo_free_oldest_spare();
+    if (fits) {
+        bo_spares.starts[bo_spares.count++] = start;
+        bo_spares.bytes += size;
+    }
+    bo_unlock_spares();
+    return fits;
 }
 
 /* Faulting in small pages takes several times as long as the kernels that fill them. */
@@ -58,15 +100,11 @@ static void bo_advise_huge_pages(uintptr_t start, size_t size)
 static void *bo_malloc(void *context, size_t size)
 {
     (void)context;
-    for (size_t index = bo_spares.count; index-- > 0;)
-        if (bo_allocation_at(bo_spares.starts[index]).size == size) return bo_take_spare(index);
-    size_t alignment = size >= 2 * BO_HUGE_PAGE ? BO_HUGE_PAGE : BO_CACHE_LINE;
+    void *spare = size >= BO_SPARE_LEAST ? bo_reuse_spare(size) : NULL;
+    if (spare) return spare;
+    size_t alignment = size >= 2 * BO_HUGE_PAGE ? BO_HUGE_PAGE : BO_LINE;
     void *block = malloc(size + sizeof(bo_allocation) + alignment);
-    if (!block && bo_spares.count) {
-        bo_free_spares();
-        return bo_malloc(context, size);
-    }
-    if (!block) return NULL;
+    if (!block) return bo_free_spares() ? bo_malloc(context, size) : NULL;
     uintptr_t start = ((uintptr_t)block + sizeof(bo_allocation) + alignment - 1) & -(uintptr_t)alignment;
     ((bo_allocation *)start)[-1] = (bo_allocation){block, size};
     bo_advise_huge_pages(start, size);
@@ -78,14 +116,7 @@ static void bo_free(void *context, void *start, size_t size)
     (void)context, (void)size;
     if (!start) return;
     const bo_allocation freed = bo_allocation_at(start);
-    if (freed.size < BO_SPARE_LEAST || freed.size > bo_spare_limit) {
-        free(freed.block);
-        return;
-    }
-    while (bo_spares.count == BO_SPARES || bo_spares.bytes + freed.size > bo_spare_limit)
-        bo_free_oldest_spare();
-    bo_spares.starts[bo_spares.count++] = start;
-    bo_spares.bytes += freed.size;
+    if (freed.size < BO_SPARE_LEAST || !bo_keep_spare(start, freed.size)) free(freed.block);
 }
 
 static void *bo_calloc(void *context, size_t count, size_t size)
@@ -98,7 +129,8 @@ static void *bo_realloc(void *context, void *old, size_t size)
 {
     void *start = bo_malloc(context, size);
     if (!start || !old) return start;
-    memcpy(start, old, (size_t)bo_min((int64_t)size, (int64_t)bo_allocation_at(old).size));
+    const size_t old_size = bo_allocation_at(old).size;
+    memcpy(start, old, size < old_size ? size : old_size);
     bo_free(context, old, 0);
     return start;
 }

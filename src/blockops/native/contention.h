@@ -1,9 +1,11 @@
 /* Notices when threads cost more time than they save. A parallel region ends only when every thread
-   has had a core, which beside another busy process can take milliseconds. Called with the GIL held. */
+   has had a core, which beside another busy process can take milliseconds. */
 #ifndef BO_NATIVE_CONTENTION_H
 #define BO_NATIVE_CONTENTION_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <time.h>
 
 /* In seconds. Savings absorb a stray stall. A loss buys a pause so many times as long. */
@@ -13,8 +15,8 @@
 /* Work that takes so long gains from threads even after a stall. */
 #define BO_ALWAYS_THREADED 0x1p28
 
-static bool bo_backs_off = true;
-static double bo_savings, bo_pause_end;
+static _Atomic bool bo_backs_off = true;
+static _Atomic double bo_savings, bo_pause_end;
 
 static inline double bo_seconds(void)
 {
@@ -30,12 +32,12 @@ static inline bool bo_is_contended(double work)
 
 static inline void bo_note_region(double now, double seconds_saved)
 {
-    bo_savings += seconds_saved;
-    if (bo_savings > BO_MOST_SAVINGS) bo_savings = BO_MOST_SAVINGS;
-    if (bo_savings >= 0) return;
-    const double pause = -bo_savings * BO_PAUSE_A_LOSS;
-    bo_pause_end = now + (pause < BO_LONGEST_PAUSE ? pause : BO_LONGEST_PAUSE);
-    bo_savings = 0;
+    double before = bo_savings, after;
+    do {
+        after = before + seconds_saved < BO_MOST_SAVINGS ? before + seconds_saved : BO_MOST_SAVINGS;
+    } while (!atomic_compare_exchange_weak(&bo_savings, &before, after > 0 ? after : 0));
+    const double pause = -after * BO_PAUSE_A_LOSS;
+    if (pause > 0) bo_pause_end = now + (pause < BO_LONGEST_PAUSE ? pause : BO_LONGEST_PAUSE);
 }
 
 #endif

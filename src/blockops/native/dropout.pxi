@@ -1,172 +1,157 @@
-# Drivers of the dropout family. Threads take whole chunks, so they never share a byte of bits.
+# The dropout family.
 
-cdef enum:
-    DRAW_WORK = 4  # an element's share of the generator, in bytes moved
+@cython.final
+cdef class Mask:
+    """The arguments that choose a mask."""
+
+    cdef bo_mask mask
+    cdef int64_t noise[BO_MAX_DIMS]
+    cdef uint64_t whole[BO_MAX_DIMS]
+    cdef uint64_t origin[BO_MAX_DIMS]
+    cdef readonly object sample_ids
+
+    def __cinit__(self, p, seed, noise_shape=None, shard=None, sample_ids=None):
+        self.mask.p = p if type(p) is float and 0 <= <double>p <= 1 else probability(p)
+        self.mask.key.seed, self.mask.key.stream, self.mask.key.step = key_words(seed)
+        if noise_shape is not None:
+            self.read_noise_shape(as_noise_shape(noise_shape))
+        if shard is not None:
+            self.read_shard(shard)
+        if sample_ids is not None:
+            self.read_sample_ids(as_array("sample_ids", sample_ids))
+
+    cdef int read_noise_shape(self, tuple sizes) except -1:
+        if len(sizes) > BO_MAX_DIMS or not all([size is None or 0 <= size <= STREAM_LENGTH for size in sizes]):
+            raise ValueError(f"noise_shape {show(sizes)} does not broadcast to any shape")
+        for axis, size in enumerate(sizes):
+            self.noise[axis] = BO_WHOLE_AXIS if size is None else <int64_t><uint64_t>size
+        self.mask.noise_ndim, self.mask.noise_shape = len(sizes), self.noise
+        return 0
+
+    cdef int read_shard(self, shard) except -1:
+        if not isinstance(shard, Shard):
+            raise TypeError(f"shard must be a Shard, got {show(shard)}")
+        require(len(shard.shape) <= BO_MAX_DIMS, "shard has more axes than any array")
+        for axis in range(len(shard.shape)):
+            # Only a shard with no elements can be larger.
+            self.whole[axis] = min(shard.shape[axis], STREAM_LENGTH)
+            self.origin[axis] = min(shard.origin[axis], STREAM_LENGTH)
+        self.mask.shard_ndim = len(shard.shape)
+        self.mask.shard_shape, self.mask.shard_origin = self.whole, self.origin
+        return 0
+
+    cdef int read_sample_ids(self, cnp.ndarray ids) except -1:
+        if ids.ndim != 1:
+            raise ValueError(f"sample_ids must have one id for each of the rows, got shape {np.shape(ids)}")
+        # The library checks the range of those that it can read as they are.
+        if cnp.PyArray_TYPE(ids) != cnp.NPY_INT64:
+            ids = as_indices("sample_ids", ids, STREAM_LENGTH)
+        self.sample_ids = ids = own_int64s(ids)
+        self.mask.sample_ids, self.mask.sample_count = int64s_of(ids), len(ids)
+        return 0
+
+    def check(self, tuple shape not None):
+        """Raises unless the mask can be placed on an array of this shape."""
+        cdef int64_t sizes[BO_MAX_DIMS]
+        check(bo_check_mask(&self.mask, read_shape(shape, sizes), sizes))
+
+    def draw(self, tuple shape not None, bint packed):
+        cdef held_tensor kept
+        cdef int64_t sizes[BO_MAX_DIMS]
+        cdef int ndim = read_shape(shape, sizes)
+        check(bo_check_mask(&self.mask, ndim, sizes))
+        describe(&kept, ndim, sizes, DTYPES[BO_BOOL])
+        cdef int64_t size = kept.size, length = (size + 7) // 8
+        if packed:
+            result = allocate_like(&kept, 1, &length, DTYPES[BO_UINT8], NULL)
+            state = leave_python(size)
+            come_back(state, bo_draw_packed(&self.mask, ndim, sizes, <uint8_t *>kept.t.data, &openmp))
+        else:
+            result = allocate_like(&kept, ndim, sizes, DTYPES[BO_BOOL], NULL)
+            state = leave_python(size)
+            come_back(state, bo_draw_bools(&self.mask, &kept.t, &openmp))
+        return result
 
 
 @cython.final
-cdef class IndexMap:
-    """Where in the mask stream each element lies."""
+cdef class Rule:
+    """What becomes of kept and of dropped elements: one of the functions below makes it."""
 
-    cdef bo_index_map map
-    cdef readonly int64_t size
-    cdef cnp.ndarray offsets, starts
+    cdef bo_rule rule
+    cdef cnp.ndarray residual, bias
 
-    @staticmethod
-    def box(int64_t origin, tuple shape not None, tuple strides not None, int64_t run):
-        cdef IndexMap self = IndexMap()
-        self.map.ndim = read_ints(shape, <cnp.npy_intp *>self.map.shape)
-        require(read_ints(strides, <cnp.npy_intp *>self.map.strides) == self.map.ndim, "strides are missing")
-        size = <object>run
-        for length in shape:
-            require(length >= 0, "a length is negative")
-            size *= length
-        require(origin >= 0 and run >= 0, "a box lies outside the stream")
-        self.map.origin, self.map.run, self.size = origin, run, size
-        return self
-
-    @staticmethod
-    def runs(offsets, starts):
-        cdef IndexMap self = IndexMap()
-        self.offsets, self.starts = own_int64s(offsets), own_int64s(starts)
-        self.map.runs = len(self.starts)
-        self.map.starts = <int64_t *>cnp.PyArray_DATA(self.starts)
-        self.map.offsets = <int64_t *>readable(self.offsets, self.map.runs + 1, 8)
-        require(self.map.offsets[0] == 0, "runs must start at 0")
-        for index in range(self.map.runs):
-            require(self.map.offsets[index] <= self.map.offsets[index + 1], "runs must be in order")
-        self.size = self.map.offsets[self.map.runs]
-        return self
+    @property
+    def scale(self):
+        return self.rule.scale
 
 
-ctypedef struct draw_task:
-    bo_stream stream
-    bo_index_map map
-    int64_t size
-    const bo_elementwise *job
-    uint8_t *packed
+cdef Rule rule_of(bo_rule rule):
+    cdef Rule made = Rule.__new__(Rule)
+    made.rule = rule
+    return made
 
 
-cdef inline int64_t chunks(int64_t size) noexcept nogil:
-    return (size + BO_MASK_CHUNK - 1) // BO_MASK_CHUNK
+def scaling_rule(double p):
+    return rule_of(bo_scaling_rule(p))
 
 
-cdef void draw_chunks(void *untyped, int64_t begin, int64_t end, int share) noexcept nogil:
-    cdef draw_task *task = <draw_task *>untyped
-    kernels.draw(&task.stream, &task.map, begin * BO_MASK_CHUNK, min(end * BO_MASK_CHUNK, task.size),
-                 task.job, task.packed)
+def alpha_rule(double p):
+    return rule_of(bo_alpha_rule(p))
 
 
-cdef int start_draw(draw_task *task, int64_t size, key, threshold, IndexMap map, cnp.ndarray ids) except -1:
-    task.stream.seed, task.stream.stream, task.stream.step = key
-    task.stream.threshold, task.size, task.job, task.packed = threshold, size, NULL, NULL
-    if map is None:
-        task.map.ndim, task.map.origin, task.map.run = 0, 0, size
-        task.map.offsets = task.map.sample_ids = NULL
-    else:
-        require(map.size == size, "the index map has the wrong size")
-        task.map = map.map
-    if ids is not None:
-        require(task.map.ndim > 0, "sample ids need an axis")
-        task.map.sample_ids = <int64_t *>readable(ids, task.map.shape[0], 8)
-    return 0
+def factor_rule(double scale):
+    return rule_of(bo_rule(BO_SCALE, scale, 0, 0, NULL, NULL))
 
 
-def draw_bits(cnp.ndarray packed not None, int64_t size, key, threshold, IndexMap map, cnp.ndarray ids):
-    cdef draw_task task
-    require(size >= 0, "the size is negative")
-    start_draw(&task, size, key, threshold, map, ids)
-    task.packed = <uint8_t *>writable(packed, size // 8 + (size % 8 > 0), 1)
-    run(draw_chunks, &task, chunks(size), <double>size * DRAW_WORK)
+def affine_rule(double scale, double shift, double dropped):
+    return rule_of(bo_rule(BO_AFFINE, scale, shift, dropped, NULL, NULL))
 
 
-ctypedef struct pack_task:
-    const uint8_t *bools
-    uint8_t *packed
-    int64_t size
+def adding_rule(double p, cnp.ndarray residual not None, cnp.ndarray bias):
+    cdef Rule made = rule_of(bo_scaling_rule(p))
+    made.rule.formula, made.residual, made.bias = BO_ADD, residual, bias
+    return made
 
 
-cdef void pack_chunks(void *untyped, int64_t begin, int64_t end, int share) noexcept nogil:
-    cdef pack_task *task = <pack_task *>untyped
-    cdef int64_t first = begin * BO_MASK_CHUNK
-    cdef int64_t count = min(end * BO_MASK_CHUNK, task.size) - first
-    kernels.pack_bools(task.bools + first, count, task.packed + first // 8)
+ctypedef struct elementwise_call:
+    bo_rule rule
+    held_tensor x, y, residual, bias
 
 
-def pack_bits(cnp.ndarray packed not None, cnp.ndarray bools not None):
-    cdef pack_task task
-    task.size = cnp.PyArray_SIZE(bools)
-    task.bools = <uint8_t *>readable(bools, task.size, 1)
-    task.packed = <uint8_t *>writable(packed, (task.size + 7) // 8, 1)
-    run(pack_chunks, &task, chunks(task.size), task.size)
+cdef object open_elementwise(elementwise_call *call, Rule rule, cnp.ndarray x, out):
+    """Returns the array for the result."""
+    call.rule = rule.rule
+    call.rule.residual = hold(&call.residual, rule.residual, "residual")
+    call.rule.bias = hold(&call.bias, rule.bias, "bias")
+    hold(&call.x, x, "x")
+    if out is None:
+        return allocate_like(&call.y, call.x.t.ndim, call.x.shape, x.descr, &call.x.t)
+    hold_out(&call.y, out)
+    return out
 
 
-ctypedef struct view_task:
-    bo_mask_view view
-    const bo_elementwise *job
+def dropout(Mask mask not None, Rule rule not None, cnp.ndarray x not None, out):
+    cdef elementwise_call call
+    y = open_elementwise(&call, rule, x, out)
+    state = leave_python(call.x.size)
+    come_back(state, bo_dropout(&mask.mask, &call.rule, &call.x.t, &call.y.t, NULL, &openmp))
+    return y
 
 
-cdef void apply_tiles(void *untyped, int64_t begin, int64_t end, int share) noexcept nogil:
-    cdef view_task *task = <view_task *>untyped
-    kernels.apply_view(&task.view, task.job, begin, end)
+def apply_bools(cnp.ndarray kept not None, Rule rule not None, cnp.ndarray x not None, out):
+    cdef elementwise_call call
+    cdef held_tensor bools
+    hold(&bools, kept, "mask")
+    y = open_elementwise(&call, rule, x, out)
+    state = leave_python(call.x.size)
+    come_back(state, bo_apply_bools(&bools.t, &call.rule, &call.x.t, &call.y.t, &openmp))
+    return y
 
 
-@cython.final
-cdef class Elementwise:
-    """What to write to `out` for kept and dropped elements. With no `x`, it is the mask itself."""
-
-    cdef bo_elementwise job
-    cdef int64_t size
-    cdef tuple buffers
-
-    def __cinit__(self, cnp.ndarray out not None, cnp.ndarray x=None, double scale=1, affine=None,
-                  cnp.ndarray residual=None, cnp.ndarray bias=None):
-        self.size = cnp.PyArray_SIZE(out)
-        self.buffers = (out, x, residual, bias)
-        self.job.itemsize = 1 if x is None else cnp.PyArray_ITEMSIZE(x)
-        self.job.out = writable(out, self.size, self.job.itemsize)
-        if x is None:
-            self.job.op, self.job.apply = BO_BOOLS, kernels.unpack_bools
-            return
-        self.job.op, self.job.apply = BO_SCALE, kernels.typed[<int>dtype_of(x, False)].apply_bits
-        self.job.x = readable(x, self.size, self.job.itemsize)
-        self.job.scale = scale
-        if affine is not None:
-            self.job.op = BO_AFFINE
-            self.job.shift, self.job.dropped = affine
-        if residual is not None:
-            self.job.op = BO_ADD
-            self.job.residual = readable(residual, self.size, self.job.itemsize)
-        self.job.streams = (is_worth_streaming(out) and self.job.out != self.job.x
-                            and self.job.out != self.job.residual)
-        if bias is not None:
-            self.job.bias_period = cnp.PyArray_SIZE(bias) - BO_MAX_LANES
-            require(self.job.bias_period >= BO_MAX_LANES, "the bias pattern is too short")
-            self.job.bias = readable(bias, cnp.PyArray_SIZE(bias), self.job.itemsize)
-
-    def draw(self, key, threshold, IndexMap map=None, cnp.ndarray ids=None):
-        cdef draw_task task
-        start_draw(&task, self.size, key, threshold, map, ids)
-        task.job = &self.job
-        run(draw_chunks, &task, chunks(self.size), <double>self.size * (DRAW_WORK + self.job.itemsize))
-
-    def apply(self, cnp.ndarray words not None, tuple shape not None, tuple strides not None):
-        """Takes the mask from 64-bit words, the last being spare, seen with strides in bits."""
-        cdef view_task task
-        task.job = &self.job
-        task.view.bits = <uint64_t *>readable(words, cnp.PyArray_SIZE(words), 8)
-        task.view.ndim = read_ints(shape, <cnp.npy_intp *>task.view.shape)
-        require(read_ints(strides, <cnp.npy_intp *>task.view.strides) == task.view.ndim > 1, "bad mask axes")
-        if self.size == 0:
-            return
-        size, last_bit = <object>1, <object>0
-        for length, stride in zip(shape, strides):
-            require(length > 0 and 0 <= stride < 2**56, "bad mask strides")
-            size *= length
-            last_bit += (length - 1) * stride
-        require(size == self.size and last_bit // 64 + 1 < words.size, "the mask has the wrong size")
-        require(kernels.plan_view(&task.view), "the mask is not dense")
-        run(apply_tiles, &task, task.view.tiles, <double>self.size * 2 * self.job.itemsize)
-
-
-BIAS_OVERHANG = BO_MAX_LANES
+def apply_packed(const uint8_t[::1] packed not None, Rule rule not None, cnp.ndarray x not None, out):
+    cdef elementwise_call call
+    y = open_elementwise(&call, rule, x, out)
+    require(packed.shape[0] == (call.x.size + 7) // 8, "the packed mask has the wrong size")
+    state = leave_python(call.x.size)
+    come_back(state, bo_apply_packed(&packed[0], &call.rule, &call.x.t, &call.y.t, &openmp))
+    return y

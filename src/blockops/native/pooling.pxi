@@ -1,125 +1,79 @@
-# The driver of dense pooling.
+# Pooling of dense arrays.
 
-from math import gcd
-
-MAX, ARGMAX, AVERAGE, LP = BO_MAX, BO_ARGMAX, BO_AVERAGE, BO_LP
-MAX_GRAD, AVERAGE_GRAD, LP_GRAD = BO_MAX_GRAD, BO_AVERAGE_GRAD, BO_LP_GRAD
-
-# Offsets, with padding and vectors past the end, stay far inside 64 bits and an argmax inside 32.
-MAX_ELEMENTS = 2**56
-MAX_ARGMAX_TAPS = 2_000_000_000
-
-cdef bo_axis UNPOOLED = bo_axis(size=1, outputs=1, kernel=1, stride=1, dilation=1, before=0, after=0,
-                                adaptive=False)
+cdef bo_pooling read_pooling(int reduction, bint counts_padding, double divisor, double power) except *:
+    require(0 <= reduction < <int>BO_REDUCTIONS, "unknown reduction")
+    return bo_pooling(<bo_reduction>reduction, counts_padding, divisor, power)
 
 
-@cython.final
-cdef class Scratch:
-    """A buffer for each thread, on cache lines of its own."""
-
-    cdef void *block
-    cdef char *start
-    cdef int64_t pitch
-
-    def __cinit__(self, int64_t size, int threads):
-        self.pitch = size + -size % <uint64_t>BO_CACHE_LINE
-        if <double>self.pitch * threads < 2.0**62:
-            self.block = PyMem_RawMalloc(self.pitch * threads + BO_CACHE_LINE)
-        if self.block == NULL:
-            raise MemoryError(f"no memory for {threads} pooling buffers of {size} bytes")
-        self.start = <char *>self.block + -<uintptr_t>self.block % <uintptr_t>BO_CACHE_LINE
-
-    def __dealloc__(self):
-        PyMem_RawFree(self.block)
+cdef object pooled_result(held_tensor *held, Geometry geometry, const int64_t *shape, cnp.dtype dtype,
+                          const bo_ranking *ranking, out):
+    if out is not None:
+        hold_out(held, out)
+        return out
+    describe(held, geometry.g.ndim, shape, dtype)
+    bo_lay_out_pooled(&geometry.g, ranking, &held.t, held.strides)
+    return allocate(held, dtype)
 
 
-ctypedef struct pool_task:
-    bo_pool job
-    char *scratch
-    int64_t scratch_pitch
+def pool(Geometry geometry not None, int reduction, cnp.ndarray x not None, out, bint with_argmax=False,
+         bint counts_padding=True, double divisor=0, double power=0):
+    """With an argmax, returns `(y, the ranking of x, winners)`."""
+    cdef bo_pooling pooling = read_pooling(reduction, counts_padding, divisor, power)
+    cdef held_tensor src, dst, argmax
+    cdef bo_ranking ranking
+    cdef bo_dtype argmax_dtype
+    bo_rank_axes(hold(&src, x, "x"), &ranking)
+    require(src.t.ndim == geometry.g.ndim, "x does not have the geometry's shape")
+    if with_argmax:
+        check(bo_argmax_dtype(&geometry.g, &argmax_dtype))
+    y = pooled_result(&dst, geometry, geometry.g.output_shape, x.descr, &ranking, out)
+    if with_argmax:
+        winners = pooled_result(&argmax, geometry, geometry.g.output_shape, DTYPES[argmax_dtype], &ranking, None)
+    state = leave_python(max(src.size, dst.size))
+    come_back(state, bo_pool(&geometry.g, &pooling, &src.t, &dst.t, &argmax.t if with_argmax else NULL, &openmp))
+    return (y, ranking_tuple(&ranking), winners) if with_argmax else y
 
 
-cdef void pool_tiles(void *untyped, int64_t begin, int64_t end, int share) noexcept nogil:
-    cdef pool_task *task = <pool_task *>untyped
-    kernels.typed[<int>task.job.dtype].pool(&task.job, begin, end, task.scratch + share * task.scratch_pitch)
+def pool_backward(Geometry geometry not None, int reduction, cnp.ndarray grad not None, cnp.ndarray saved,
+                  ranking, out, bint counts_padding=True, double divisor=0, double power=0):
+    """A new result has the memory order of `ranking`."""
+    cdef bo_pooling pooling = read_pooling(reduction, counts_padding, divisor, power)
+    cdef held_tensor src, dst, held
+    cdef bo_ranking ranked
+    geometry.check_gradient((<object>grad).shape)
+    hold(&src, grad, "grad")
+    cdef bo_tensor *kept = hold(&held, saved, "what forward saved")
+    read_ranking(ranking, geometry.g.ndim, &ranked)
+    dx = pooled_result(&dst, geometry, geometry.g.input_shape, grad.descr, &ranked, out)
+    state = leave_python(max(src.size, dst.size))
+    come_back(state, bo_pool_backward(&geometry.g, &pooling, &src.t, kept, &dst.t, &openmp))
+    return dx
 
 
-cdef int tap_bytes_for(int64_t taps) except -1:
-    require(taps <= MAX_ARGMAX_TAPS, "a window has too many taps for an argmax")
-    return 1 if taps <= 1 << 8 else 2 if taps <= 1 << 16 else 4
+def flat_indices(Geometry geometry not None, cnp.ndarray winners not None, ranking, out=None):
+    cdef held_tensor src, dst
+    cdef bo_ranking ranked
+    hold(&src, winners, "the argmax")
+    read_ranking(ranking, geometry.g.ndim, &ranked)
+    indices = pooled_result(&dst, geometry, geometry.g.output_shape, DTYPES[BO_INT64], &ranked, out)
+    state = leave_python(src.size)
+    come_back(state, bo_flat_indices(&geometry.g, &src.t, &dst.t, &openmp))
+    return indices
 
 
-cdef int bind_arrays(bo_pool *job, int op, int64_t inputs, int64_t outputs, int64_t window_taps,
-                     cnp.ndarray src, cnp.ndarray dst, cnp.ndarray taps) except -1:
-    cdef bint backward = op >= BO_MAX_GRAD
-    require(0 <= op <= <int>BO_LP_GRAD, "unknown operation")
-    job.op, job.dtype = <bo_pool_op>op, dtype_of(src, op <= BO_ARGMAX)
-    job.itemsize = cnp.PyArray_ITEMSIZE(src)
-    # Narrow integers are zero-extended, and the others compared as signed.
-    if job.dtype >= BO_INT8 and cnp.PyArray_ISSIGNED(src) == (job.itemsize < 4):
-        job.sign_flip = <uint64_t>1 << (8 * job.itemsize - 1)
-    job.src = readable(src, outputs if backward else inputs, job.itemsize)
-    if op != BO_LP or dst is not None:
-        job.dst = writable(dst, inputs if backward else outputs, job.itemsize)
-    if op == BO_ARGMAX or op == BO_MAX_GRAD:
-        job.tap_bytes = tap_bytes_for(window_taps)
-        job.taps = (readable(taps, outputs, job.tap_bytes) if backward
-                    else writable(taps, outputs, job.tap_bytes))
-    return 0
-
-
-@cython.final
-cdef class Pooling:
-    """A checked geometry. An axis is (size, outputs, kernel, stride, dilation, before, after, adaptive)."""
-
-    cdef bo_pool geometry
-    cdef int64_t inputs, outputs, window_taps
-
-    def __cinit__(self, outer, inner, axes):
-        require(1 <= len(axes) <= 3 and outer >= 0 and inner >= 0, "bad pooling shape")
-        self.geometry.outer, self.geometry.inner = outer, inner
-        self.geometry.axes[0] = self.geometry.axes[1] = UNPOOLED
-        inputs = outputs = outer * inner
-        volume, window_taps = max(outer, 1) * max(inner, 1), <object>1
-        for index, (size, count, kernel, stride, dilation, before, after, adaptive) in enumerate(axes):
-            require(min(size, count, kernel, stride, dilation) > 0 and min(before, after) >= 0, "bad window")
-            padded = size + before + after
-            if adaptive:
-                require((stride, dilation, padded) == (1, 1, size) and size * count < 2**62, "bad window")
-                require(kernel == longest_adaptive_window(size, count), "bad window")
-            else:
-                require(max((kernel - 1) * dilation + 1, (count - 1) * stride + 1) <= padded, "bad window")
-                require(max(stride, dilation) <= padded, "bad window")
-            self.geometry.axes[3 - len(axes) + index] = bo_axis(
-                size=size, outputs=count, kernel=kernel, stride=stride, dilation=dilation, before=before,
-                after=after, adaptive=adaptive,
-            )
-            inputs, outputs, window_taps = inputs * size, outputs * count, window_taps * kernel
-            volume *= max(padded, count)
-        require(volume <= MAX_ELEMENTS, "the padded input is too large")
-        self.inputs, self.outputs, self.window_taps = inputs, outputs, window_taps
-
-    def run(self, int op, cnp.ndarray src not None, cnp.ndarray dst, cnp.ndarray taps=None,
-            bint counts_padding=True, double divisor=0, double power=0, cnp.ndarray input=None,
-            cnp.ndarray norms=None):
-        cdef pool_task task
-        cdef bo_pool *job = &task.job
-        task.job = self.geometry
-        bind_arrays(job, op, self.inputs, self.outputs, self.window_taps, src, dst, taps)
-        job.counts_padding, job.divisor, job.power = counts_padding, divisor, power
-        job.streams = op >= BO_MAX_GRAD and is_worth_streaming(dst)
-        if op == BO_LP_GRAD:
-            job.input = readable(input, self.inputs, job.itemsize)
-        if op == BO_LP_GRAD or dst is None:
-            job.norms = writable(norms, self.outputs, max(4, job.itemsize))
-        bo_plan_pool(job, 1)
-        cdef int threads = threads_for(job.work)
-        if job.tiles < 8 * threads and threads > 1:
-            bo_plan_pool(job, threads)
-        cdef Scratch scratch = Scratch.__new__(Scratch, job.scratch_bytes, min(threads, job.tiles))
-        task.scratch, task.scratch_pitch = scratch.start, scratch.pitch
-        run_shares(pool_tiles, &task, job.tiles, threads, job.work)
-
-
-def longest_adaptive_window(size, outputs):
-    return (size + outputs - gcd(size, outputs) + outputs - 1) // outputs
+def unpool(cnp.ndarray source not None, cnp.ndarray indices not None, pooled, tuple unpooled_shape):
+    """Places `source` in a new array of `unpooled_shape`, or without one gathers from it."""
+    cdef held_tensor src, places, dst
+    cdef int64_t sizes[BO_MAX_DIMS]
+    cdef bint gathers = unpooled_shape is None
+    cdef int first_axis = pooled.start, rank = len(pooled)
+    cdef int ndim = read_shape((<object>indices).shape if gathers else unpooled_shape, sizes)
+    hold(&src, source, "y")
+    hold(&places, indices, "argmax")
+    result = allocate_like(&dst, ndim, sizes, source.descr, &src.t if ndim == src.t.ndim else NULL)
+    state = leave_python(max(src.size, dst.size))
+    if gathers:
+        come_back(state, bo_unpool(BO_GATHER, first_axis, rank, &dst.t, &places.t, &src.t, &openmp))
+    else:
+        come_back(state, bo_unpool(BO_PLACE, first_axis, rank, &src.t, &places.t, &dst.t, &openmp))
+    return result

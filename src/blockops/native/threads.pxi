@@ -1,64 +1,81 @@
-# How many threads run, and the one parallel loop that every operation goes through.
+# The default executor: the one parallel loop that every call from Python goes through.
 
-cdef extern from "native/openmp.h" nogil:
+cdef extern from "native/threads.h" nogil:
     int BO_OPENMP
-    int omp_get_max_threads()
-    int omp_get_num_procs()
-
-cdef extern from "native/contention.h" nogil:
-    bint bo_backs_off
+    int bo_requested_threads, bo_default_cap, bo_team_size
+    bint bo_is_forked, bo_backs_off
+    void bo_watch_forks()
+    int bo_thread_count()
+    int32_t bo_threads_to_lend(void *context, double work) noexcept
     double bo_seconds()
-    bint bo_is_contended(double work)
     void bo_note_region(double now, double seconds_saved)
 
-cdef extern from "<pthread.h>" nogil:
-    int pthread_atfork(void (*)() noexcept, void (*)() noexcept, void (*)() noexcept)
+cdef extern from "Python.h":
+    ctypedef struct PyThreadState
+    PyThreadState *PyEval_SaveThread()
+    void PyEval_RestoreThread(PyThreadState *)
 
-# Does units `begin` to `end` of a task. Shares that run at once have different numbers.
-ctypedef void (*worker)(void *task, int64_t begin, int64_t end, int share) noexcept nogil
+cdef enum:
+    FEW_ELEMENTS = 512
+
+
+cdef void run_share(bo_task task, void *job, int32_t share, double *first_share_seconds) noexcept nogil:
+    cdef double start = bo_seconds() if share == 0 else 0
+    task(job, share)
+    if share == 0:
+        first_share_seconds[0] = bo_seconds() - start
+
+
+cdef void parallel_for(void *context, int32_t shares, bo_task task, void *job) noexcept nogil:
+    cdef int32_t share
+    cdef int threads = bo_team_size
+    cdef double start = bo_seconds(), end, first_share_seconds = 0
+    for share in prange(shares, num_threads=threads, schedule="static", chunksize=1):
+        run_share(task, job, share, &first_share_seconds)
+    end = bo_seconds()
+    bo_note_region(end, first_share_seconds * shares - (end - start))
+
+
+cdef bo_executor openmp = bo_executor(context=NULL, threads=bo_threads_to_lend, parallel_for=parallel_for)
+bo_watch_forks()
 
 OPENMP_VERSION = BO_OPENMP
-
-cdef int requested_threads = 0  # 0 follows OpenMP
-cdef int default_cap = 0  # of what OpenMP says; 0 takes it as it is
-cdef bint is_forked = False
-# Work is counted in bytes moved, or their equivalent in arithmetic. Less does not repay a thread.
-cdef double work_per_thread = 96 << 10
+EXECUTOR = PyCapsule_New(&openmp, "blockops._kernels.EXECUTOR", NULL)
 
 
-cdef void note_fork() noexcept nogil:
-    # libgomp's threads do not survive a fork, and it waits for them for ever.
-    global is_forked
-    is_forked = True
+cdef inline PyThreadState *leave_python(int64_t elements) noexcept:
+    """The smallest calls keep the GIL, as letting go of it invites a long wait to get it back."""
+    return PyEval_SaveThread() if elements > FEW_ELEMENTS else NULL
 
 
-pthread_atfork(NULL, NULL, note_fork)
+cdef inline int come_back(PyThreadState *state, bo_status status) except -1:
+    if state != NULL:
+        PyEval_RestoreThread(state)
+    return check(status)
 
 
 def configure_threads(int cap, bint forked):
-    global default_cap, is_forked
-    default_cap = cap
-    is_forked |= forked
+    global bo_default_cap, bo_is_forked
+    bo_default_cap = cap
+    if forked:
+        bo_is_forked = True
 
 
 def request_threads(int count):
-    global requested_threads
-    requested_threads = max(count, 0)
+    global bo_requested_threads
+    bo_requested_threads = max(count, 0)
 
 
 def thread_request():
-    return requested_threads
+    return bo_requested_threads
+
+
+def thread_count():
+    return bo_thread_count()
 
 
 def in_forked_process():
-    return is_forked
-
-
-def set_work_per_thread(double work):
-    """Returns the old value. Tests lower it, to split small arrays."""
-    global work_per_thread
-    old, work_per_thread = work_per_thread, max(work, 1)
-    return old
+    return bo_is_forked
 
 
 def set_backing_off(bint backs_off):
@@ -70,55 +87,3 @@ def set_backing_off(bint backs_off):
 def note_seconds_saved(double seconds):
     """Tests book a saving or a stall with it, as a parallel region would."""
     bo_note_region(bo_seconds(), seconds)
-
-
-cpdef int thread_count() noexcept nogil:
-    if is_forked or not BO_OPENMP:
-        return 1
-    if requested_threads:
-        return requested_threads
-    if default_cap:
-        return min(omp_get_max_threads(), omp_get_num_procs(), default_cap)
-    return omp_get_max_threads()
-
-
-cdef int threads_for(double work) noexcept nogil:
-    return thread_count() if work >= 2 * work_per_thread else 1
-
-
-cdef inline int64_t share_start(int64_t units, int share, int shares) noexcept nogil:
-    return units // shares * share + units % shares * share // shares
-
-
-cdef void run_share(worker work, void *task, int64_t units, int share, int shares,
-                    double *first_share_seconds) noexcept nogil:
-    cdef double start = bo_seconds() if share == 0 else 0
-    work(task, share_start(units, share, shares), share_start(units, share + 1, shares), share)
-    if share == 0:
-        first_share_seconds[0] = bo_seconds() - start
-
-
-cdef void run_shares(worker work, void *task, int64_t units, int threads, double cost) noexcept:
-    cdef int share, shares = <int>min(<double>threads, <double>units, cost / work_per_thread)
-    cdef double start, end, first_share_seconds = 0
-    if units == 0:
-        return
-    # Releasing the GIL costs more than the smallest calls take, and invites a long wait for it.
-    if shares < 2 and cost < 4096:
-        work(task, 0, units, 0)
-        return
-    if shares < 2 or bo_is_contended(cost):
-        with nogil:
-            work(task, 0, units, 0)
-        return
-    with nogil:
-        start = bo_seconds()
-        # The team keeps its size even with fewer shares, as libgomp ends threads left out.
-        for share in prange(shares, num_threads=threads, schedule="static", chunksize=1):
-            run_share(work, task, units, share, shares, &first_share_seconds)
-        end = bo_seconds()
-    bo_note_region(end, first_share_seconds * shares - (end - start))
-
-
-cdef inline void run(worker work, void *task, int64_t units, double cost) noexcept:
-    run_shares(work, task, units, threads_for(cost), cost)

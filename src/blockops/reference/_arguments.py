@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._keys import Key, Shard
+from .._core.keys import Key, Shard
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]

@@ -84,6 +84,8 @@ def _padding(padding: Any, size: int, span: int, stride: int) -> tuple[int, int]
 def _starts(size: int, span: int, stride: int, before: int, after: int, ceil_mode: bool) -> range:
     """Where each window begins. The input's first element is at 0."""
     end = size + after
+    if span > before + end and ceil_mode and span <= MOST_ELEMENTS:
+        return range(-before, 1 - before)
     if span > before + end:
         raise ValueError(f"a window of {span} is longer than the padded input, {before + end}")
     fitting = range(-before, end - span + 1, stride)
@@ -122,7 +124,7 @@ def sliding(
         offsets = range(0, kernel * gap, gap)
         size, span = shape[axis], offsets[-1] + 1
         before, after = _padding(sides, size, span, step)
-        padded_shape[axis] += before + after
+        padded_shape[axis] = max(before + size + after, span)
         windows.append((_starts(size, span, step, before, after, ceil_mode), offsets, size + after))
     _check_size(padded_shape)
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._keys import Key, Seed, Shard, key_words
+from .._api.arguments import Key, Seed, Shard, key_words
 from ._masks import GRADIENT_RULE, Mask, draw_seed, drop
 from ._registration import define_operator
 

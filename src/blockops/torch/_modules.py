@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 from torch import Tensor, fx, nn
 
-from .._keys import Seed, Shard
+from .._api.arguments import Seed, Shard
 from . import functional
 
 

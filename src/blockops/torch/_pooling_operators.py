@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._arguments import frozen
+from .._api.arguments import frozen
 from ._pooler import Pooler, argmax_dtype, cached_pooler
 from ._registration import define_operator
 from ._windows import Windows, dense_strides

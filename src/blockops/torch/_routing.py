@@ -9,9 +9,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
-from .._arguments import frozen, show
-from .._arrays import as_indices
-from .._keys import STREAM_LENGTH, Seed, Shard, key_words
+from .._api.arguments import STREAM_LENGTH, Seed, Shard, as_indices, frozen, key_words, show
 from . import _pooling
 from . import _pooling_operators as operators
 from ._dropout import dropout

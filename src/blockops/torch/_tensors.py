@@ -11,7 +11,7 @@ from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
 from .. import _kernels
-from .._arrays import Array
+from .._api.arguments import Array
 
 CPU = torch.device("cpu")
 FLOATS: dict[torch.dtype, np.dtype[Any]] = {
@@ -56,14 +56,14 @@ def suits_operators(x: Any) -> bool:
     )
 
 
-def flat_array(dense: Tensor, dtype: np.dtype[Any]) -> Array:
-    """The memory of a tensor that has no gaps or overlaps."""
-    return _kernels.borrow(dense.data_ptr(), (dense.numel(),), (1,), dtype, dense)
+def array_of(x: Tensor, dtype: np.dtype[Any] | None = None) -> Array:
+    return _kernels.borrow(
+        x.data_ptr(), tuple(x.shape), x.stride(), FLOATS[x.dtype] if dtype is None else dtype, x
+    )
 
 
-def fresh_array(empty: Tensor, dtype: np.dtype[Any]) -> Array:
-    """`flat_array` for a new result. PyTorch allocates results, as a borrowed storage cannot grow."""
-    address, size = empty.data_ptr(), empty.numel()
-    if size * dtype.itemsize >= HUGE_BYTES:
-        _kernels.advise_huge_pages(address, size * dtype.itemsize)
-    return _kernels.borrow(address, (size,), (1,), dtype, empty)
+def fresh_array(empty: Tensor, dtype: np.dtype[Any] | None = None) -> Array:
+    """`array_of` a new result. PyTorch allocates results, as a borrowed storage cannot grow."""
+    if empty.nbytes >= HUGE_BYTES:
+        _kernels.advise_huge_pages(empty.data_ptr(), empty.nbytes)
+    return array_of(empty, dtype)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional as stock
 
-from .._keys import Seed, Shard
+from .._api.arguments import Seed, Shard
 from ._masks import ALPHA, SCALE
 from ._routing import route_average, route_dropout, route_maximum
 from ._windows import adaptive_windows, average_windows, max_windows

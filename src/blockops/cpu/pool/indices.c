@@ -1,58 +1,63 @@
-/* Flat indices: making them from an argmax, and moving values by them. */
-#include "taps.h"
+/* Flat indices, from an argmax. */
+#include "base/staging.h"
+#include "pool/argmax.h"
+#include "pool/layout.h"
+#include "runtime/shares.h"
 
-BO_INLINE void index_row(const bo_pool *job, const tap_decoder *decoder, const int tap_bytes,
-                         int64_t row_start, int64_t pitch, int64_t at, int64_t *restrict indices)
+enum { INDEX_WORK = 16 };
+
+typedef struct {
+    bo_problem problem;
+    const void *argmax;
+    int64_t *indices;
+} indexing;
+
+BO_INLINE void index_row(const indexing *job, const argmax_decoder *decoder, const int argmax_bytes,
+                         int64_t row_start, int64_t at)
 {
-    const bo_axis axis = job->axes[2];
-    for (int64_t column = 0, inner = job->inner; column < axis.outputs; column++) {
-        uint64_t start = (uint64_t)row_start + (uint64_t)window_start(&axis, column) * (uint64_t)pitch;
+    const bo_axis axis = job->problem.axes[2];
+    int64_t *restrict indices = job->indices;
+    for (int64_t column = 0, inner = job->problem.inner; column < axis.outputs; column++) {
+        const uint64_t start = (uint64_t)(row_start + window_start(&axis, column));
         for (int64_t end = at + inner; at < end; at++)
-            indices[at] = (int64_t)(start + tap_offset(decoder, tap_bytes, at));
+            indices[at] = (int64_t)(start + winner_offset(decoder, argmax_bytes, at));
     }
 }
 
-void bo_flat_indices(const bo_pool *job, const int64_t pitch[3], int64_t *indices, int64_t begin, int64_t end)
+static void index_rows(void *untyped, int64_t begin, int64_t end, int32_t share BO_UNUSED)
 {
-    const bo_axis *axes = job->axes;
-    tap_decoder decoder;
-    start_decoder(&decoder, job, pitch);
+    const indexing *job = untyped;
+    const bo_axis *axes = job->problem.axes;
+    const int argmax_bytes = job->problem.argmax_bytes;
+    const int64_t pitch[3] = {axes[1].size * axes[2].size, axes[2].size, 1};
+    argmax_decoder decoder;
+    start_decoder(&decoder, axes, job->argmax, argmax_bytes, pitch);
     int64_t height = begin % axes[1].outputs, depth = begin / axes[1].outputs % axes[0].outputs;
     for (int64_t row = begin; row < end; row++) {
-        int64_t start = (int64_t)((uint64_t)window_start(&axes[0], depth) * (uint64_t)pitch[0] +
-                                  (uint64_t)window_start(&axes[1], height) * (uint64_t)pitch[1]);
-        int64_t at = row * axes[2].outputs * job->inner;
-        if (job->tap_bytes == 1) index_row(job, &decoder, 1, start, pitch[2], at, indices);
-        else index_row(job, &decoder, job->tap_bytes, start, pitch[2], at, indices);
+        const int64_t start =
+            window_start(&axes[0], depth) * pitch[0] + window_start(&axes[1], height) * pitch[1];
+        const int64_t at = row * axes[2].outputs * job->problem.inner;
+        if (argmax_bytes == 1) index_row(job, &decoder, 1, start, at);
+        else index_row(job, &decoder, argmax_bytes, start, at);
         if (++height < axes[1].outputs) continue;
         height = 0;
         if (++depth == axes[0].outputs) depth = 0;
     }
 }
 
-/* Callers report bad indices beforehand. The check here holds if another thread edits them. */
-BO_INLINE void unpool_rows(const bo_unpool job, const int size, int64_t begin, int64_t end)
+bo_status bo_flat_indices(const bo_geometry *geometry, const bo_tensor *argmax, const bo_tensor *indices,
+                          const bo_executor *executor)
 {
-    const char *src = job.src;
-    char *dst = job.dst;
-    for (int64_t row = begin; row < end; row++) {
-        const int64_t start = row * job.many * job.inner;
-        if (!job.gathers) memset(dst + start * size, 0, (size_t)(job.many * job.inner * size));
-        for (int64_t i = 0, few = row * job.few * job.inner; i < job.few; i++)
-            for (int64_t channel = 0; channel < job.inner; channel++, few++) {
-                const int64_t index = job.indices[few];
-                if (index < 0 || index >= job.many) continue;
-                const int64_t many = start + index * job.inner + channel;
-                memcpy(dst + (job.gathers ? few : many) * size, src + (job.gathers ? many : few) * size,
-                       size);
-            }
-    }
-}
-
-void bo_unpool_rows(const bo_unpool *job, int64_t begin, int64_t end)
-{
-    if (job->itemsize == 1) unpool_rows(*job, 1, begin, end);
-    else if (job->itemsize == 2) unpool_rows(*job, 2, begin, end);
-    else if (job->itemsize == 4) unpool_rows(*job, 4, begin, end);
-    else unpool_rows(*job, 8, begin, end);
+    BO_TRY(bo_check_argmax(geometry, argmax));
+    BO_TRY(bo_check_result("the indices", indices, BO_INT64, geometry->ndim, geometry->output_shape));
+    if (bo_size(argmax) == 0) return BO_OK;
+    bo_layout layout;
+    bo_layout_of(argmax, geometry->first_axis, geometry->rank, &layout);
+    bo_operand arrays[] = {{.tensor = argmax}, {.tensor = indices, .is_result = true}};
+    BO_TRY(bo_open_operands(arrays, 2, &layout.order, executor));
+    indexing job = {{.argmax_bytes = (int)bo_itemsize(argmax->dtype)}, arrays[0].memory, arrays[1].memory};
+    bo_pose_problem(geometry, &layout, &job.problem);
+    const int64_t rows = layout.outer * job.problem.axes[0].outputs * job.problem.axes[1].outputs;
+    bo_run(executor, INDEX_WORK * (double)bo_size(argmax), rows, index_rows, &job);
+    return bo_close_operands(BO_OK, arrays, 2, &layout.order, executor);
 }

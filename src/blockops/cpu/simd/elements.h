@@ -2,56 +2,12 @@
 #ifndef BO_SIMD_ELEMENTS_H
 #define BO_SIMD_ELEMENTS_H
 
-#include "lanes.h"
+#include "simd/simd.h"
 
-#if defined(BO_DTYPE_float16) && BO_AVX512
+#if defined(BO_DTYPE_float16)
 
-BO_INLINE vec decode(bytes stored) { return _mm512_cvtph_ps(_mm512_castsi512_si256((__m512i)stored)); }
-BO_INLINE bytes encode(vec value)
-{
-    return (bytes)_mm512_castsi256_si512(_mm512_maskz_cvtps_ph(0xffff, value, _MM_FROUND_TO_NEAREST_INT));
-}
-
-#elif defined(BO_DTYPE_float16) && BO_AVX2
-
-BO_INLINE vec decode(bytes stored) { return _mm256_cvtph_ps(_mm256_castsi256_si128((__m256i)stored)); }
-BO_INLINE bytes encode(vec value)
-{
-    return (bytes)_mm256_castsi128_si256(_mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
-}
-
-#elif defined(BO_DTYPE_float16) && BO_NEON
-
-BO_INLINE vec decode(bytes stored) { return (vec)vcvt_f32_f16(vget_low_f16((float16x8_t)stored)); }
-BO_INLINE bytes encode(vec value)
-{
-    float16x4_t halves = vcvt_f16_f32((float32x4_t)value);
-    return (bytes)vcombine_f16(halves, halves);
-}
-
-#elif defined(BO_DTYPE_float16)
-
-enum { EXPONENT_GAP = (127 - 15) << 23 };
-
-BO_INLINE vec decode(bytes stored)
-{
-    uvec half = (uvec)widen_lanes(stored, 2, 4);
-    ivec size = (ivec)(half & 0x7fff);
-    ivec normal = (size << 13) + EXPONENT_GAP + ((size >= 0x7c00) & EXPONENT_GAP);
-    vec subnormal = __builtin_convertvector(size, vec) * 0x1p-24f;
-    return (vec)((uvec)int_select(size < 0x400, (ivec)subnormal, normal) | (half & 0x8000) << 16);
-}
-
-BO_INLINE bytes encode(vec value)
-{
-    ivec size = (ivec)value & INT32_MAX;
-    ivec half = (ivec)((uvec)size - EXPONENT_GAP + 0xfff + ((uvec)size >> 13 & 1)) >> 13;
-    /* Floats near 0.5 are 2**-24 apart, as subnormal halves are, so the addition rounds for us. */
-    ivec subnormal = (ivec)((vec)size + 0.5f) - (ivec)splat(0.5f);
-    half = int_select(size < (ivec)splat(0x1p-14f), subnormal, half);
-    half = int_select(half > 0x7c00, 0x7c00 | ((size > 0x7f800000) & 0x200), half);
-    return narrow_lanes((bytes)((uvec)half | ((uvec)value >> 16 & 0x8000)), 4, 2);
-}
+BO_INLINE vec decode(bytes stored) { return from_float16(stored); }
+BO_INLINE bytes encode(vec value) { return to_float16(value); }
 
 #elif defined(BO_DTYPE_bfloat16)
 
@@ -79,12 +35,6 @@ BO_INLINE bytes encode_exact(vec value)
 #endif
 }
 
-/* Flips the bits that make an integer type order as `real` does. It is its own inverse. */
-BO_INLINE vec reorder(vec value, uint64_t flip)
-{
-    return IS_FLOAT ? value : (vec)((uvec)value ^ (lane_uint)flip);
-}
-
 /* `lanes` is 1 to LANES in the functions below, and only so many elements are touched. */
 BO_INLINE bytes load_lanes(const void *src, int64_t lanes, const int size)
 {
@@ -109,24 +59,6 @@ BO_INLINE void store_ints(lane_int *dst, ivec value) { store_low(dst, (bytes)val
 BO_INLINE void store(element *dst, vec value, int64_t lanes)
 {
     store_lanes(dst, encode(value), lanes, ELEMENT_BYTES);
-}
-
-/* The items of `size` bytes at base[index[i]], packed as load_lanes would give them. */
-BO_INLINE bytes gather(const void *base, ivec index, const int size)
-{
-#if BO_AVX512 && IS_64_BIT
-    if (size == 8) return (bytes)_mm512_i64gather_epi64((__m512i)index, base, 8);
-#elif BO_AVX512
-    if (size == 4) return (bytes)_mm512_i32gather_epi32((__m512i)index, base, 4);
-#endif
-    uvec items = {0};
-    BO_UNROLL
-    for (int i = 0; i < LANES; i++) {
-        lane_uint item = 0;
-        memcpy(&item, (const char *)base + (int64_t)index[i] * size, size);
-        items[i] = item;
-    }
-    return narrow_lanes((bytes)items, REAL_BYTES, size);
 }
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef BO_SIMD_POWER_H
 #define BO_SIMD_POWER_H
 
-#include "lanes.h"
+#include "simd/simd.h"
 
 #if IS_64_BIT
 enum { MANTISSA_BITS = 52, EXPONENT_BIAS = 1023, LOG_TERMS = 11, EXP_TERMS = 14 };
@@ -20,21 +20,6 @@ BO_INLINE vec magnitude(vec value) { return (vec)((uvec)value << 1 >> 1); }
 BO_INLINE vec with_sign_of(vec value, vec sign)
 {
     return (vec)((ivec)value ^ (ivec)sign ^ (ivec)magnitude(sign));
-}
-
-BO_INLINE vec square_root(vec value)
-{
-#if BO_AVX512
-    return FLOAT_OP(_mm512_sqrt)(value);
-#elif BO_AVX2
-    return FLOAT_OP(_mm256_sqrt)(value);
-#elif BO_SSE2
-    return FLOAT_OP(_mm_sqrt)(value);
-#elif IS_64_BIT
-    return (vec)vsqrtq_f64((float64x2_t)value);
-#else
-    return (vec)vsqrtq_f32((float32x4_t)value);
-#endif
 }
 
 /* For positive finite values: the exponent, plus the series of 2 atanh((m - 1) / (m + 1)). */

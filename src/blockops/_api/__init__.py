@@ -1,0 +1,1 @@
+"""The public functions. With `_kernels`, this is all of blockops that an adapter may import."""

@@ -1,0 +1,141 @@
+"""Average pooling and its gradient."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from .. import _kernels
+from .._core.arguments import Ints, Shape, as_shape, flag
+from .._core.arrays import Array, as_floats
+from .._core.windows import OutputSize, Padding, fixed_divisor
+from .._kernels import MEAN, Geometry, adaptive_geometry, pooled_axes, window_geometry
+
+
+def _divisor(count_include_pad: Any, divisor_override: Any) -> tuple[bool, float]:
+    return flag("count_include_pad", count_include_pad), fixed_divisor(divisor_override)
+
+
+def _input_shape(grad: Array, input_shape: Ints) -> Shape:
+    shape = as_shape("input_shape", input_shape)
+    if grad.ndim != len(shape):
+        raise ValueError(f"grad has shape {grad.shape}, but input_shape {shape} has another rank")
+    return shape
+
+
+def _spread(
+    geometry: Geometry, grad: Array, out: Any, counts_padding: bool = True, divisor: float = 0
+) -> Array:
+    ranking = _kernels.ranking_of(grad)
+    return _kernels.pool_backward(geometry, MEAN, grad, None, ranking, out, counts_padding, divisor)
+
+
+def avg_pool(
+    x: ArrayLike,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    *,
+    axes: Ints | None = None,
+    channels_last: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: float | None = None,
+    out: Array | None = None,
+) -> Array:
+    """The mean of each window. The window and axis arguments are those of `max_pool`.
+
+    `count_include_pad` counts padding in the divisor; what overhangs the padding under `ceil_mode`
+    never counts. `divisor_override` divides every sum by that number instead.
+
+    >>> avg_pool([[[3.0, 6.0, 9.0, 12.0]]], 2, 1, "same", count_include_pad=False)
+    array([[[ 4.5,  7.5, 10.5, 12. ]]])
+    """
+    x = as_floats("x", x)
+    geometry = window_geometry(
+        x.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
+    )
+    return _kernels.pool(geometry, MEAN, x, out, False, *_divisor(count_include_pad, divisor_override))
+
+
+def avg_pool_backward(
+    grad: ArrayLike,
+    input_shape: Ints,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    *,
+    axes: Ints | None = None,
+    channels_last: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: float | None = None,
+    out: Array | None = None,
+) -> Array:
+    """The gradient of `avg_pool` with the same arguments, for an input of `input_shape`."""
+    grad = as_floats("grad", grad)
+    geometry = window_geometry(
+        _input_shape(grad, input_shape),
+        axes,
+        channels_last,
+        kernel_size,
+        stride,
+        padding,
+        dilation,
+        ceil_mode,
+    )
+    return _spread(geometry, grad, out, *_divisor(count_include_pad, divisor_override))
+
+
+def adaptive_avg_pool(
+    x: ArrayLike,
+    output_size: OutputSize,
+    *,
+    axes: Ints | None = None,
+    channels_last: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """Average pooling to a given size, over the windows of `adaptive_max_pool`.
+
+    >>> adaptive_avg_pool([[[1.0, 2.0, 3.0, 4.0, 5.0]]], 3)
+    array([[[1.5, 3. , 4.5]]])
+    """
+    x = as_floats("x", x)
+    return _kernels.pool(adaptive_geometry(x.shape, axes, channels_last, output_size), MEAN, x, out)
+
+
+def adaptive_avg_pool_backward(
+    grad: ArrayLike,
+    input_shape: Ints,
+    output_size: OutputSize = None,
+    *,
+    axes: Ints | None = None,
+    channels_last: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """The gradient of `adaptive_avg_pool`. `output_size`, if left out, is read from `grad`."""
+    grad = as_floats("grad", grad)
+    shape = _input_shape(grad, input_shape)
+    if output_size is None:
+        output_size = tuple(grad.shape[axis] for axis in pooled_axes(shape, axes, channels_last))
+    return _spread(adaptive_geometry(shape, axes, channels_last, output_size), grad, out)
+
+
+def global_avg_pool(
+    x: ArrayLike, *, axes: Ints | None = None, channels_last: bool = False, out: Array | None = None
+) -> Array:
+    """The mean over the pooled axes, which are kept with size 1."""
+    return adaptive_avg_pool(x, 1, axes=axes, channels_last=channels_last, out=out)
+
+
+def global_avg_pool_backward(
+    grad: ArrayLike,
+    input_shape: Ints,
+    *,
+    axes: Ints | None = None,
+    channels_last: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """The gradient of `global_avg_pool`."""
+    return adaptive_avg_pool_backward(grad, input_shape, 1, axes=axes, channels_last=channels_last, out=out)

@@ -1,0 +1,231 @@
+"""The public dropout functions."""
+
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _kernels
+from .._core.arguments import Ints, as_shape, finite, flag, probability
+from .._core.arrays import Array, as_array, as_floats
+from .._core.keys import NoiseShape, Seed, Shard
+from .._dense import rules
+from .._dense.rules import Coefficients
+from .._kernels import Mask
+from .._sparse.blocks import SparseBlocks
+from .._sparse.dropout import drop_blocks
+
+
+@overload
+def dropout(
+    x: SparseBlocks,
+    p: float = ...,
+    *,
+    seed: Seed,
+    shard: Shard | None = ...,
+    sample_ids: ArrayLike | None = ...,
+    scale: bool = ...,
+    out: SparseBlocks | None = ...,
+) -> SparseBlocks: ...
+@overload
+def dropout(
+    x: ArrayLike,
+    p: float = ...,
+    *,
+    seed: Seed,
+    noise_shape: NoiseShape = ...,
+    shard: Shard | None = ...,
+    sample_ids: ArrayLike | None = ...,
+    scale: bool = ...,
+    out: Array | None = ...,
+) -> Array: ...
+def dropout(
+    x: Any,
+    p: float = 0.5,
+    *,
+    seed: Seed,
+    noise_shape: NoiseShape = None,
+    shard: Shard | None = None,
+    sample_ids: ArrayLike | None = None,
+    scale: bool = True,
+    out: Any = None,
+) -> Any:
+    """Sets each element to zero with probability `p`, and scales the rest by `1 / (1 - p)`.
+
+    Parameters
+    ----------
+    x : array of float16, bfloat16, float32 or float64, or SparseBlocks
+    p : float
+        The probability of dropping an element.
+    seed : int or Key
+        The same seed gives the same mask on any machine, thread count and memory layout.
+    noise_shape : tuple of int or None, optional
+        The shape of the mask, which is broadcast to `x`. None stands for that axis's size.
+    shard : Shard, optional
+        Where `x` lies in a larger array, whose mask it then shares.
+    sample_ids : array of int, optional
+        An id for each row of axis 0. A row's mask then depends on its id, not on its place.
+    scale : bool
+        Whether to scale the kept elements.
+    out : array, optional
+        Receives the result. It may be `x`.
+
+    Examples
+    --------
+    >>> dropout(np.ones(8, np.float32), 0.5, seed=42)
+    array([2., 2., 0., 0., 0., 0., 2., 0.], dtype=float32)
+    """
+    p = probability(p)
+    mask, rule = Mask(p, seed, noise_shape, shard, sample_ids), rules.keeping(p, scale)
+    if type(x) is SparseBlocks:
+        return drop_blocks(x, mask, noise_shape, shard, rule, out)
+    return _kernels.dropout(mask, rule, as_floats("x", x), out)
+
+
+@overload
+def dropout_backward(
+    grad: SparseBlocks,
+    p: float = ...,
+    *,
+    seed: Seed,
+    shard: Shard | None = ...,
+    sample_ids: ArrayLike | None = ...,
+    scale: bool = ...,
+    out: SparseBlocks | None = ...,
+) -> SparseBlocks: ...
+@overload
+def dropout_backward(
+    grad: ArrayLike,
+    p: float = ...,
+    *,
+    seed: Seed,
+    noise_shape: NoiseShape = ...,
+    shard: Shard | None = ...,
+    sample_ids: ArrayLike | None = ...,
+    scale: bool = ...,
+    out: Array | None = ...,
+) -> Array: ...
+def dropout_backward(
+    grad: Any,
+    p: float = 0.5,
+    *,
+    seed: Seed,
+    noise_shape: NoiseShape = None,
+    shard: Shard | None = None,
+    sample_ids: ArrayLike | None = None,
+    scale: bool = True,
+    out: Any = None,
+) -> Any:
+    """The gradient of `dropout` with the same arguments. It draws the mask again."""
+    p = probability(p)
+    mask, rule = Mask(p, seed, noise_shape, shard, sample_ids), rules.keeping(p, scale)
+    if type(grad) is SparseBlocks:
+        return drop_blocks(grad, mask, noise_shape, shard, rule, out)
+    return _kernels.dropout(mask, rule, as_floats("grad", grad), out)
+
+
+def dropout_mask(
+    shape: Ints,
+    p: float = 0.5,
+    *,
+    seed: Seed,
+    noise_shape: NoiseShape = None,
+    shard: Shard | None = None,
+    sample_ids: ArrayLike | None = None,
+    packed: bool = False,
+) -> Array:
+    """The mask that `dropout` applies to an array of `shape`. True means kept.
+
+    With `packed`, returns `numpy.packbits(mask.ravel(), bitorder="little")` instead.
+
+    >>> dropout_mask(8, 0.5, seed=42).astype(int)
+    array([1, 1, 0, 0, 0, 0, 1, 0])
+    """
+    return Mask(p, seed, noise_shape, shard, sample_ids).draw(
+        as_shape("shape", shape), flag("packed", packed)
+    )
+
+
+def apply_mask(x: ArrayLike, mask: ArrayLike, scale: float = 1.0, *, out: Array | None = None) -> Array:
+    """`where(mask, x * scale, 0)`, for a bool mask that broadcasts to `x` or a packed one.
+
+    >>> apply_mask([1.0, 2.0, np.inf], [True, True, False], 10)
+    array([10., 20.,  0.])
+    """
+    x, mask, rule = as_floats("x", x), as_array("mask", mask), _kernels.factor_rule(finite("scale", scale))
+    packed_size = (x.size + 7) // 8
+    if mask.dtype == np.uint8 and mask.shape == (packed_size,):
+        return _kernels.apply_packed(np.ascontiguousarray(mask), rule, x, out)
+    if mask.dtype != np.bool_:
+        raise TypeError(
+            f"mask must hold bool, or be packed as {packed_size} uint8 values, "
+            f"got {mask.dtype} of shape {mask.shape}"
+        )
+    try:
+        mask = np.broadcast_to(mask, x.shape)
+    except ValueError:
+        raise ValueError(f"mask of shape {mask.shape} does not broadcast to x's shape {x.shape}") from None
+    return _kernels.apply_bools(mask, rule, x, out)
+
+
+def alpha_dropout(
+    x: ArrayLike,
+    p: float = 0.5,
+    *,
+    seed: Seed,
+    noise_shape: NoiseShape = None,
+    shard: Shard | None = None,
+    sample_ids: ArrayLike | None = None,
+    coefficients: Coefficients | None = None,
+    out: Array | None = None,
+) -> Array:
+    """`a * where(kept, x, dropped) + b`, with `coefficients=(a, b, dropped)`.
+
+    The default coefficients keep the mean 0 and variance 1 of a SELU network. The other
+    arguments are those of `dropout`.
+
+    >>> alpha_dropout(np.ones(4), 0.5, seed=42, coefficients=(2, 1, -1))
+    array([ 3.,  3., -1., -1.])
+    """
+    rule = rules.alpha(probability(p), coefficients)
+    return _kernels.dropout(Mask(p, seed, noise_shape, shard, sample_ids), rule, as_floats("x", x), out)
+
+
+def alpha_dropout_backward(
+    grad: ArrayLike,
+    p: float = 0.5,
+    *,
+    seed: Seed,
+    noise_shape: NoiseShape = None,
+    shard: Shard | None = None,
+    sample_ids: ArrayLike | None = None,
+    coefficients: Coefficients | None = None,
+    out: Array | None = None,
+) -> Array:
+    """The gradient of `alpha_dropout` with the same arguments: `a * grad` where kept, else 0."""
+    rule = _kernels.factor_rule(rules.alpha(probability(p), coefficients).scale)
+    return _kernels.dropout(Mask(p, seed, noise_shape, shard, sample_ids), rule, as_floats("grad", grad), out)
+
+
+def dropout_add(
+    x: ArrayLike,
+    residual: ArrayLike,
+    p: float = 0.5,
+    *,
+    seed: Seed,
+    noise_shape: NoiseShape = None,
+    shard: Shard | None = None,
+    sample_ids: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    out: Array | None = None,
+) -> Array:
+    """`residual + dropout(x + bias)` in one pass. `residual` and `bias` broadcast to `x`.
+
+    `out` may be `x` or `residual`. The gradient of `x` is `dropout_backward(grad, ...)`.
+
+    >>> dropout_add(np.ones(4), np.full(4, 10.0), 0.5, seed=42, bias=0.5)
+    array([13., 13., 10., 10.])
+    """
+    x = as_floats("x", x)
+    rule = rules.adding(probability(p), x, residual, bias)
+    return _kernels.dropout(Mask(p, seed, noise_shape, shard, sample_ids), rule, x, out)

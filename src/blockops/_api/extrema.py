@@ -1,0 +1,206 @@
+"""Max pooling and its gradient."""
+
+from typing import Any, Literal, overload
+
+from numpy.typing import ArrayLike
+
+from .. import _kernels
+from .._core.arguments import Ints, flag, show
+from .._core.arrays import Array, as_comparables, as_floats
+from .._core.windows import OutputSize, Padding
+from .._dense.argmax import Argmax
+from .._dense.temporal import temporal_geometry
+from .._kernels import MAX, Geometry, adaptive_geometry, window_geometry
+from .._sparse.blocks import SparseBlocks
+from .._sparse.pooling import SparseArgmax, pool_blocks, pool_blocks_backward
+
+
+def _extremum(
+    geometry: Geometry, reduction: int, x: Array, return_argmax: Any, out: Any
+) -> Array | tuple[Array, Argmax]:
+    if return_argmax is False or not flag("return_argmax", return_argmax):
+        return _kernels.pool(geometry, reduction, x, out)
+    y, ranking, winners = _kernels.pool(geometry, reduction, x, out, True)
+    return y, Argmax(geometry, ranking, winners)
+
+
+# fmt: off
+@overload
+def max_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
+    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: Literal[False] = ...,
+    axes: Ints | None = ..., channels_last: bool = ..., out: Array | None = ...) -> Array: ...
+@overload
+def max_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
+    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: Literal[True], axes: Ints | None = ...,
+    channels_last: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
+@overload
+def max_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
+    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: bool, axes: Ints | None = ...,
+    channels_last: bool = ..., out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
+# fmt: on
+def max_pool(
+    x: ArrayLike,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    *,
+    axes: Ints | None = None,
+    channels_last: bool = False,
+    return_argmax: bool = False,
+    out: Array | None = None,
+) -> Array | tuple[Array, Argmax]:
+    """The maximum of each window over one to three axes: the first one, or the first NaN.
+
+    Parameters
+    ----------
+    x : array of floats, integers or bool
+        By default `(N, C, ...)`, pooled over all axes after the first two.
+    kernel_size, stride, dilation : int, or one int an axis
+        `stride=None` is the kernel size.
+    padding : int, one int or (before, after) an axis, "valid", "same" or "same_lower"
+        Padding never wins a window.
+    ceil_mode : bool
+        Keep a last window that overhangs the end.
+    axes : int or tuple of int, optional
+        The adjacent axes to pool, of an array of any rank.
+    channels_last : bool
+        Take `x` as `(N, ..., C)`.
+    return_argmax : bool
+        Return `(y, Argmax)`, for `max_pool_backward` and `max_unpool`.
+    out : array, optional
+        Receives the result.
+
+    Examples
+    --------
+    >>> max_pool([[[1, 5, 2, 3]]], 2)
+    array([[[5, 3]]])
+    """
+    x = as_comparables("x", x)
+    geometry = window_geometry(
+        x.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
+    )
+    return _extremum(geometry, MAX, x, return_argmax, out)
+
+
+# fmt: off
+@overload
+def adaptive_max_pool(x: ArrayLike, output_size: OutputSize, *, return_argmax: Literal[False] = ...,
+    axes: Ints | None = ..., channels_last: bool = ..., out: Array | None = ...) -> Array: ...
+@overload
+def adaptive_max_pool(x: ArrayLike, output_size: OutputSize, *, return_argmax: Literal[True],
+    axes: Ints | None = ..., channels_last: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
+@overload
+def adaptive_max_pool(x: ArrayLike, output_size: OutputSize, *, return_argmax: bool, axes: Ints | None = ...,
+    channels_last: bool = ..., out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
+# fmt: on
+def adaptive_max_pool(
+    x: ArrayLike,
+    output_size: OutputSize,
+    *,
+    axes: Ints | None = None,
+    channels_last: bool = False,
+    return_argmax: bool = False,
+    out: Array | None = None,
+) -> Array | tuple[Array, Argmax]:
+    """Max pooling to a given size. An entry of None keeps that axis as it is.
+
+    Of `n` windows over `size` inputs, window `i` runs from `floor(i * size / n)` to
+    `ceil((i + 1) * size / n)`.
+
+    >>> adaptive_max_pool([[[1, 2, 3, 4, 5]]], 3)
+    array([[[2, 4, 5]]])
+    """
+    x = as_comparables("x", x)
+    return _extremum(adaptive_geometry(x.shape, axes, channels_last, output_size), MAX, x, return_argmax, out)
+
+
+# fmt: off
+@overload
+def global_max_pool(x: ArrayLike, *, return_argmax: Literal[False] = ..., axes: Ints | None = ...,
+    channels_last: bool = ..., out: Array | None = ...) -> Array: ...
+@overload
+def global_max_pool(x: ArrayLike, *, return_argmax: Literal[True], axes: Ints | None = ...,
+    channels_last: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
+@overload
+def global_max_pool(x: ArrayLike, *, return_argmax: bool, axes: Ints | None = ..., channels_last: bool = ...,
+    out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
+# fmt: on
+def global_max_pool(
+    x: ArrayLike,
+    *,
+    axes: Ints | None = None,
+    channels_last: bool = False,
+    return_argmax: bool = False,
+    out: Array | None = None,
+) -> Array | tuple[Array, Argmax]:
+    """The maximum over the pooled axes, which are kept with size 1."""
+    return adaptive_max_pool(
+        x, 1, axes=axes, channels_last=channels_last, return_argmax=return_argmax, out=out
+    )
+
+
+# fmt: off
+@overload
+def temporal_max_pool(x: SparseBlocks, kernel_size: int, stride: int | None = ..., *,
+    return_argmax: Literal[False] = ..., relax: bool = ...) -> SparseBlocks: ...
+@overload
+def temporal_max_pool(x: SparseBlocks, kernel_size: int, stride: int | None = ..., *,
+    return_argmax: Literal[True], relax: bool = ...) -> tuple[SparseBlocks, SparseArgmax]: ...
+@overload
+def temporal_max_pool(x: SparseBlocks, kernel_size: int, stride: int | None = ..., *, return_argmax: bool,
+    relax: bool = ...) -> SparseBlocks | tuple[SparseBlocks, SparseArgmax]: ...
+@overload
+def temporal_max_pool(x: ArrayLike, kernel_size: int, stride: int | None = ..., *,
+    return_argmax: Literal[False] = ..., relax: bool = ...) -> Array: ...
+@overload
+def temporal_max_pool(x: ArrayLike, kernel_size: int, stride: int | None = ..., *,
+    return_argmax: Literal[True], relax: bool = ...) -> tuple[Array, Argmax]: ...
+@overload
+def temporal_max_pool(x: ArrayLike, kernel_size: int, stride: int | None = ..., *, return_argmax: bool,
+    relax: bool = ...) -> Array | tuple[Array, Argmax]: ...
+# fmt: on
+def temporal_max_pool(
+    x: ArrayLike | SparseBlocks,
+    kernel_size: int,
+    stride: int | None = None,
+    *,
+    relax: bool = False,
+    return_argmax: bool = False,
+) -> Any:
+    """Max pooling over the time axis of `(T, F)`, `(B, T, F)` or each block of a SparseBlocks.
+
+    With `relax`, the window shrinks to a sequence that is shorter than it.
+
+    >>> temporal_max_pool([[1.0, 9.0], [4.0, 2.0]], 3, relax=True)
+    array([[4., 9.]])
+    """
+    if isinstance(x, SparseBlocks):
+        return pool_blocks(x, kernel_size, stride, relax, return_argmax)
+    x = as_comparables("x", x)
+    return _extremum(temporal_geometry(x.shape, kernel_size, stride, relax), MAX, x, return_argmax, None)
+
+
+# fmt: off
+@overload
+def max_pool_backward(grad: SparseBlocks, argmax: Argmax, *,
+    out: SparseBlocks | None = ...) -> SparseBlocks: ...
+@overload
+def max_pool_backward(grad: ArrayLike, argmax: Argmax, *, out: Array | None = ...) -> Array: ...
+# fmt: on
+def max_pool_backward(grad: ArrayLike | SparseBlocks, argmax: Argmax, *, out: Any = None) -> Any:
+    """The gradient of any max pooling. Overlapping windows add up.
+
+    >>> y, argmax = max_pool([[[1.0, 5.0, 1.0]]], 2, 1, return_argmax=True)
+    >>> max_pool_backward([[[1.0, 1.0]]], argmax)
+    array([[[0., 2., 0.]]])
+    """
+    if type(argmax) is not Argmax or isinstance(grad, SparseBlocks):
+        if isinstance(argmax, SparseArgmax) and isinstance(grad, SparseBlocks):
+            return pool_blocks_backward(grad, argmax, out)
+        raise TypeError(
+            f"argmax must be the Argmax that goes with a {type(grad).__name__} grad, got {show(argmax)}"
+        )
+    grad = as_floats("grad", grad)
+    return _kernels.pool_backward(argmax._geometry, MAX, grad, argmax._winners, argmax._ranking, out)

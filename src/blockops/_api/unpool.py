@@ -1,0 +1,78 @@
+"""Puts pooled values back where their maxima were."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _kernels
+from .._core.arguments import Ints, Shape, as_shape
+from .._core.arrays import Array, as_comparables, as_indices
+from .._dense.argmax import Argmax
+
+
+def _pooled_axes(argmax: Any, shape: Shape, axes: Any, channels_last: Any) -> range:
+    if type(argmax) is Argmax:
+        return argmax._geometry.pooled
+    if isinstance(argmax, Argmax):
+        raise TypeError(f"argmax must come from pooling a dense array, got {argmax}")
+    return _kernels.pooled_axes(shape, axes, channels_last)
+
+
+def _flat_indices(argmax: Any, pooled: range, unpooled_shape: Shape) -> Array:
+    sizes = unpooled_shape[pooled.start : pooled.stop]
+    if not isinstance(argmax, Argmax):
+        return as_indices("argmax", argmax, math.prod(sizes))
+    indices, own_sizes = argmax.flat_indices(), argmax.input_shape[pooled.start : pooled.stop]
+    if sizes == own_sizes:
+        return indices
+    # NumPy 2.4 unravels a long array wrongly if its last axis has size 1.
+    coordinates = np.unravel_index(indices.ravel(), own_sizes)
+    try:
+        return np.reshape(np.ravel_multi_index(coordinates, sizes), indices.shape)
+    except ValueError:
+        raise ValueError(f"argmax points out of range of output_shape {unpooled_shape}") from None
+
+
+def max_unpool(
+    y: ArrayLike,
+    argmax: Argmax | ArrayLike,
+    *,
+    output_shape: Ints | None = None,
+    axes: Ints | None = None,
+    channels_last: bool = False,
+) -> Array:
+    """Puts each value of `y` where its maximum was, and zeros elsewhere. The last of equals stays.
+
+    `argmax` is an Argmax, or flat indices with an `output_shape`: the whole shape, or the sizes of
+    the pooled axes. `axes` and `channels_last` say which axes flat indices count over. Given an
+    Argmax and another `output_shape`, each value keeps its coordinates.
+
+    >>> max_unpool([[[5, 3]]], [[[1, 3]]], output_shape=4)
+    array([[[0, 5, 0, 3]]])
+    """
+    y = as_comparables("y", y)
+    pooled = _pooled_axes(argmax, y.shape, axes, channels_last)
+    if output_shape is not None:
+        shape = as_shape("output_shape", output_shape)
+    elif isinstance(argmax, Argmax):
+        shape = argmax.input_shape
+    else:
+        raise ValueError("output_shape is needed with flat indices, got None")
+    if len(shape) == len(pooled):
+        shape = y.shape[: pooled.start] + shape + y.shape[pooled.stop :]
+    if len(shape) != y.ndim or math.prod(filter(None, shape)) > _kernels.MAX_ELEMENTS:
+        raise ValueError(
+            f"output_shape {shape} does not suit y of shape {y.shape}, or exceeds 2**56 elements"
+        )
+    return _kernels.unpool(y, _flat_indices(argmax, pooled, shape), pooled, shape)
+
+
+def max_unpool_backward(
+    grad: ArrayLike, argmax: Argmax | ArrayLike, *, axes: Ints | None = None, channels_last: bool = False
+) -> Array:
+    """The gradient of `max_unpool`: the value of `grad` at each maximum's place."""
+    grad = as_comparables("grad", grad)
+    pooled = _pooled_axes(argmax, grad.shape, axes, channels_last)
+    return _kernels.unpool(grad, _flat_indices(argmax, pooled, grad.shape), pooled, None)

@@ -1,0 +1,67 @@
+"""Checks of users' arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arguments import show
+
+Array = NDArray[Any]
+
+_FLOATS = {np.dtype(name) for name in ("float16", "float32", "float64")}
+_FLOAT_NAMES = "float16, bfloat16, float32 or float64"
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype in _FLOATS or dtype.type.__name__ == "bfloat16"
+
+
+def compute_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.itemsize >= 4 else np.dtype(np.float32)
+
+
+def as_array(name: str, value: Any) -> Array:
+    """An ndarray in native byte order."""
+    if type(value) is not np.ndarray:
+        if isinstance(value, np.ma.MaskedArray):
+            raise TypeError(f"{name} is a masked array of shape {value.shape}; pass {name}.filled(...)")
+        try:
+            value = np.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"{name} is not an array: {show(value)} ({error})") from None
+        except (TypeError, RuntimeError) as error:
+            raise TypeError(
+                f"{name}, a {type(value).__name__}, cannot be read as an array: {error}"
+            ) from None
+    return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder("="))
+
+
+def as_floats(name: str, value: Any) -> Array:
+    if type(value) is np.ndarray and value.dtype in _FLOATS:
+        return value
+    array = as_array(name, value)
+    if not is_float(array.dtype):
+        advice = "; cast it with .astype('float32')" if array.dtype.kind in "biu" else ""
+        raise TypeError(f"{name} must hold {_FLOAT_NAMES}, got {array.dtype}{advice}")
+    return array
+
+
+def as_comparables(name: str, value: Any) -> Array:
+    array = as_array(name, value)
+    if not is_float(array.dtype) and array.dtype.kind not in "biu":
+        raise TypeError(f"{name} must hold bool, integers, {_FLOAT_NAMES}, got {array.dtype}")
+    return array
+
+
+def as_indices(name: str, value: Any, below: int) -> Array:
+    """An int64 array, each of whose values is at least 0 and less than `below`."""
+    array = as_array(name, value)
+    if array.size == 0:
+        return np.empty(array.shape, np.int64)
+    if array.dtype.kind not in "iu":
+        raise TypeError(f"{name} must hold integers, got {array.dtype}: {show(value)}")
+    for extreme in (int(array.min()), int(array.max())):
+        if not 0 <= extreme < below:
+            raise ValueError(f"{name} holds {extreme}, which is out of range: 0 to {below - 1}")
+    return array.astype(np.int64, copy=False)

@@ -1,0 +1,1 @@
+"""What the functions on dense arrays are made of."""

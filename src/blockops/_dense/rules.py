@@ -1,0 +1,45 @@
+"""The rules of the dropout family, from users' arguments."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _kernels
+from .._core.arguments import as_tuple, finite, flag, show
+from .._core.arrays import Array, as_floats
+
+Coefficients = tuple[float, float, float]
+
+
+def keeping(p: float, scale: Any) -> _kernels.Rule:
+    return _kernels.scaling_rule(p if scale is True or flag("scale", scale) else 0)
+
+
+def alpha(p: float, coefficients: Any) -> _kernels.Rule:
+    """From `(a, b, dropped)`, or else the rule that keeps mean 0 and variance 1."""
+    if coefficients is None:
+        return _kernels.alpha_rule(p)
+    numbers = as_tuple(coefficients)
+    if len(numbers) != 3:
+        raise ValueError(f"coefficients must be (a, b, dropped), got {show(coefficients)}")
+    return _kernels.affine_rule(*(finite("each of coefficients", number) for number in numbers))
+
+
+def _addend(name: str, value: Any, x: Array) -> Array:
+    """Python numbers and lists have no dtype of their own to clash."""
+    is_untyped = type(value) in (int, float, list, tuple) and np.asarray(value).dtype.kind in "iuf"
+    array = np.asarray(value).astype(x.dtype) if is_untyped else as_floats(name, value)
+    try:
+        return array if array.shape == x.shape else np.broadcast_to(array, x.shape)
+    except ValueError:
+        raise ValueError(f"{name} of shape {array.shape} does not broadcast to x's shape {x.shape}") from None
+
+
+def adding(p: float, x: Array, residual: Any, bias: Any) -> _kernels.Rule:
+    residual = _addend("residual", residual, x)
+    return _kernels.adding_rule(p, residual, None if bias is None else _addend("bias", bias, x))
+
+
+def scale_array(x: Array, factor: float, out: Any) -> Array:
+    """`x * factor`, rounded as a kept element of dropout is."""
+    return _kernels.dropout(_kernels.Mask(0.0, 0), _kernels.factor_rule(factor), x, out)

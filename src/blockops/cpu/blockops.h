@@ -1,0 +1,296 @@
+/* The whole interface of the C library. It is for blockops' own adapters, and is not promised to users.
+
+   Every function may be called from any thread at any time. One that fails has written nothing, and
+   leaves the cause in bo_last_error(). An output may overlap the inputs in any way. */
+#ifndef BLOCKOPS_H
+#define BLOCKOPS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { BO_MAX_DIMS = 64, BO_MAX_POOLED_AXES = 3 };
+
+/* Offsets, with padding and vectors past the end, stay far inside 64 bits, and an argmax inside 32. */
+#define BO_MAX_ELEMENTS (INT64_C(1) << 56)
+#define BO_MAX_ARGMAX_TAPS INT64_C(2000000000)
+
+typedef enum { BO_OK, BO_BAD_VALUE, BO_BAD_TYPE, BO_NO_MEMORY } bo_status;
+
+/* The cause of this thread's latest failure. */
+const char *bo_last_error(void);
+
+/* ---- Tensors ---- */
+
+typedef enum {
+    BO_FLOAT16,
+    BO_BFLOAT16,
+    BO_FLOAT32,
+    BO_FLOAT64,
+    BO_INT8,
+    BO_INT16,
+    BO_INT32,
+    BO_INT64,
+    BO_UINT8,
+    BO_UINT16,
+    BO_UINT32,
+    BO_UINT64,
+    BO_BOOL,
+    BO_DTYPES
+} bo_dtype;
+
+/* Any strides and any alignment. A tensor is read fastest if it is contiguous: aligned, and without gaps
+   in some order of its axes. */
+typedef struct {
+    void *data;
+    bo_dtype dtype;
+    int32_t ndim;
+    const int64_t *shape, *strides; /* strides are in bytes */
+    bool is_swapped;                /* its bytes are in the other order than the CPU's */
+} bo_tensor;
+
+/* A memory order: the axes longer than 1, from the outermost. None at all stands for C order. */
+typedef struct {
+    int32_t count;
+    uint8_t axes[BO_MAX_DIMS];
+} bo_ranking;
+
+void bo_rank_axes(const bo_tensor *tensor, bo_ranking *ranking);
+
+/* Gives `result`, whose other fields are set, contiguous strides in that order. */
+void bo_lay_out(const bo_ranking *ranking, const bo_tensor *result, int64_t *strides);
+
+/* ---- Threads ---- */
+
+typedef void (*bo_task)(void *job, int32_t share);
+
+/* Whoever calls the library lends it threads. NULL stands for the calling thread alone. */
+typedef struct {
+    void *context;
+    /* How many threads `work`, in bytes moved, may use. It is not asked about small calls. */
+    int32_t (*threads)(void *context, double work);
+    /* Runs shares 0 to `shares` - 1: in any order, on any threads, or all on the caller's. */
+    void (*parallel_for)(void *context, int32_t shares, bo_task task, void *job);
+} bo_executor;
+
+/* ---- Dropout ---- */
+
+typedef struct {
+    uint64_t seed;
+    uint32_t stream, step;
+} bo_key;
+
+enum { BO_WHOLE_AXIS = -1 };
+
+/* Chooses a mask, as docs/masks.md says. The pointers may be NULL. */
+typedef struct {
+    bo_key key;
+    double p;
+    int32_t noise_ndim, shard_ndim;
+    const int64_t *noise_shape; /* an entry may be BO_WHOLE_AXIS */
+    const uint64_t *shard_shape, *shard_origin;
+    const int64_t *sample_ids;
+    int64_t sample_count;
+} bo_mask;
+
+typedef enum {
+    BO_SCALE,  /* kept ? x * scale : 0 */
+    BO_AFFINE, /* (kept ? x : dropped) * scale + shift */
+    BO_ADD,    /* residual + (kept ? (x + bias) * scale : 0) */
+} bo_formula;
+
+/* What becomes of kept and of dropped elements. */
+typedef struct {
+    bo_formula formula;
+    double scale, shift, dropped;
+    const bo_tensor *residual,
+        *bias; /* of the shape of x, with strides of 0 to broadcast; bias may be NULL */
+} bo_rule;
+
+bo_rule bo_scaling_rule(double p);
+/* Keeps the mean and variance of a SELU network. Its gradient is BO_SCALE with the same scale. */
+bo_rule bo_alpha_rule(double p);
+
+/* Whether the mask can be placed on a tensor of this shape. */
+bo_status bo_check_mask(const bo_mask *mask, int32_t ndim, const int64_t *shape);
+
+/* `kept`, unless it is NULL, receives the mask as bools. */
+bo_status bo_dropout(const bo_mask *mask, const bo_rule *rule, const bo_tensor *x, const bo_tensor *y,
+                     const bo_tensor *kept, const bo_executor *executor);
+bo_status bo_draw_bools(const bo_mask *mask, const bo_tensor *kept, const bo_executor *executor);
+/* One bit an element in C order, from the low end of each byte. */
+bo_status bo_draw_packed(const bo_mask *mask, int32_t ndim, const int64_t *shape, uint8_t *packed,
+                         const bo_executor *executor);
+/* `kept` has the shape of x, with strides of 0 to broadcast. */
+bo_status bo_apply_bools(const bo_tensor *kept, const bo_rule *rule, const bo_tensor *x, const bo_tensor *y,
+                         const bo_executor *executor);
+bo_status bo_apply_packed(const uint8_t *packed, const bo_rule *rule, const bo_tensor *x, const bo_tensor *y,
+                          const bo_executor *executor);
+
+/* ---- Pooling: geometry ---- */
+
+typedef enum { BO_EXPLICIT, BO_SAME, BO_SAME_LOWER } bo_padding;
+
+/* What a user asks for along one axis. */
+typedef struct {
+    int64_t kernel, stride, dilation;
+    bo_padding padding;
+    int64_t before, after; /* if BO_EXPLICIT */
+    bool ceil_mode;
+} bo_window;
+
+/* The windows along one axis. */
+typedef struct {
+    int64_t size, outputs, kernel, stride, dilation, before, after;
+    bool adaptive; /* then `kernel` is the longest window, and there is no padding or dilation */
+} bo_axis;
+
+/* The windows of one input shape, over `rank` adjacent axes. */
+typedef struct {
+    int32_t ndim, first_axis, rank;
+    bo_axis axes[BO_MAX_POOLED_AXES];
+    int64_t input_shape[BO_MAX_DIMS], output_shape[BO_MAX_DIMS];
+} bo_geometry;
+
+typedef struct {
+    int32_t ndim, first_axis, rank;
+    const int64_t *shape;
+} bo_pooled_shape;
+
+/* A geometry comes from one of these three, which check it. Each takes an entry for each pooled axis. */
+bo_status bo_window_geometry(bo_geometry *geometry, bo_pooled_shape input, const bo_window *windows);
+bo_status bo_adaptive_geometry(bo_geometry *geometry, bo_pooled_shape input, const int64_t *output_size);
+bo_status bo_restore_geometry(bo_geometry *geometry, bo_pooled_shape input, const bo_axis *axes);
+
+typedef struct {
+    int64_t begin, end;
+} bo_span;
+
+/* From a window's first tap to its last, padding included. */
+bo_span bo_window_span(const bo_axis *axis, int64_t output);
+/* The windows whose spans meet some of `inputs`. */
+bo_span bo_windows_over(const bo_axis *axis, bo_span inputs);
+/* The inputs under `outputs`, and the axis on which they alone give those outputs. Adaptive windows
+   can only be taken all together. */
+bo_span bo_inputs_under(const bo_axis *axis, bo_span outputs);
+bo_axis bo_part_of_axis(const bo_axis *axis, bo_span outputs);
+
+/* An argmax is the number of the winning tap, in C order over the whole window. */
+bo_status bo_argmax_dtype(const bo_geometry *geometry, bo_dtype *dtype);
+bo_status bo_dtype_for_taps(int64_t taps, bo_dtype *dtype);
+
+/* As bo_lay_out, for any result of pooling an input that has this ranking. */
+void bo_lay_out_pooled(const bo_geometry *geometry, const bo_ranking *ranking, const bo_tensor *result,
+                       int64_t *strides);
+/* Every axis from the outermost, in that order but with the pooled axes together. A stored argmax has it. */
+void bo_pooling_order(const bo_geometry *geometry, const bo_ranking *ranking, uint8_t *axes);
+
+/* ---- Pooling: passes ---- */
+
+typedef enum { BO_MAX, BO_MEAN, BO_LP, BO_REDUCTIONS } bo_reduction;
+
+typedef struct {
+    bo_reduction reduction;
+    bool counts_padding;
+    double divisor; /* of every mean; 0 leaves each window its own count */
+    double power;   /* the p of Lp */
+} bo_pooling;
+
+/* `argmax` may be NULL. */
+bo_status bo_pool(const bo_geometry *geometry, const bo_pooling *pooling, const bo_tensor *x,
+                  const bo_tensor *y, const bo_tensor *argmax, const bo_executor *executor);
+/* `saved` is the argmax of an extremum, the input of Lp, or NULL for a mean. */
+bo_status bo_pool_backward(const bo_geometry *geometry, const bo_pooling *pooling, const bo_tensor *grad,
+                           const bo_tensor *saved, const bo_tensor *dx, const bo_executor *executor);
+
+/* Each winner's int64 index, in C order within the pooled axes. */
+bo_status bo_flat_indices(const bo_geometry *geometry, const bo_tensor *argmax, const bo_tensor *indices,
+                          const bo_executor *executor);
+
+typedef enum {
+    BO_PLACE,  /* from `few` to their places in `many`, with zeros elsewhere */
+    BO_GATHER, /* from those places to `few` */
+} bo_move;
+
+/* `indices` has the shape of `few`, and counts over `rank` axes of `many`. One out of range is passed over.
+ */
+bo_status bo_unpool(bo_move move, int32_t first_axis, int32_t rank, const bo_tensor *few,
+                    const bo_tensor *indices, const bo_tensor *many, const bo_executor *executor);
+
+/* ---- Sparse blocks ---- */
+
+/* Blocks of shape (rows, length, features) that lie end to end in a tensor of one axis. */
+typedef struct {
+    int64_t count;
+    const int64_t *rows, *lengths, *features;
+} bo_blocks;
+
+/* Run r holds elements offsets[r] to offsets[r + 1], which lie in the mask stream from starts[r]. */
+typedef struct {
+    int64_t count;
+    const int64_t *offsets, *starts;
+} bo_runs;
+
+bo_status bo_check_blocks(const bo_blocks *blocks);
+bo_status bo_drop_runs(bo_key key, double p, const bo_runs *runs, const bo_rule *rule, const bo_tensor *x,
+                       const bo_tensor *y, const bo_executor *executor);
+
+/* Max pooling along each block's length, with a window that shrinks to a shorter block. */
+typedef struct {
+    bo_blocks blocks; /* of the input */
+    int64_t kernel, stride;
+} bo_block_windows;
+
+int64_t bo_pooled_length(int64_t length, int64_t kernel, int64_t stride);
+bo_status bo_pool_blocks(const bo_block_windows *windows, const bo_tensor *x, const bo_tensor *y,
+                         const bo_tensor *argmax, const bo_executor *executor);
+bo_status bo_pool_blocks_backward(const bo_block_windows *windows, const bo_tensor *grad,
+                                  const bo_tensor *argmax, const bo_tensor *dx, const bo_executor *executor);
+/* Adds `sign` times each block's sum of rows to its part of `sums`, which has the compute type. */
+bo_status bo_add_block_rows(const bo_blocks *blocks, const bo_tensor *values, double sign,
+                            const bo_tensor *sums, const bo_executor *executor);
+
+/* ---- Settings, for the whole process. None changes a mask or an exact result. ---- */
+
+/* The instruction sets that this CPU can run, slowest first; NULL past the last. */
+const char *bo_isa_name(int32_t index);
+/* The methods of pooling, in the order in which they are asked; NULL past the last. */
+const char *bo_method_name(int32_t index);
+
+typedef enum {
+    BO_ISA,            /* an index of bo_isa_name; at first the fastest */
+    BO_FORCED_METHOD,  /* an index of bo_method_name, taken wherever it accepts the call; or -1 */
+    BO_WORK_PER_SHARE, /* less than this, in bytes moved, does not repay a thread */
+    BO_UNCACHED_BYTES, /* results so large are written past the cache */
+    BO_SETTINGS
+} bo_setting;
+
+int64_t bo_get_setting(bo_setting setting);
+bo_status bo_set_setting(bo_setting setting, int64_t value);
+
+/* What this thread's calls have done since it last asked. */
+typedef struct {
+    const char *method;               /* of the latest pooling */
+    uint64_t loops_listed, loops_run; /* a bit for each of its fixed loops */
+    int64_t temporary_bytes;          /* allocated in all */
+} bo_trace;
+
+bo_trace bo_take_trace(void);
+
+/* ---- The table through which an adapter's own shared object reaches this copy of the library ---- */
+
+// clang-format off
+#define BO_FUNCTIONS(X) \
+    X(last_error) X(rank_axes) X(lay_out) \
+    X(scaling_rule) X(alpha_rule) X(check_mask) X(dropout) X(draw_bools) X(apply_bools) \
+    X(window_geometry) X(adaptive_geometry) X(argmax_dtype) X(lay_out_pooled) \
+    X(pool) X(pool_backward) X(flat_indices) X(unpool)
+// clang-format on
+
+#define BO_TABLE_FIELD(name) __typeof__(bo_##name) *name;
+typedef struct {
+    BO_FUNCTIONS(BO_TABLE_FIELD)
+} bo_function_table;
+
+extern const bo_function_table bo_functions;
+
+#endif

@@ -1,0 +1,26 @@
+/* What the dropout functions hand to their kernels. */
+#ifndef BO_DROPOUT_JOB_H
+#define BO_DROPOUT_JOB_H
+
+#include "random/stream.h"
+
+/* Contiguous elements of each operand. `residual` and `bias` may be NULL. */
+typedef struct {
+    const bo_rule *rule;
+    const void *x, *residual, *bias;
+    void *out;
+    bool stores_uncached; /* allowed, if `out` is of the compute type and on a cache line */
+} bo_stretch;
+
+typedef void (*bo_apply_kernel)(const bo_stretch *stretch, int64_t count, const uint64_t *bits);
+
+/* A string of bits seen as an array in the data's memory order, broadcast or permuted. */
+typedef struct {
+    const uint64_t *bits; /* with one spare word at the end */
+    bo_steps steps;       /* two or more, in bits */
+    /* Set by plan_view. A tile spans the last axis and `row_axis`. */
+    int row_axis;
+    int64_t tile_rows, tile_columns, tiles;
+} bo_bit_view;
+
+#endif

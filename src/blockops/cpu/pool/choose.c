@@ -1,0 +1,207 @@
+/* Chooses the method of a plan: the first in the table that accepts it and pays. */
+#include "base/status.h"
+#include "pool/direct/direct.h"
+#include "pool/long_window/limits.h"
+#include "pool/scatter/limits.h"
+#include "pool/separable/buffers.h"
+
+/* Nanoseconds, fitted to float32 on one AVX-512 core. They choose the order of sums, so they must not
+   depend on the CPU that runs them. */
+static const struct {
+    double adjacent_tap, permuted_tap, gathered_tap, long_sum_tap; /* direct, for a vector of results */
+    double fixed_loop, any_loop, any_loop_column;                  /* its overhead for that vector */
+    double buffer_vector, single_move;                             /* separable */
+    double scattered_output, lone_scattered_output, cleared_vector, routed_tap;
+    double argmax_factor;
+} cost = {
+    .adjacent_tap = 0.6,
+    .permuted_tap = 0.35,
+    .gathered_tap = 7,
+    .long_sum_tap = 1.3,
+    .fixed_loop = 3,
+    .any_loop = 8,
+    .any_loop_column = 2,
+    .buffer_vector = 8,
+    .single_move = 2.5,
+    .scattered_output = 1.4,
+    .lone_scattered_output = 4,
+    .cleared_vector = 0.5,
+    .routed_tap = 0.9,
+    .argmax_factor = 2.2,
+};
+
+enum {
+    SMALL_WINDOW_TAPS = 9,  /* the fixed loops beat any buffer up to here */
+    MOST_BUFFER_A_TAP = 64, /* dilation may spread a window's taps over so much of a buffer */
+    BUFFERED_TAPS = 16,     /* what a result costs when that does not grow with the window */
+    LONG_ROW_TAPS = 16,
+    LONG_WINDOW_LEAST_STRIDE = 4,
+    LONG_WINDOW_FEW_OUTPUTS = 8,
+    LONG_WINDOW_MOST_OVERLAP = 3,
+};
+
+static double positions(const int64_t shape[BO_POOL_DIMS])
+{
+    return (double)shape[BO_DEPTH] * (double)shape[BO_HEIGHT] * (double)shape[BO_WIDTH];
+}
+
+static double taps_read(const bo_plan *plan)
+{
+    return (double)plan->most_taps[0] * (double)plan->most_taps[1] * (double)plan->most_taps[2];
+}
+
+static double argmax_factor(const bo_plan *plan) { return plan->traits.has_argmax ? cost.argmax_factor : 1; }
+
+/* ---- Direct ---- */
+
+static bool direct_accepts(const bo_plan *plan)
+{
+    return plan->traits.labels != BO_ROUTES || plan->argmax_bytes == 1;
+}
+
+/* It adds a separable sum's columns first, so it never adds all the taps in a row. */
+static int64_t direct_chain(const bo_plan *plan)
+{
+    const int64_t rows = plan->most_taps[0] * plan->most_taps[1], row_taps = plan->most_taps[2];
+    return plan->traits.is_sum && plan->traits.is_separable ? bo_max(rows, row_taps) : rows * row_taps;
+}
+
+static double direct_cost(const bo_plan *plan)
+{
+    const bo_axis *axis = &plan->axes[2];
+    const int64_t width = bo_strip_width(plan, BO_MAX_LANES, true), row_taps = plan->most_taps[2];
+    const int64_t span = ((width - 1) * axis->stride + window_extent(axis)) * plan->inner;
+    const bool is_permuted =
+        width > 1 && (plan->is_backward ? row_taps < BO_MAX_LANES : span <= 2 * BO_MAX_LANES);
+    const bool is_long =
+        (plan->traits.is_sum || plan->traits.has_argmax) && direct_chain(plan) > BO_SUM_BLOCK;
+    double a_tap = (is_permuted ? cost.permuted_tap : cost.adjacent_tap) * argmax_factor(plan);
+    if (is_long) a_tap = cost.long_sum_tap;
+    if (width > 1 && !is_permuted && axis->stride > 1) a_tap = cost.gathered_tap;
+    const double overhead = row_taps <= BO_MOST_FIXED_TAPS
+                                ? cost.fixed_loop
+                                : cost.any_loop + cost.any_loop_column * (double)row_taps;
+    return (a_tap * taps_read(plan) + overhead) * positions(plan->dst_shape) *
+           (double)bo_ceil_div(plan->inner, BO_MAX_LANES) / (double)width;
+}
+
+/* ---- Long window ---- */
+
+static bool long_window_accepts(const bo_plan *plan)
+{
+    return plan->inner <= BO_LONG_WINDOW_MOST_INNER && plan->axes[2].dilation == 1;
+}
+
+static bool long_window_pays(const bo_plan *plan)
+{
+    const bo_axis *axis = &plan->axes[2];
+    /* A short sequence gives the direct method too little to do for each image, and this one batches images.
+     */
+    const bool is_short_sequence =
+        axis->adaptive && axis->outputs <= BO_MAX_LANES && plan->most_taps[0] * plan->most_taps[1] == 1;
+    const int64_t least_taps =
+        plan->inner > 1 ? 2 * LONG_ROW_TAPS : LONG_ROW_TAPS / (is_short_sequence ? 2 : 1);
+    return plan->most_taps[2] >= least_taps && (axis->adaptive || axis->stride >= LONG_WINDOW_LEAST_STRIDE ||
+                                                axis->outputs < LONG_WINDOW_FEW_OUTPUTS);
+}
+
+/* ---- Separable ---- */
+
+static double window_volume(const bo_plan *plan)
+{
+    double volume = 1;
+    for (int i = 0; i < 3; i++) volume *= (double)window_extent(&plan->axes[i]);
+    return volume;
+}
+
+static bool separable_accepts(const bo_plan *plan)
+{
+    return !plan->axes[0].adaptive && !plan->axes[1].adaptive && !plan->axes[2].adaptive &&
+           window_volume(plan) <= MOST_BUFFER_A_TAP * taps_read(plan) + BO_LARGE_BUFFER;
+}
+
+static double separable_cost(const bo_plan *plan)
+{
+    int64_t tile[BO_POOL_DIMS], tiles = 1;
+    bo_separable_tile(plan, tile);
+    for (int dim = BO_DEPTH; dim < BO_POOL_DIMS; dim++) tiles *= bo_ceil_div(plan->dst_shape[dim], tile[dim]);
+    const double vectors = buffer_volume(plan, tile) * (double)tiles / BO_MAX_LANES;
+    const bool moves_singly = plan->axes[2].stride > 1 && plan->inner < BO_MAX_LANES;
+    const double moves = moves_singly ? positions(plan->is_backward ? plan->src_shape : plan->dst_shape) : 0;
+    return (cost.buffer_vector * vectors + cost.single_move * moves) * argmax_factor(plan);
+}
+
+static bool separable_pays(const bo_plan *plan)
+{
+    const bo_axis *axes = plan->axes;
+    if (taps_read(plan) <= SMALL_WINDOW_TAPS && plan->most_taps[2] <= BO_MOST_FIXED_TAPS) return false;
+    if (window_volume(plan) <= (double)axes[0].stride * (double)axes[1].stride * (double)axes[2].stride)
+        return false;
+    const double overlap = positions(plan->dst_shape) * taps_read(plan) / positions(plan->src_shape);
+    if (!plan->is_backward && long_window_accepts(plan) && long_window_pays(plan) &&
+        overlap < LONG_WINDOW_MOST_OVERLAP)
+        return false;
+    return separable_cost(plan) < direct_cost(plan);
+}
+
+/* ---- Scatter ---- */
+
+static bool scatter_pays(const bo_plan *plan)
+{
+    const double outputs = positions(plan->src_shape), vectors = positions(plan->dst_shape) / BO_MAX_LANES;
+    const bool has_lanes =
+        plan->inner > 1 || plan->dst_pitch[BO_OUTER] <= BO_SCATTER_TILE / BO_SCATTER_IMAGES;
+    const double an_output = has_lanes ? cost.scattered_output : cost.lone_scattered_output;
+    return !direct_accepts(plan) || outputs * an_output + vectors * cost.cleared_vector <
+                                        outputs * (double)window_taps(plan) * cost.routed_tap / BO_MAX_LANES;
+}
+
+/* ---- The table ---- */
+
+static bool always(const bo_plan *plan BO_UNUSED) { return true; }
+
+static const struct {
+    const char *name;
+    bool (*accepts)(const bo_plan *); /* whether it gives the right result */
+    bool (*pays)(const bo_plan *);    /* whether it beats the methods after it */
+    int64_t row_lanes;                /* over which it spreads the taps of one row */
+    bool reads_every_tap;
+} methods[BO_METHODS] = {
+    [BO_SCATTER] = {"scatter", always, scatter_pays, 1, false},
+    [BO_SEPARABLE] = {"separable", separable_accepts, separable_pays, 1, false},
+    [BO_LONG_WINDOW] = {"long_window", long_window_accepts, long_window_pays, BO_MAX_LANES, true},
+    [BO_DIRECT] = {"direct", direct_accepts, always, 1, true},
+};
+
+const char *bo_method_name(int32_t index)
+{
+    return 0 <= index && index < BO_METHODS ? methods[index].name : NULL;
+}
+
+static bo_method first_method(const bo_plan *plan, const bo_reducer_kernels *kernels)
+{
+    const int64_t forced = bo_get_setting(BO_FORCED_METHOD);
+    if (forced >= 0 && kernels->methods[forced] && methods[forced].accepts(plan)) return (bo_method)forced;
+    for (bo_method method = 0;; method++) {
+        BO_ASSERT(method < BO_METHODS);
+        if (kernels->methods[method] && methods[method].accepts(plan) && methods[method].pays(plan))
+            return method;
+    }
+}
+
+void bo_choose_method(bo_plan *plan, const bo_reducer_kernels *kernels)
+{
+    const bo_method method = plan->method = first_method(plan, kernels);
+    plan->kernel = kernels->methods[method];
+    bo_thread_trace.method = methods[method].name;
+
+    const int64_t row_taps = bo_ceil_div(plan->most_taps[2], methods[method].row_lanes);
+    const int64_t chain =
+        method == BO_DIRECT ? direct_chain(plan) : plan->most_taps[0] * plan->most_taps[1] * row_taps;
+    plan->rows_per_sum = chain > BO_SUM_BLOCK ? bo_max(1, bo_div(BO_SUM_BLOCK, row_taps)) : 0;
+
+    const double results = (double)(plan->outer * plan->dst_pitch[BO_OUTER]);
+    const double taps =
+        (methods[method].reads_every_tap ? taps_read(plan) : BUFFERED_TAPS) * plan->traits.tap_work;
+    plan->work = ((double)plan->src_size + results * (1 + taps / 2)) * (double)plan->real_bytes;
+}

@@ -1,0 +1,88 @@
+/* The direct method's loops for small windows. These do so little for each vector that counting
+   taps and checking bounds would take most of the time. */
+#ifndef BO_POOL_DIRECT_FIXED_SWEEP_H
+#define BO_POOL_DIRECT_FIXED_SWEEP_H
+
+#include "pool/direct/fixed_window.h"
+#include "pool/direct/sweep.h"
+
+enum { STORE_AHEAD = 1024 };
+
+/* Returns false if it leaves the item to `any_row`. */
+BO_INLINE bool pool_item(const windows *w, const outputs *out, const variant v,
+                         const ivec labels[MOST_FIXED_ROWS], const bo_strip *strip, int64_t at, int64_t to,
+                         int64_t last_channel)
+{
+    for (int64_t channel = 0;; channel = bo_min(channel + LANES, last_channel)) {
+        const vec given = v.r->traits.reads_input ? load(out->input + to + channel, LANES) : splat(0);
+        progress p;
+        reduce_fixed(w, v, labels, at + channel, prepared(w, v.r, given), &p);
+        if (v.r->doubt && BO_RARELY(has_nan(p.doubt))) return false;
+        if (!out->to.is_uncached) bo_prefetch(out->to.values, (to + channel) * ELEMENT_BYTES + STORE_AHEAD);
+        store_strip(w, out, v.r, strip, to + channel, p.result, given, LANES);
+        if (v.fetch != BO_ADJACENT || channel >= last_channel) return true;
+    }
+}
+
+BO_INLINE variant with_taps(variant v, const int rows, const int taps)
+{
+    v.taps = (rows || !v.rows) && taps ? taps : NO_TAPS;
+    v.rows = rows;
+    return v;
+}
+
+/* Returns the first item that it leaves to `any_row`, or `end`. */
+BO_INLINE const bo_item *pool_items(windows *w, const outputs *out, const variant v, const bo_item *item,
+                                    const bo_item *end, int64_t src, int64_t dst, int64_t last_channel)
+{
+    ivec labels[MOST_FIXED_ROWS] = {0};
+    const int rows = known_rows(v);
+    BO_UNROLL
+    for (int i = 0; i < rows; i++) labels[i] = row_label(w, v.r, i ? i / v.rows : 0, i ? i % v.rows : 0);
+    do {
+        const bo_strip *strip = item->strip;
+        const int64_t at = src + item->src, to = dst + item->dst;
+        w->columns = strip->columns;
+        if (v.fetch != BO_ADJACENT || v.taps == NO_TAPS || !BO_RARELY(item->adjacent_taps != v.taps)) {
+            if (!pool_item(w, out, v, labels, strip, at, to, last_channel)) break;
+        } else if (item->adjacent_taps != v.taps - 1 || !pool_item(w, out, with_taps(v, v.rows, v.taps - 1),
+                                                                   labels, strip, at, to, last_channel)) {
+            break;
+        }
+    } while (++item != end);
+    return item;
+}
+
+BO_INLINE void sweep_fixed(const bo_sweep *sweep, const variant v, const bo_any_row any_row)
+{
+    windows w = windows_of(sweep);
+    outputs out = outputs_of(sweep->pass, 0);
+    out.to.argmax_bytes = 1;
+    out.to.is_uncached = ELEMENT_BYTES == REAL_BYTES && v.r->traits.is_sum && sweep->is_uncached;
+    const bo_band depth = *sweep->depth->band;
+    const bo_item *const columns = sweep->columns, *const end = sweep->columns_end;
+    const int64_t last_channel = sweep->channels - LANES;
+    int64_t plane_src = sweep->src, plane_dst = sweep->dst;
+    for (int64_t left = sweep->planes; left > 0; left--) {
+        for (const bo_item *row = sweep->rows; row != sweep->rows_end; row++) {
+            const int64_t src = plane_src + row->src, dst = plane_dst + row->dst;
+            const bo_item *item = columns;
+            enter_row(&w, &out, &depth, row);
+            do {
+                if (!BO_RARELY(v.rows ? row->taps != v.rows : row->taps == 0))
+                    item = pool_items(&w, &out, v, item, end, src, dst, last_channel);
+                else if (v.rows && row->taps == v.rows - 1)
+                    item = pool_items(&w, &out, with_taps(v, v.rows - 1, v.taps), item, end, src, dst,
+                                      last_channel);
+                if (!BO_RARELY(item != end)) break;
+                const bo_item *const next = row->taps < bo_max(1, v.rows - 1) ? end : item + 1;
+                any_row(sweep, row, item, next, src, dst, INT64_MAX);
+                item = next;
+            } while (item != end);
+        }
+        plane_src += sweep->src_pitch;
+        plane_dst += sweep->dst_pitch;
+    }
+}
+
+#endif

@@ -1,0 +1,23 @@
+/* Fits a geometry to a memory order, as the (outer, pooled axes, inner) that plans take. */
+#ifndef BO_POOL_LAYOUT_H
+#define BO_POOL_LAYOUT_H
+
+#include "base/tensor.h"
+#include "pool/plan.h"
+
+/* The pooled axes lie together and in their own order, where the first of them lies in memory. */
+typedef struct {
+    bo_order order;
+    int64_t outer, inner;
+} bo_layout;
+
+void bo_find_layout(bo_pooled_shape input, const bo_ranking *ranking, bo_layout *layout);
+/* That of the tensor's own memory order. */
+void bo_layout_of(const bo_tensor *tensor, int32_t first_axis, int32_t rank, bo_layout *layout);
+
+/* Sets `outer`, `inner` and `axes`, with the axes of the geometry as they are. */
+void bo_pose_problem(const bo_geometry *geometry, const bo_layout *layout, bo_problem *problem);
+/* Fewer and longer axes make longer loops. Each argmax keeps its number. */
+void bo_simplify_problem(bo_problem *problem);
+
+#endif

@@ -1,0 +1,107 @@
+/* The plan of one pooling pass, over arrays of shape (outer, depth, height, width, inner). */
+#ifndef BO_POOL_PLAN_H
+#define BO_POOL_PLAN_H
+
+#include "base/common.h"
+
+enum { BO_OUTER, BO_DEPTH, BO_HEIGHT, BO_WIDTH, BO_INNER, BO_POOL_DIMS };
+
+/* In the order of the table in choose.c. */
+typedef enum { BO_SCATTER, BO_SEPARABLE, BO_LONG_WINDOW, BO_DIRECT, BO_METHODS } bo_method;
+
+/* In backward, what tells how much of a window belongs to an input. */
+typedef enum {
+    BO_NO_LABELS,
+    BO_ROUTES,  /* the argmax that selects the input */
+    BO_WEIGHTS, /* one over the window's divisor */
+} bo_labels;
+
+/* What planning knows of a reducer. */
+typedef struct {
+    bool is_sum; /* it rounds, so its order matters, and it must not take a tap twice */
+    bool is_separable;
+    bool has_argmax;
+    bool divides;
+    bool reads_input; /* in backward, the input and the results of forward */
+    bo_labels labels;
+    int tap_work; /* as a multiple of one addition's */
+} bo_traits;
+
+typedef struct bo_plan bo_plan;
+
+/* A plan, and the memory that it runs on. */
+typedef struct {
+    const bo_plan *plan;
+    const void *src;    /* the input, or in backward the gradient of the output */
+    const void *extras; /* of the shape of src: in backward the argmax, or the norms of Lp */
+    const void *input;  /* of the shape of dst: in Lp's backward, the input of forward */
+    void *dst, *argmax;
+    int64_t src_size;     /* nothing from here on may be read */
+    bool stores_uncached; /* allowed, as `dst` is large, on a cache line and of the compute type */
+} bo_pass;
+
+typedef void (*bo_kernel)(const bo_pass *pass, int64_t first_tile, int64_t end_tile, void *scratch);
+
+/* One reducer, for one target and dtype. A method that it lacks is NULL, on every target alike. */
+typedef struct {
+    const bo_traits *traits;
+    bo_kernel methods[BO_METHODS];
+} bo_reducer_kernels;
+
+/* The reducers of one bo_reduction. One that a dtype lacks is NULL. */
+typedef struct {
+    const bo_reducer_kernels *value, *argmax, *gradient;
+    const bo_reducer_kernels *weighted_gradient; /* for windows whose divisors differ */
+    bool reverses_order;                         /* of integers, by way of order_flip */
+} bo_reduction_kernels;
+
+/* What is to be planned. No array is empty. */
+typedef struct {
+    bo_pooling pooling;
+    bo_dtype dtype;
+    bool is_backward;
+    bool stores_reals; /* dst has the compute type */
+    int argmax_bytes;  /* 0 if there is none */
+    int64_t outer, inner;
+    bo_axis axes[3];
+} bo_problem;
+
+/* Made by bo_make_plan, and never changed. */
+struct bo_plan {
+    bo_traits traits;
+    bool is_backward, stores_reals, counts_padding;
+    int argmax_bytes;
+    int64_t outer, inner, itemsize, real_bytes;
+    bo_axis axes[3];
+    double divisor;       /* of every window; 0 means each window's own count */
+    double exact_inverse; /* of a divisor that is a power of two, else 0 */
+    double power, inverse_power;
+    uint64_t order_flip; /* the bits to flip in an integer, so that signed lanes compare as wanted */
+
+    int64_t src_shape[BO_POOL_DIMS], src_pitch[BO_POOL_DIMS], src_size;
+    int64_t dst_shape[BO_POOL_DIMS], dst_pitch[BO_POOL_DIMS];
+    int64_t most_taps[3]; /* that one result reads along each axis */
+
+    bo_method method;
+    bo_kernel kernel;
+    int64_t rows_per_sum; /* long sums move to double after so many rows; 0 for short ones */
+    double work;
+
+    /* Tiles partition dst, so shares never write to one element. */
+    int32_t threads;
+    int64_t tile[BO_POOL_DIMS], tile_counts[BO_POOL_DIMS], tiles;
+    int64_t scratch_bytes; /* for each share, in whole cache lines */
+};
+
+/* A row of a long sum counts as one row for each BO_SUM_BLOCK taps. */
+enum { BO_SUM_BLOCK = 64 };
+
+/* What decides the order of a sum depends on the problem alone, never on the threads or the CPU. */
+void bo_make_plan(bo_plan *plan, const bo_problem *problem, const bo_reduction_kernels *kernels,
+                  const bo_executor *executor);
+
+/* The steps of bo_make_plan that are in choose.c and tiles.c. */
+void bo_choose_method(bo_plan *plan, const bo_reducer_kernels *kernels);
+void bo_cut_tiles(bo_plan *plan);
+
+#endif

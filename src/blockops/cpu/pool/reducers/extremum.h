@@ -1,0 +1,66 @@
+/* The maximum: the first one, or the first NaN. */
+#ifndef BO_POOL_EXTREMUM_H
+#define BO_POOL_EXTREMUM_H
+
+#include "pool/reducers/reducer.h"
+
+/* Makes an integer type order as `real` does. It is its own inverse. */
+BO_INLINE vec reorder(const constants *c, vec value)
+{
+    return IS_FLOAT ? value : (vec)((uvec)value ^ c->order_flip);
+}
+
+BO_INLINE partial load_ordered(const constants *c, vec value)
+{
+    return (partial){reorder(c, value), int_splat(0)};
+}
+
+BO_INLINE vec finish_ordered(const constants *c, partial all, const result_context *result BO_UNUSED)
+{
+    return reorder(c, all.value);
+}
+
+BO_INLINE partial greater(partial so_far, partial later)
+{
+    return (partial){maximum(so_far.value, later.value), so_far.tag};
+}
+
+BO_INLINE partial winner(partial so_far, partial later)
+{
+    return choose_partial(beats(later.value, so_far.value), later, so_far);
+}
+
+BO_INLINE partial earlier_winner(partial a, partial b)
+{
+    return choose_partial(beats(b.value, a.value) | (int_less(b.tag, a.tag) & ~beats(a.value, b.value)), b,
+                          a);
+}
+
+/* The shortcuts assume that there is no NaN. Adding finds one faster than comparing does, and errs on the
+   safe side. */
+BO_INLINE vec add_up(vec so_far, vec loaded, bool is_first)
+{
+    return is_first || !IS_FLOAT ? loaded : so_far + loaded;
+}
+
+BO_INLINE partial hasty_greater(partial so_far, partial later)
+{
+    return (partial){hasty_maximum(so_far.value, later.value), so_far.tag};
+}
+
+BO_INLINE partial hasty_winner(partial so_far, partial later)
+{
+    return (partial){hasty_maximum(so_far.value, later.value),
+                     int_select(less(so_far.value, later.value), later.tag, so_far.tag)};
+}
+
+#define EXTREMUM(argmax) \
+    .traits = {.is_separable = true, .has_argmax = argmax, .tap_work = 1}, .identity = LOWEST
+#define IN_ORDER .load = load_ordered, .finish = finish_ordered
+
+static const reducer max = {EXTREMUM(false), IN_ORDER, .combine = greater};
+static const reducer argmax = {EXTREMUM(true), IN_ORDER, .combine = winner, .merge = earlier_winner};
+static const reducer quick_max = {EXTREMUM(false), IN_ORDER, .combine = hasty_greater, .doubt = add_up};
+static const reducer quick_argmax = {EXTREMUM(true), IN_ORDER, .combine = hasty_winner, .doubt = add_up};
+
+#endif

@@ -1,0 +1,90 @@
+/* The Lp norm and its gradient. Dividing a window by its largest magnitude keeps the powers in range. */
+#ifndef BO_POOL_LP_H
+#define BO_POOL_LP_H
+
+#include "pool/reducers/extremum.h"
+#include "pool/reducers/sum.h"
+#include "simd/power.h"
+
+BO_INLINE partial load_magnitude(const constants *c, vec value) { return load_plain(c, magnitude(value)); }
+
+BO_INLINE mask is_usable_scale(vec largest)
+{
+    return less(splat(0), largest) & less(largest, splat(-LOWEST));
+}
+
+BO_INLINE mask squares_safely(vec size) { return less(splat(0x1p-40), size) & less(size, splat(0x1p40)); }
+
+BO_INLINE vec scale_for(const constants *c, vec largest)
+{
+    const vec scale = c->power == 1 ? splat(1) : choose(is_usable_scale(largest), largest, splat(1));
+    return c->power == 2 ? choose(squares_safely(largest), splat(1), scale) : scale;
+}
+
+BO_INLINE vec scaled_power(const constants *c, vec value, const tap_context *tap)
+{
+    return power(magnitude(value) / tap->given, c->power);
+}
+
+BO_NOINLINE vec norm_of(constants c, vec sum, vec largest)
+{
+    const vec norm = scale_for(&c, largest) * power(sum, c.inverse_power);
+    /* encode() cannot take the NaN that maximum() gives. */
+    return choose(is_usable_scale(largest), norm,
+                  choose(equal(largest, largest), largest, splat((real)__builtin_nan(""))));
+}
+
+BO_INLINE vec finish_norm(const constants *c, partial all, const result_context *result)
+{
+    return norm_of(*c, all.value, result->given);
+}
+
+BO_INLINE vec input_magnitude(const constants *c BO_UNUSED, vec input) { return magnitude(input); }
+
+BO_INLINE vec by_slope(const constants *c, vec grad, const tap_context *tap)
+{
+    return grad * power(tap->given / tap->extra, c->power - 1);
+}
+
+BO_INLINE vec finish_slope(const constants *c BO_UNUSED, partial all, const result_context *result)
+{
+    return choose(equal(result->given, splat(0)), splat(0), with_sign_of(all.value, result->given));
+}
+
+/* The shortcuts are for p = 2, and the norm's assumes that no value needs scaling. */
+BO_INLINE bool is_euclidean(const bo_plan *plan) { return plan->power == 2; }
+BO_INLINE vec squared(const constants *c BO_UNUSED, vec value, const tap_context *tap BO_UNUSED)
+{
+    return value * value;
+}
+
+BO_INLINE vec needs_scaling(vec so_far, vec loaded, bool is_first BO_UNUSED)
+{
+    const mask is_safe = equal(loaded, splat(0)) | squares_safely(magnitude(loaded));
+    return (vec)((ivec)so_far | int_select(is_safe, int_splat(0), int_splat(-1)));
+}
+
+BO_INLINE vec finish_root(const constants *c BO_UNUSED, partial all, const result_context *result BO_UNUSED)
+{
+    return square_root(all.value);
+}
+
+BO_INLINE vec by_ratio(const constants *c BO_UNUSED, vec grad, const tap_context *tap)
+{
+    return grad * (tap->given / tap->extra);
+}
+
+#define NORM .traits = {.is_sum = true, .tap_work = 4}, SUM
+#define NORM_GRADIENT                                                                            \
+    .traits = {.is_sum = true, .reads_input = true, .tap_work = 4}, SUM, .finish = finish_slope, \
+    .prepare = input_magnitude, .extra_bytes = REAL_BYTES
+
+static const reducer largest_magnitude = {
+    {.is_separable = true}, .load = load_magnitude, .combine = greater, .finish = finish_plain};
+static const reducer lp = {NORM, .finish = finish_norm, .weigh = scaled_power, .survey = &largest_magnitude,
+                           .prepare = scale_for};
+static const reducer lp_gradient = {NORM_GRADIENT, .weigh = by_slope};
+static const reducer quick_lp = {NORM, .finish = finish_root, .weigh = squared, .doubt = needs_scaling};
+static const reducer quick_lp_gradient = {NORM_GRADIENT, .weigh = by_ratio};
+
+#endif

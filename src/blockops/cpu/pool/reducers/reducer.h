@@ -1,0 +1,109 @@
+/* What a method knows of a reduction. Methods take a pointer to a constant reducer, and inlining turns
+   its fields into code. */
+#ifndef BO_POOL_REDUCER_H
+#define BO_POOL_REDUCER_H
+
+#include "pool/windows.h"
+#include "simd/elements.h"
+
+/* The state of a reduction of some taps, in each lane. */
+typedef struct {
+    vec value;
+    ivec tag; /* the winning tap, if the reducer has an argmax */
+} partial;
+
+/* A copy of the plan's numbers, which the compiler can see that no store changes. */
+typedef struct {
+    lane_uint order_flip;
+    real power, inverse_power, exact_inverse;
+} constants;
+
+/* What is known of a tap besides its value. */
+typedef struct {
+    vec extra;                    /* from the pass's extras */
+    vec given;                    /* as `prepare` made it */
+    ivec row_label, column_label; /* as bo_labels says; together they are the tap's */
+} tap_context;
+
+/* What is known of a result besides its state. */
+typedef struct {
+    vec divisor;
+    vec given;    /* the value of the survey, or else the input of forward */
+    ivec skipped; /* the taps in the padding, before the first that was read */
+} result_context;
+
+typedef struct reducer {
+    bo_traits traits;
+    real identity;
+    /* The state of one tap. The method sets an argmax's tag. */
+    partial (*load)(const constants *c, vec value);
+    /* `later` comes after all of `so_far` in C order. */
+    partial (*combine)(partial so_far, partial later);
+    vec (*finish)(const constants *c, partial all, const result_context *result);
+
+    /* The rest are optional. */
+    partial (*merge)(partial a, partial b); /* for taps that interleave, if `combine` needs their order */
+    vec (*weigh)(const constants *c, vec loaded, const tap_context *tap);
+    int extra_bytes;              /* of an item of the pass's extras */
+    const struct reducer *survey; /* a first pass over the window */
+    vec (*prepare)(const constants *c, vec given);
+    /* For a shortcut, which only fixed loops take: becomes a NaN if it may have gone wrong. */
+    vec (*doubt)(vec so_far, vec loaded, bool is_first);
+} reducer;
+
+BO_INLINE constants constants_of(const bo_plan *plan)
+{
+    return (constants){(lane_uint)plan->order_flip, (real)plan->power, (real)plan->inverse_power,
+                       (real)plan->exact_inverse};
+}
+
+BO_INLINE bool has_tag(const reducer *r) { return r->traits.has_argmax; }
+BO_INLINE partial identity_of(const reducer *r) { return (partial){splat(r->identity), int_splat(0)}; }
+
+/* Tags of lanes that hold no result may be anything, so they must be free to wrap. */
+BO_INLINE ivec add_tags(ivec tags, ivec more) { return (ivec)((uvec)tags + (uvec)more); }
+
+/* Counts an argmax from `taps` earlier. */
+BO_INLINE partial moved(const reducer *r, partial p, ivec taps)
+{
+    return r->traits.has_argmax ? (partial){p.value, add_tags(p.tag, taps)} : p;
+}
+
+BO_INLINE partial merge(const reducer *r, partial a, partial b)
+{
+    return r->merge ? r->merge(a, b) : r->combine(a, b);
+}
+
+BO_INLINE partial choose_partial(mask where, partial chosen, partial other)
+{
+    return (partial){choose(where, chosen.value, other.value), int_select(where, chosen.tag, other.tag)};
+}
+
+BO_INLINE partial pick(partial low, partial high, ivec index)
+{
+    return (partial){permute(low.value, high.value, index),
+                     (ivec)permute((vec)low.tag, (vec)high.tag, index)};
+}
+
+/* Long sums move to double block by block, so their error does not grow with their length. */
+typedef struct {
+    double lanes[LANES];
+} total;
+
+BO_INLINE void flush_sum(total *sum, vec *block)
+{
+    real values[LANES];
+    store_reals(values, *block);
+    for (int i = 0; i < LANES; i++) sum->lanes[i] += (double)values[i];
+    *block = splat(0);
+}
+
+BO_INLINE vec finish_sum(total *sum, vec block)
+{
+    real values[LANES];
+    flush_sum(sum, &block);
+    for (int i = 0; i < LANES; i++) values[i] = (real)sum->lanes[i];
+    return load_reals(values);
+}
+
+#endif

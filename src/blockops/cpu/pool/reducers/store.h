@@ -1,0 +1,41 @@
+/* How every method finishes a vector of results and stores it. */
+#ifndef BO_POOL_STORE_H
+#define BO_POOL_STORE_H
+
+#include "pool/reducers/reducer.h"
+
+typedef struct {
+    void *values, *argmax;
+    int argmax_bytes;
+    bool stores_reals;
+    bool is_uncached; /* then every vector is whole and aligned */
+} destination;
+
+BO_INLINE destination destination_of(const bo_pass *pass)
+{
+    return (destination){pass->dst, pass->argmax, pass->plan->argmax_bytes, pass->plan->stores_reals, false};
+}
+
+BO_INLINE void store_argmax(const destination *d, int64_t at, ivec taps, int64_t lanes)
+{
+    if (d->argmax_bytes == 1)
+        store_lanes((uint8_t *)d->argmax + at, narrow_lanes((bytes)taps, REAL_BYTES, 1), lanes, 1);
+    else if (d->argmax_bytes == 2)
+        store_lanes((uint16_t *)d->argmax + at, narrow_lanes((bytes)taps, REAL_BYTES, 2), lanes, 2);
+    else store_lanes((uint32_t *)d->argmax + at, narrow_lanes((bytes)taps, REAL_BYTES, 4), lanes, 4);
+}
+
+BO_INLINE void store_result(const reducer *r, const constants *c, const destination *d, int64_t at,
+                            partial all, const result_context *result, int64_t lanes)
+{
+    const vec value = r->finish(c, all, result);
+    element *const place = (element *)d->values + at;
+    if (r->traits.has_argmax) store_argmax(d, at, add_tags(all.tag, result->skipped), lanes);
+    if (!r->traits.is_sum) store_lanes(place, encode_exact(value), lanes, ELEMENT_BYTES);
+    else if (d->is_uncached) store_uncached(place, (bytes)value);
+    else if (ELEMENT_BYTES < REAL_BYTES && d->stores_reals)
+        store_lanes((real *)d->values + at, (bytes)value, lanes, REAL_BYTES);
+    else store(place, value, lanes);
+}
+
+#endif

@@ -1,0 +1,54 @@
+/* The mean, and the sums that make the gradients of means and extrema. */
+#ifndef BO_POOL_SUM_H
+#define BO_POOL_SUM_H
+
+#include "pool/reducers/reducer.h"
+
+BO_INLINE partial load_plain(const constants *c BO_UNUSED, vec value)
+{
+    return (partial){value, int_splat(0)};
+}
+BO_INLINE partial add(partial so_far, partial later)
+{
+    return (partial){so_far.value + later.value, so_far.tag};
+}
+
+BO_INLINE vec finish_plain(const constants *c BO_UNUSED, partial all, const result_context *result BO_UNUSED)
+{
+    return all.value;
+}
+
+BO_INLINE vec divide(const constants *c, partial all, const result_context *result)
+{
+    return c->exact_inverse > 0 ? all.value * c->exact_inverse : all.value / result->divisor;
+}
+
+BO_INLINE vec by_weight(const constants *c BO_UNUSED, vec grad, const tap_context *tap)
+{
+    return grad * ((vec)tap->column_label * (vec)tap->row_label);
+}
+
+BO_INLINE vec if_routed_here(const constants *c BO_UNUSED, vec grad, const tap_context *tap)
+{
+    return zero_unless(int_equal((ivec)tap->extra - tap->row_label, tap->column_label), grad);
+}
+
+#define SUM .load = load_plain, .combine = add
+
+/* Also its own gradient, if all windows have one divisor. */
+static const reducer mean = {
+    {.is_sum = true, .is_separable = true, .divides = true, .tap_work = 1}, SUM, .finish = divide};
+
+static const reducer weighted = {
+    {.is_sum = true, .is_separable = true, .divides = true, .labels = BO_WEIGHTS, .tap_work = 1},
+    SUM,
+    .finish = finish_plain,
+    .weigh = by_weight};
+
+static const reducer routed = {{.is_sum = true, .labels = BO_ROUTES, .tap_work = 1},
+                               SUM,
+                               .finish = finish_plain,
+                               .weigh = if_routed_here,
+                               .extra_bytes = 1};
+
+#endif

@@ -1,0 +1,87 @@
+/* The gradient of large windows' extrema. One addition an output beats comparing every tap in vectors.
+   A tile is a contiguous part of dst, and takes only the additions that fall inside it. */
+#ifndef BO_POOL_SCATTER_KERNEL_H
+#define BO_POOL_SCATTER_KERNEL_H
+
+#include "pool/argmax.h"
+#include "simd/elements.h"
+
+typedef struct {
+    const bo_plan *plan;
+    argmax_decoder decoder;
+    const element *src;
+    element *dst;
+    real *sums; /* NULL if no windows overlap, so that there is nothing to add */
+    uint64_t size;
+    int64_t lanes, src_step, dst_step; /* the channels, or if there is only one, the images */
+} scatter_tile;
+
+/* Adds one row of outputs. `row_start` is the offset in the tile of its input row's column 0.
+   Neighbouring columns add to one place, each waiting for the last, so the lanes go innermost. */
+BO_INLINE void scatter_row(const scatter_tile *t, const int argmax_bytes, int64_t at, bo_reach columns,
+                           int64_t row_start)
+{
+    const bo_plan *plan = t->plan;
+    const bo_axis axis = plan->axes[2];
+    const int64_t inner = plan->inner, lanes = t->lanes, src_step = t->src_step, dst_step = t->dst_step;
+    const element *src = t->src;
+    element *const dst = t->dst;
+    real *const sums = t->sums;
+    const uint64_t size = t->size;
+    for (int64_t column = columns.first; column < columns.first + columns.count; column++, at += inner) {
+        int64_t from = at, start = row_start + window_start(&axis, column) * inner, left = lanes;
+        do {
+            const uint64_t to = (uint64_t)start + winner_offset(&t->decoder, argmax_bytes, from);
+            if (to < size && !sums) dst[to] = src[from];
+            else if (to < size) sums[to] += decode(load_low(src + from, ELEMENT_BYTES))[0];
+            from += src_step;
+            start += dst_step;
+        } while (--left);
+    }
+}
+
+static void scatter(const bo_pass *pass, int64_t begin, int64_t end, void *scratch)
+{
+    const bo_plan *plan = pass->plan;
+    scatter_tile t = {.plan = plan, .src = pass->src};
+    const int64_t *pitch = plan->dst_pitch;
+    const bool overlaps = plan->most_taps[0] > 1 || plan->most_taps[1] > 1 || plan->most_taps[2] > 1;
+    const bool is_widened = overlaps && ELEMENT_BYTES < REAL_BYTES;
+    start_decoder(&t.decoder, plan->axes, pass->extras, plan->argmax_bytes, pitch + BO_DEPTH);
+    for (int64_t index = begin; index < end; index++) {
+        const bo_box box = tile_at(plan, index);
+        int64_t first = 0, size = 1;
+        for (int dim = 0; dim < BO_POOL_DIMS; dim++) {
+            first += box.begin[dim] * pitch[dim];
+            size *= box.end[dim] - box.begin[dim];
+        }
+        element *dst = t.dst = (element *)pass->dst + first;
+        t.sums = !overlaps ? NULL : is_widened ? scratch : (real *)dst;
+        t.size = (uint64_t)size;
+        memset(is_widened ? scratch : dst, 0, (size_t)size * (is_widened ? REAL_BYTES : ELEMENT_BYTES));
+        bo_reach near[3];
+        for (int i = 0; i < 3; i++)
+            near[i] = windows_over(&plan->axes[i], box.begin[BO_DEPTH + i], box.end[BO_DEPTH + i] - 1);
+        const int lane_axis = plan->inner > 1 ? BO_INNER : BO_OUTER;
+        const int64_t images = box.end[BO_OUTER] - box.begin[BO_OUTER];
+        const int64_t images_at_once = plan->inner > 1 ? 1 : images;
+        t.lanes = plan->inner > 1 ? plan->inner : images;
+        t.src_step = plan->src_pitch[lane_axis];
+        t.dst_step = pitch[lane_axis];
+        for (int64_t d = near[0].first; d < near[0].first + near[0].count; d++)
+            for (int64_t h = near[1].first; near[2].count && h < near[1].first + near[1].count; h++)
+                for (int64_t outer = box.begin[BO_OUTER]; outer < box.end[BO_OUTER];
+                     outer += images_at_once) {
+                    int64_t at = offset_of(plan->src_pitch, outer, d, h, near[2].first);
+                    int64_t row_start = offset_of(pitch, outer, window_start(&plan->axes[0], d),
+                                                  window_start(&plan->axes[1], h), 0) -
+                                        first;
+                    if (plan->argmax_bytes == 1) scatter_row(&t, 1, at, near[2], row_start);
+                    else scatter_row(&t, plan->argmax_bytes, at, near[2], row_start);
+                }
+        for (int64_t i = 0; is_widened && i < size; i += LANES)
+            store(dst + i, load_reals(t.sums + i), bo_min(LANES, size - i));
+    }
+}
+
+#endif

@@ -1,0 +1,85 @@
+/* Moves values between (outer, few, inner) and the places that flat indices give in (outer, many, inner). */
+#include "base/staging.h"
+#include "pool/layout.h"
+#include "runtime/shares.h"
+
+enum { MOVE_WORK = 16 };
+
+typedef struct {
+    int64_t few, many, inner, itemsize;
+    const int64_t *indices;
+    const void *src;
+    void *dst;
+    bool gathers;
+} unpooling;
+
+BO_INLINE void move_rows(const unpooling job, const int size, int64_t begin, int64_t end)
+{
+    const char *src = job.src;
+    char *dst = job.dst;
+    for (int64_t row = begin; row < end; row++) {
+        const int64_t start = row * job.many * job.inner;
+        if (!job.gathers) memset(dst + start * size, 0, (size_t)(job.many * job.inner * size));
+        for (int64_t i = 0, few = row * job.few * job.inner; i < job.few; i++)
+            for (int64_t channel = 0; channel < job.inner; channel++, few++) {
+                const int64_t index = job.indices[few];
+                if (index < 0 || index >= job.many) continue;
+                const int64_t many = start + index * job.inner + channel;
+                memcpy(dst + (job.gathers ? few : many) * size, src + (job.gathers ? many : few) * size,
+                       size);
+            }
+    }
+}
+
+static void unpool_rows(void *untyped, int64_t begin, int64_t end, int32_t share BO_UNUSED)
+{
+    const unpooling *job = untyped;
+    if (job->itemsize == 1) move_rows(*job, 1, begin, end);
+    else if (job->itemsize == 2) move_rows(*job, 2, begin, end);
+    else if (job->itemsize == 4) move_rows(*job, 4, begin, end);
+    else if (job->itemsize == 8) move_rows(*job, 8, begin, end);
+    else BO_ASSERT(!"an unknown item size");
+}
+
+static bo_status check_shapes(int32_t first_axis, int32_t rank, const bo_tensor *indices,
+                              const bo_tensor *many)
+{
+    BO_TRY(bo_check_shape("the unpooled shape", many->ndim, many->shape));
+    bool matches = indices->ndim == many->ndim && 0 <= first_axis && 1 <= rank &&
+                   rank <= BO_MAX_POOLED_AXES && first_axis <= many->ndim - rank;
+    for (int32_t axis = 0; matches && axis < many->ndim; axis++)
+        matches =
+            (first_axis <= axis && axis < first_axis + rank) || indices->shape[axis] == many->shape[axis];
+    BO_REQUIRE(matches, "argmax of shape %s does not match the unpooled shape %s",
+               bo_show_shape(indices->ndim, indices->shape).text,
+               bo_show_shape(many->ndim, many->shape).text);
+    return bo_check_tensor("argmax", indices, BO_INT64, indices->ndim, indices->shape);
+}
+
+bo_status bo_unpool(bo_move move, int32_t first_axis, int32_t rank, const bo_tensor *few,
+                    const bo_tensor *indices, const bo_tensor *many, const bo_executor *executor)
+{
+    BO_ASSERT(move == BO_PLACE || move == BO_GATHER);
+    const bo_tensor *src = move == BO_GATHER ? many : few, *dst = move == BO_GATHER ? few : many;
+    BO_TRY(check_shapes(first_axis, rank, indices, many));
+    BO_TRY(bo_check_tensor("y", few, many->dtype, indices->ndim, indices->shape));
+    BO_TRY(bo_check_result("out", dst, dst->dtype, dst->ndim, dst->shape));
+    if (bo_size(dst) == 0) return BO_OK;
+    bo_layout layout;
+    bo_layout_of(many, first_axis, rank, &layout);
+    bo_operand arrays[] = {{.tensor = indices}, {.tensor = src}, {.tensor = dst, .is_result = true}};
+    BO_TRY(bo_open_operands(arrays, 3, &layout.order, executor));
+    unpooling job = {
+        .few = bo_count(rank, few->shape + first_axis),
+        .many = bo_count(rank, many->shape + first_axis),
+        .inner = layout.inner,
+        .itemsize = bo_itemsize(few->dtype),
+        .indices = arrays[0].memory,
+        .src = arrays[1].memory,
+        .dst = arrays[2].memory,
+        .gathers = move == BO_GATHER,
+    };
+    bo_run(executor, (double)(bo_size(many) * job.itemsize + bo_size(few) * MOVE_WORK), layout.outer,
+           unpool_rows, &job);
+    return bo_close_operands(BO_OK, arrays, 3, &layout.order, executor);
+}

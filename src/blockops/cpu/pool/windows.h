@@ -1,0 +1,134 @@
+/* Which inputs a window holds, which windows hold an input, and where a tile lies. */
+#ifndef BO_POOL_WINDOWS_H
+#define BO_POOL_WINDOWS_H
+
+#include "pool/plan.h"
+
+/* Source positions along one axis: `count` of them from `first`, at the axis's tap step. */
+typedef struct {
+    int64_t first, count;
+    int64_t skipped; /* taps of a window that lie in the leading padding */
+} bo_reach;
+
+/* `outputs` windows that lie end to end. */
+BO_INLINE bo_axis tiled_axis(int64_t outputs, int64_t kernel)
+{
+    return (bo_axis){outputs * kernel, outputs, kernel, kernel, 1, 0, 0, false};
+}
+
+BO_INLINE bool same_axis(const bo_axis *a, const bo_axis *b)
+{
+    return a->size == b->size && a->outputs == b->outputs && a->kernel == b->kernel &&
+           a->stride == b->stride && a->dilation == b->dilation && a->before == b->before &&
+           a->after == b->after && a->adaptive == b->adaptive;
+}
+
+BO_INLINE int64_t window_extent(const bo_axis *axis) { return (axis->kernel - 1) * axis->dilation + 1; }
+BO_INLINE int64_t window_taps(const bo_plan *plan)
+{
+    return plan->axes[0].kernel * plan->axes[1].kernel * plan->axes[2].kernel;
+}
+
+/* Padding included, so these may lie outside the input. */
+BO_INLINE int64_t window_start(const bo_axis *axis, int64_t output)
+{
+    return axis->adaptive ? bo_div(output * axis->size, axis->outputs) : output * axis->stride - axis->before;
+}
+
+BO_INLINE int64_t window_end(const bo_axis *axis, int64_t output)
+{
+    return axis->adaptive ? bo_ceil_div((output + 1) * axis->size, axis->outputs)
+                          : window_start(axis, output) + window_extent(axis);
+}
+
+BO_INLINE bo_reach window_of(const bo_axis *axis, int64_t output)
+{
+    int64_t start = window_start(axis, output), end = bo_min(window_end(axis, output), axis->size);
+    int64_t skipped = start < 0 ? bo_ceil_div(-start, axis->dilation) : 0;
+    int64_t first = start + skipped * axis->dilation;
+    if (first >= end) return (bo_reach){0, 0, 0};
+    return (bo_reach){first, bo_ceil_div(end - first, axis->dilation), skipped};
+}
+
+/* This axis's factor of a window's divisor. What overhangs the padding never counts. */
+BO_INLINE int64_t window_divisor(const bo_axis *axis, int64_t output, bool counts_padding)
+{
+    if (!counts_padding) return window_of(axis, output).count;
+    int64_t end = bo_min(window_end(axis, output), axis->size + axis->after);
+    return bo_ceil_div(bo_max(0, end - window_start(axis, output)), axis->dilation);
+}
+
+BO_INLINE int64_t common_divisor(int64_t a, int64_t b)
+{
+    while (b > 1) {
+        int64_t rest = a - bo_div(a, b) * b;
+        a = b;
+        b = rest;
+    }
+    return b ? 1 : a;
+}
+
+/* The distance between the windows that hold one input. */
+BO_INLINE int64_t cover_step(const bo_axis *axis)
+{
+    return bo_div(axis->dilation, common_divisor(axis->stride, axis->dilation));
+}
+
+/* The windows that start at or before input `last` and end after input `first`. */
+BO_INLINE bo_reach windows_over(const bo_axis *axis, int64_t first, int64_t last)
+{
+    int64_t begin, end;
+    if (axis->adaptive) {
+        begin = bo_div(first * axis->outputs, axis->size);
+        end = bo_ceil_div((last + 1) * axis->outputs, axis->size);
+    } else {
+        int64_t past = first + axis->before - window_extent(axis);
+        begin = past < 0 ? 0 : bo_div(past, axis->stride) + 1;
+        end = bo_min(axis->outputs, bo_div(last + axis->before, axis->stride) + 1);
+    }
+    return (bo_reach){begin, bo_max(0, end - begin), 0};
+}
+
+/* The windows that have `input` as a tap. */
+BO_INLINE bo_reach cover_of(const bo_axis *axis, int64_t input)
+{
+    bo_reach near = windows_over(axis, input, input);
+    if (axis->dilation == 1 || near.count == 0) return near;
+    int64_t last = near.first + near.count - 1, padded = input + axis->before;
+    for (int64_t tap = bo_div(padded - near.first * axis->stride, axis->dilation); tap >= 0; tap--) {
+        int64_t start = padded - tap * axis->dilation, output = bo_div(start, axis->stride);
+        if (output > last) break;
+        if (output * axis->stride == start)
+            return (bo_reach){output, bo_div(last - output, cover_step(axis)) + 1, 0};
+    }
+    return (bo_reach){0, 0, 0};
+}
+
+typedef struct {
+    int64_t begin[BO_POOL_DIMS], end[BO_POOL_DIMS];
+} bo_box;
+
+/* Tiles of one range of columns are consecutive, as the direct method prepares each range once. */
+static const int tile_order[BO_POOL_DIMS] = {BO_INNER, BO_HEIGHT, BO_DEPTH, BO_OUTER, BO_WIDTH};
+
+BO_INLINE bo_box tile_at(const bo_plan *plan, int64_t index)
+{
+    bo_box box;
+    for (int i = 0; i < BO_POOL_DIMS; i++) {
+        int dim = tile_order[i];
+        int64_t rest = bo_div(index, plan->tile_counts[dim]);
+        box.begin[dim] = (index - rest * plan->tile_counts[dim]) * plan->tile[dim];
+        box.end[dim] = bo_min(box.begin[dim] + plan->tile[dim], plan->dst_shape[dim]);
+        index = rest;
+    }
+    return box;
+}
+
+BO_INLINE int64_t offset_of(const int64_t pitch[BO_POOL_DIMS], int64_t outer, int64_t depth, int64_t height,
+                            int64_t width)
+{
+    return outer * pitch[BO_OUTER] + depth * pitch[BO_DEPTH] + height * pitch[BO_HEIGHT] +
+           width * pitch[BO_WIDTH];
+}
+
+#endif

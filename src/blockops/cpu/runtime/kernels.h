@@ -1,0 +1,34 @@
+/* The tables through which the library reaches one target's kernels. */
+#ifndef BO_RUNTIME_KERNELS_H
+#define BO_RUNTIME_KERNELS_H
+
+#include "dropout/job.h"
+#include "pool/plan.h"
+
+/* From typed_kernels.c. Integers have only pooling, and all those of one width share it. */
+typedef struct {
+    const bo_reduction_kernels *reductions; /* one for each bo_reduction */
+    bo_apply_kernel apply_bits;
+    void (*add_rows)(void *sums, const void *values, int64_t rows, int64_t pitch, int64_t columns,
+                     double sign);
+} bo_typed_kernels;
+
+/* From target_kernels.c. */
+typedef struct {
+    void (*draw)(const bo_stream *stream, const bo_index_map *map, int64_t begin, int64_t end,
+                 const bo_bit_sink *sink);
+    void (*plan_view)(bo_bit_view *view);
+    void (*apply_view)(const bo_bit_view *view, const bo_bit_sink *sink, int64_t first_tile,
+                       int64_t end_tile);
+    void (*pack_bools)(const uint8_t *bools, int64_t count, uint8_t *packed);
+    void (*unpack_bools)(const uint64_t *bits, int64_t count, uint8_t *bools);
+    const bo_typed_kernels *typed[BO_DTYPES];
+} bo_kernels;
+
+/* Those of the instruction set in use. A call asks once, so that all its shares agree. */
+const bo_kernels *bo_current_kernels(void);
+
+/* A result that will not stay in cache is best written past it, which saves reading it first. */
+bool bo_suits_uncached_stores(const void *result, int64_t count, int64_t itemsize);
+
+#endif

@@ -1,0 +1,21 @@
+/* Compiled once for each target (BO_TARGET). */
+#include "dropout/bit_view.h"
+#include "dropout/bools.h"
+#include "random/bernoulli.h"
+#include "runtime/kernels.h"
+
+#define NAMED(name) BO_PASTE(BO_PASTE(bo, BO_TARGET), name)
+
+extern const bo_typed_kernels NAMED(float16), NAMED(bfloat16), NAMED(float32), NAMED(float64), NAMED(int8),
+    NAMED(int16), NAMED(int32), NAMED(int64);
+
+const bo_kernels NAMED(kernels) = {
+    .draw = draw,
+    .plan_view = plan_view,
+    .apply_view = apply_view,
+    .pack_bools = pack_bools,
+    .unpack_bools = unpack_bools,
+    .typed = {&NAMED(float16), &NAMED(bfloat16), &NAMED(float32), &NAMED(float64), &NAMED(int8),
+              &NAMED(int16), &NAMED(int32), &NAMED(int64), &NAMED(int8), &NAMED(int16), &NAMED(int32),
+              &NAMED(int64), &NAMED(int8)},
+};

@@ -1,0 +1,15 @@
+/* Compiled once for each target (BO_TARGET) and dtype (BO_DTYPE). */
+#include "pool/reductions.h"
+#include "runtime/kernels.h"
+#if IS_FLOAT
+#include "dropout/apply.h"
+#include "sparse/add_rows.h"
+#endif
+
+const bo_typed_kernels BO_PASTE(BO_PASTE(bo, BO_TARGET), BO_DTYPE) = {
+    .reductions = reductions,
+#if IS_FLOAT
+    .apply_bits = apply_bits,
+    .add_rows = add_rows,
+#endif
+};

@@ -1,0 +1,220 @@
+/* The primitives of simd.h with AVX-512 F, BW, DQ and VL. */
+#ifndef BO_SIMD_AVX512_H
+#define BO_SIMD_AVX512_H
+
+#define VECTOR_BYTES 64
+#define HAS_PERMUTE 1
+#define HAS_DEPOSIT 1
+#define PHILOX_SETS 4
+
+#include "simd/vectors.h"
+#include <immintrin.h>
+
+#define FLOAT_OP(name) BY_WIDTH(name##_ps, name##_pd)
+#define FLOAT_MASK_OP(name) BY_WIDTH(name##_ps_mask, name##_pd_mask)
+#define INT_OP(name) BY_WIDTH(name##_epi32, name##_epi64)
+#define INT_MASK_OP(name) BY_WIDTH(name##_epi32_mask, name##_epi64_mask)
+
+#define load_low load_low
+BO_INLINE bytes load_low(const void *src, const int count)
+{
+    if (count == 64) return (bytes)_mm512_loadu_si512(src);
+    if (count == 32) return (bytes)_mm512_castsi256_si512(_mm256_loadu_si256(src));
+    return (bytes)_mm512_castsi128_si512(count == 16 ? _mm_loadu_si128(src)
+                                                     : _mm_cvtsi64_si128((int64_t)load_word(src, count)));
+}
+
+#define load_some load_some
+BO_INLINE bytes load_some(const void *src, int64_t count)
+{
+    return (bytes)_mm512_maskz_loadu_epi8(~0ull >> (64 - count), src);
+}
+
+BO_INLINE void store_some(void *dst, bytes value, int64_t count)
+{
+    _mm512_mask_storeu_epi8(dst, ~0ull >> (64 - count), (__m512i)value);
+}
+
+#define store_uncached store_uncached
+BO_INLINE void store_uncached(void *dst, bytes value) { _mm512_stream_si512(dst, (__m512i)value); }
+BO_INLINE void finish_uncached_stores(void) { _mm_sfence(); }
+
+#define gather_lanes gather_lanes
+BO_INLINE bytes gather_lanes(const void *base, ivec index)
+{
+#if IS_64_BIT
+    return (bytes)_mm512_i64gather_epi64((__m512i)index, base, 8);
+#else
+    return (bytes)_mm512_i32gather_epi32((__m512i)index, base, 4);
+#endif
+}
+
+#define widen_lanes widen_lanes
+BO_INLINE bytes widen_lanes(bytes value, const int from, const int to)
+{
+    if (from == to) return value;
+    __m128i low = _mm512_castsi512_si128((__m512i)value);
+    __m256i half = _mm512_castsi512_si256((__m512i)value);
+    if (to == 4) return (bytes)(from == 1 ? _mm512_cvtepu8_epi32(low) : _mm512_cvtepu16_epi32(half));
+    return (bytes)(from == 1   ? _mm512_cvtepu8_epi64(low)
+                   : from == 2 ? _mm512_cvtepu16_epi64(low)
+                               : _mm512_cvtepu32_epi64(half));
+}
+
+BO_INLINE bytes narrow_lanes(bytes value, const int from, const int to)
+{
+    if (from == to) return value;
+    __m512i wide = (__m512i)value;
+    if (from == 4 && to == 2) return (bytes)_mm512_castsi256_si512(_mm512_cvtepi32_epi16(wide));
+    if (to == 4) return (bytes)_mm512_castsi256_si512(_mm512_cvtepi64_epi32(wide));
+    return (bytes)_mm512_castsi128_si512(from == 4 ? _mm512_cvtepi32_epi8(wide)
+                                         : to == 2 ? _mm512_cvtepi64_epi16(wide)
+                                                   : _mm512_cvtepi64_epi8(wide));
+}
+
+#if defined(BO_DTYPE_float16)
+#define from_float16 from_float16
+BO_INLINE vec from_float16(bytes stored) { return _mm512_cvtph_ps(_mm512_castsi512_si256((__m512i)stored)); }
+
+BO_INLINE bytes to_float16(vec value)
+{
+    return (bytes)_mm512_castsi256_si512(_mm512_maskz_cvtps_ph(0xffff, value, _MM_FROUND_TO_NEAREST_INT));
+}
+#endif
+
+#define mask mask
+typedef BY_WIDTH(__mmask16, __mmask8) mask;
+
+BO_INLINE mask int_less(ivec a, ivec b) { return INT_MASK_OP(_mm512_cmplt)((__m512i)a, (__m512i)b); }
+BO_INLINE mask int_equal(ivec a, ivec b) { return INT_MASK_OP(_mm512_cmpeq)((__m512i)a, (__m512i)b); }
+BO_INLINE bool any(mask where) { return where != 0; }
+
+#define int_select int_select
+BO_INLINE ivec int_select(mask where, ivec chosen, ivec other)
+{
+    return (ivec)INT_OP(_mm512_mask_blend)(where, (__m512i)other, (__m512i)chosen);
+}
+
+BO_INLINE vec zero_unless(mask where, vec value)
+{
+    return (vec)INT_OP(_mm512_maskz_mov)(where, (__m512i)value);
+}
+
+#define hasty_maximum hasty_maximum
+#define maximum maximum
+#if IS_FLOAT
+BO_INLINE mask less(vec a, vec b) { return FLOAT_MASK_OP(_mm512_cmp)(a, b, _CMP_LT_OQ); }
+BO_INLINE mask equal(vec a, vec b) { return FLOAT_MASK_OP(_mm512_cmp)(a, b, _CMP_EQ_OQ); }
+BO_INLINE bool has_nan(vec value) { return FLOAT_MASK_OP(_mm512_cmp)(value, value, _CMP_UNORD_Q) != 0; }
+
+BO_INLINE mask beats(vec later, vec best)
+{
+    return FLOAT_MASK_OP(_mm512_mask_cmp)(equal(best, best), later, best, _CMP_NLE_UQ);
+}
+
+/* The instruction returns its second operand on a NaN. */
+BO_INLINE vec hasty_maximum(vec best, vec later) { return FLOAT_OP(_mm512_max)(later, best); }
+
+BO_INLINE vec maximum(vec best, vec later)
+{
+    return FLOAT_OP(_mm512_mask_max)(later, equal(later, later), later, best);
+}
+
+#define square_root square_root
+BO_INLINE vec square_root(vec value) { return FLOAT_OP(_mm512_sqrt)(value); }
+#else
+BO_INLINE mask less(vec a, vec b) { return int_less(a, b); }
+BO_INLINE mask equal(vec a, vec b) { return int_equal(a, b); }
+BO_INLINE bool has_nan(vec value BO_UNUSED) { return false; }
+BO_INLINE mask beats(vec later, vec best) { return less(best, later); }
+BO_INLINE vec maximum(vec best, vec later) { return (vec)INT_OP(_mm512_max)((__m512i)best, (__m512i)later); }
+BO_INLINE vec hasty_maximum(vec best, vec later) { return maximum(best, later); }
+#endif
+
+#define permute permute
+BO_INLINE vec permute(vec low, vec high, ivec index)
+{
+    return (vec)INT_OP(_mm512_permutex2var)((__m512i)low, (__m512i)index, (__m512i)high);
+}
+
+BO_INLINE mask mask_from_bits(const uint8_t *bits, int64_t index)
+{
+    mask where;
+    memcpy(&where, bits + index * (int64_t)sizeof where, sizeof where);
+    return where;
+}
+
+BO_INLINE vec_u16 keep_halves(vec_u16 value, const uint8_t *bits)
+{
+    return (vec_u16)_mm512_maskz_mov_epi16((uint32_t)load_word(bits, 4), (__m512i)value);
+}
+
+BO_INLINE bytes bytes_from_bits(const uint8_t *bits)
+{
+    return (bytes)_mm512_maskz_set1_epi8(load_word(bits, 8), 1);
+}
+
+#define nonzero_bytes nonzero_bytes
+BO_INLINE uint64_t nonzero_bytes(bytes value)
+{
+    return _mm512_test_epi8_mask((__m512i)value, (__m512i)value);
+}
+
+BO_INLINE uint64_t deposit_bits(uint64_t bits, uint64_t places) { return _pdep_u64(bits, places); }
+BO_INLINE uint64_t extract_bits(uint64_t bits, uint64_t places) { return _pext_u64(bits, places); }
+
+#define multiply_low multiply_low
+BO_INLINE vec_u64 multiply_low(vec_u64 words, uint32_t factor)
+{
+    return (vec_u64)_mm512_mul_epu32((__m512i)words, _mm512_set1_epi64(factor));
+}
+
+#define swap_halves swap_halves
+BO_INLINE vec_u64 swap_halves(vec_u64 words)
+{
+    return (vec_u64)_mm512_shuffle_epi32((__m512i)words, _MM_PERM_CDAB);
+}
+
+#define xor_three xor_three
+BO_INLINE vec_u64 xor_three(vec_u64 a, vec_u64 b, vec_u64 c)
+{
+    return (vec_u64)_mm512_ternarylogic_epi64((__m512i)a, (__m512i)b, (__m512i)c, 0x96);
+}
+
+#define last_round last_round
+BO_INLINE vec_u64 last_round(vec_u64 product, vec_u64 word, vec_u64 key)
+{
+    return (vec_u64)_mm512_mask_ternarylogic_epi32((__m512i)swap_halves(product), 0x5555, (__m512i)word,
+                                                   (__m512i)key, 0x96);
+}
+
+#define join_words join_words
+BO_INLINE void join_words(vec_u64 front, vec_u64 back, vec_u16 draws[2])
+{
+    const __m512i first = _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11);
+    const __m512i second = _mm512_setr_epi64(4, 12, 5, 13, 6, 14, 7, 15);
+    draws[0] = (vec_u16)_mm512_permutex2var_epi64((__m512i)front, first, (__m512i)back);
+    draws[1] = (vec_u16)_mm512_permutex2var_epi64((__m512i)front, second, (__m512i)back);
+}
+
+#define draws_above draws_above
+BO_INLINE void draws_above(const vec_u16 draws[2], vec_u16 limit, uint8_t *bits)
+{
+    for (int half = 0; half < 2; half++) {
+        __mmask32 above = _mm512_cmpge_epu16_mask((__m512i)draws[half], (__m512i)limit);
+        memcpy(bits + 4 * half, &above, 4);
+    }
+}
+
+#define any_tie any_tie
+BO_INLINE bool any_tie(vec_u16 draws[PHILOX_SETS][2], const int sets, vec_u16 limit)
+{
+    __mmask32 differs[2] = {~0u, ~0u};
+    BO_UNROLL
+    for (int i = 0; i < 2 * sets; i++)
+        differs[i % 2] =
+            _mm512_mask_cmpneq_epu16_mask(differs[i % 2], (__m512i)draws[i / 2][i % 2], (__m512i)limit);
+    return (differs[0] & differs[1]) != ~0u;
+}
+
+#endif

@@ -1,0 +1,273 @@
+/* Every primitive of simd.h in the vector extensions of GCC and Clang. It is a target of its own, and
+   fills in what another target leaves out. */
+#ifndef BO_SIMD_GENERIC_H
+#define BO_SIMD_GENERIC_H
+
+#ifndef VECTOR_BYTES
+#define VECTOR_BYTES 16
+#endif
+#ifndef HAS_PERMUTE
+#define HAS_PERMUTE 0
+#endif
+#ifndef HAS_DEPOSIT
+#define HAS_DEPOSIT 0
+#endif
+#ifndef PHILOX_SETS
+#define PHILOX_SETS 2
+#endif
+
+#include "simd/vectors.h"
+
+#ifndef load_low
+BO_INLINE bytes load_low(const void *src, const int count)
+{
+    if (count <= 8) return (bytes)(vec_u64){load_word(src, count)};
+    bytes value = {0};
+    memcpy(&value, src, count);
+    return value;
+}
+#endif
+
+#ifndef load_some
+/* Two overlapping moves copy any length from `size` to twice `size`. */
+BO_INLINE void copy_ends(uint8_t *dst, const uint8_t *src, int64_t count, const int size)
+{
+    memcpy(dst, src, size);
+    int64_t rest = count - size;
+    __asm__("" : "+r"(rest)); /* or GCC warns of ranges that the caller's test rules out */
+    memcpy(dst + rest, src + rest, size);
+}
+
+BO_INLINE void copy_short(void *dst, const void *src, int64_t count)
+{
+    if (VECTOR_BYTES > 16 && count >= 16) copy_ends(dst, src, count, 16);
+    else if (count >= 8) copy_ends(dst, src, count, 8);
+    else if (count >= 4) copy_ends(dst, src, count, 4);
+    else if (count >= 2) copy_ends(dst, src, count, 2);
+    else if (count == 1) memcpy(dst, src, 1);
+}
+
+BO_NOINLINE bytes load_some(const void *src, int64_t count)
+{
+    bytes value = {0};
+    copy_short(&value, src, count);
+    return value;
+}
+
+BO_NOINLINE void store_some(void *dst, bytes value, int64_t count) { copy_short(dst, &value, count); }
+#endif
+
+#ifndef store_uncached
+BO_INLINE void store_uncached(void *dst, bytes value) { store_low(dst, value, VECTOR_BYTES); }
+BO_INLINE void finish_uncached_stores(void) {}
+#endif
+
+#ifndef widen_lanes
+BO_INLINE bytes resize_lanes(bytes value, const int from, const int to)
+{
+    uint8_t old[VECTOR_BYTES], resized[VECTOR_BYTES] = {0};
+    store_low(old, value, VECTOR_BYTES);
+    BO_UNROLL
+    for (int i = 0; i < VECTOR_BYTES / bo_max(from, to); i++)
+        memcpy(resized + i * to, old + i * from, (size_t)bo_min(from, to));
+    return load_low(resized, VECTOR_BYTES);
+}
+
+BO_INLINE bytes widen_lanes(bytes value, const int from, const int to)
+{
+    return from == to ? value : resize_lanes(value, from, to);
+}
+
+BO_INLINE bytes narrow_lanes(bytes value, const int from, const int to)
+{
+    return from == to ? value : resize_lanes(value, from, to);
+}
+#endif
+
+BO_INLINE bytes gather(const void *base, ivec index, const int size)
+{
+#ifdef gather_lanes
+    if (size == REAL_BYTES) return gather_lanes(base, index);
+#endif
+    uvec items = {0};
+    BO_UNROLL
+    for (int i = 0; i < LANES; i++)
+        items[i] = (lane_uint)load_word((const char *)base + (int64_t)index[i] * size, size);
+    return narrow_lanes((bytes)items, REAL_BYTES, size);
+}
+
+#ifndef nonzero_bytes
+BO_INLINE uint64_t nonzero_bytes(bytes value)
+{
+    const vec_u64 places = (vec_u64)(value != 0) & 0x8040201008040201u;
+    uint64_t bits = 0;
+    BO_UNROLL
+    for (int i = 0; i < VECTOR_BYTES / 8; i++) bits |= places[i] * 0x0101010101010101u >> 56 << 8 * i;
+    return bits;
+}
+#endif
+
+#ifndef int_select
+BO_INLINE ivec int_select(ivec where, ivec chosen, ivec other) { return (where & chosen) | (~where & other); }
+#endif
+
+/* A target with a type of its own for masks gives all of these. */
+#ifndef mask
+typedef ivec mask;
+
+BO_INLINE mask less(vec a, vec b) { return (mask)(a < b); }
+BO_INLINE mask equal(vec a, vec b) { return (mask)(a == b); }
+BO_INLINE mask int_less(ivec a, ivec b) { return (mask)(a < b); }
+BO_INLINE mask int_equal(ivec a, ivec b) { return (mask)(a == b); }
+BO_INLINE bool any(mask where) { return nonzero_bytes((bytes)where) != 0; }
+BO_INLINE bool has_nan(vec value) { return IS_FLOAT && any(~equal(value, value)); }
+BO_INLINE vec zero_unless(mask where, vec value) { return (vec)(where & (ivec)value); }
+
+BO_INLINE mask beats(vec later, vec best)
+{
+    return IS_FLOAT ? ~(mask)(later <= best) & equal(best, best) : less(best, later);
+}
+
+BO_INLINE mask mask_from_bits(const uint8_t *bits, int64_t index)
+{
+    /* Neighbouring vectors test different bits of one broadcast word, in 32-bit halves. */
+    uint32_t word;
+    memcpy(&word, bits + (uint64_t)index * LANES / 32 * 4, 4);
+    uvec places = (uvec)int_splat(1) << (uvec)lane_numbers() << ((uint64_t)index * LANES % 32);
+#if IS_64_BIT
+    places |= places << 32;
+#endif
+    return (mask)(((vec_u32)places & word) == (vec_u32)places);
+}
+
+BO_INLINE vec_u16 keep_halves(vec_u16 value, const uint8_t *bits)
+{
+    static const uint16_t each[16] = {1,   2,   4,    8,    16,   32,   64,    128,
+                                      256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
+    const vec_u16 places = (vec_u16)load_low(each, VECTOR_BYTES);
+    return value & (vec_u16)((places & (uint16_t)load_word(bits, VECTOR_BYTES / 16)) == places);
+}
+
+BO_INLINE bytes bytes_from_bits(const uint8_t *bits)
+{
+    vec_u64 repeated = {0};
+    BO_UNROLL
+    for (int i = 0; i < VECTOR_BYTES / 8; i++) repeated[i] = bits[i] * 0x0101010101010101u;
+    return (bytes)((bytes)(repeated & 0x8040201008040201u) != 0) & 1;
+}
+#endif
+
+#ifndef hasty_maximum
+BO_INLINE vec hasty_maximum(vec best, vec later)
+{
+    return (vec)int_select(less(best, later), (ivec)later, (ivec)best);
+}
+#endif
+
+#ifndef maximum
+/* hasty_maximum keeps a NaN in `best`, and all ones are a NaN. */
+BO_INLINE vec maximum(vec best, vec later)
+{
+#if IS_FLOAT
+    return (vec)((ivec)hasty_maximum(best, later) | (ivec)(later != later));
+#else
+    return hasty_maximum(best, later);
+#endif
+}
+#endif
+
+#if IS_FLOAT && !defined(square_root)
+BO_INLINE vec square_root(vec value)
+{
+    BO_UNROLL
+    for (int i = 0; i < LANES; i++) value[i] = (real)__builtin_sqrt(value[i]);
+    return value;
+}
+#endif
+
+#ifndef permute
+BO_INLINE vec permute(vec low, vec high, ivec index)
+{
+    vec picked = low;
+    BO_UNROLL
+    for (int i = 0; i < LANES; i++) picked[i] = index[i] < LANES ? low[index[i]] : high[index[i] - LANES];
+    return picked;
+}
+#endif
+
+#ifndef shuffle
+BO_INLINE vec shuffle(vec value, ivec index) { return permute(value, value, index); }
+#endif
+
+#if defined(BO_DTYPE_float16) && !defined(from_float16)
+enum { EXPONENT_GAP = (127 - 15) << 23 };
+
+BO_INLINE vec from_float16(bytes stored)
+{
+    uvec half = (uvec)widen_lanes(stored, 2, 4);
+    ivec size = (ivec)(half & 0x7fff);
+    ivec normal = (size << 13) + EXPONENT_GAP + ((size >= 0x7c00) & EXPONENT_GAP);
+    vec subnormal = __builtin_convertvector(size, vec) * 0x1p-24f;
+    return (vec)((uvec)int_select(size < 0x400, (ivec)subnormal, normal) | (half & 0x8000) << 16);
+}
+
+BO_INLINE bytes to_float16(vec value)
+{
+    ivec size = (ivec)value & INT32_MAX;
+    ivec half = (ivec)((uvec)size - EXPONENT_GAP + 0xfff + ((uvec)size >> 13 & 1)) >> 13;
+    /* Floats near 0.5 are 2**-24 apart, as subnormal halves are, so the addition rounds for us. */
+    ivec subnormal = (ivec)((vec)size + 0.5f) - (ivec)splat(0.5f);
+    half = int_select(size < (ivec)splat(0x1p-14f), subnormal, half);
+    half = int_select(half > 0x7c00, 0x7c00 | ((size > 0x7f800000) & 0x200), half);
+    return narrow_lanes((bytes)((uvec)half | ((uvec)value >> 16 & 0x8000)), 4, 2);
+}
+#endif
+
+#ifndef multiply_low
+BO_INLINE vec_u64 multiply_low(vec_u64 words, uint32_t factor) { return (words & 0xffffffffu) * factor; }
+#endif
+
+#ifndef swap_halves
+BO_INLINE vec_u64 swap_halves(vec_u64 words) { return words << 32 | words >> 32; }
+#endif
+
+#ifndef xor_three
+BO_INLINE vec_u64 xor_three(vec_u64 a, vec_u64 b, vec_u64 c) { return a ^ (b ^ c); }
+#endif
+
+#ifndef last_round
+BO_INLINE vec_u64 last_round(vec_u64 product, vec_u64 word, vec_u64 key)
+{
+    return swap_halves(product) ^ ((word ^ key) & 0xffffffffu);
+}
+#endif
+
+#ifndef join_words
+BO_INLINE void join_words(vec_u64 front, vec_u64 back, vec_u16 draws[2])
+{
+    _Static_assert(VECTOR_BYTES == 16, "a wider target gives its own join_words");
+    draws[0] = (vec_u16)(vec_u64){front[0], back[0]};
+    draws[1] = (vec_u16)(vec_u64){front[1], back[1]};
+}
+#endif
+
+#ifndef draws_above
+BO_INLINE void draws_above(const vec_u16 draws[2], vec_u16 limit, uint8_t *bits)
+{
+    BO_UNROLL
+    for (int half = 0; half < 2; half++)
+        bits[half] = (uint8_t)nonzero_bytes(narrow_lanes((bytes)(draws[half] >= limit), 2, 1));
+}
+#endif
+
+#ifndef any_tie
+BO_INLINE bool any_tie(vec_u16 draws[PHILOX_SETS][2], const int sets, vec_u16 limit)
+{
+    vec_u16 ties = {0};
+    BO_UNROLL
+    for (int i = 0; i < 2 * sets; i++) ties |= (vec_u16)(draws[i / 2][i % 2] == limit);
+    return nonzero_bytes((bytes)ties) != 0;
+}
+#endif
+
+#endif

@@ -1,0 +1,101 @@
+/* The primitives that kernels are written in.
+
+   The target's file gives those that it has instructions for, and says so by a macro of the same name.
+   generic.h gives the rest. No other file names an intrinsic, and every target gives the same bits. */
+#ifndef BO_SIMD_H
+#define BO_SIMD_H
+
+#include "base/common.h"
+
+// clang-format off
+#include BO_QUOTED(simd/BO_TARGET.h)
+#include "simd/generic.h"
+// clang-format on
+
+/* ---- Memory ---- */
+
+/* Reads a constant number of bytes into the low end of a vector. The rest is unspecified. */
+static inline bytes load_low(const void *src, const int count);
+/* These touch `count` bytes, 1 to VECTOR_BYTES, and no others. The rest of a loaded vector is 0. */
+static bytes load_some(const void *src, int64_t count);
+static void store_some(void *dst, bytes value, int64_t count);
+/* For an aligned vector. Other threads may see it only after finish_uncached_stores(). */
+static inline void store_uncached(void *dst, bytes value);
+static inline void finish_uncached_stores(void);
+/* The items of `size` bytes at base[index[i]], side by side. */
+static inline bytes gather(const void *base, ivec index, const int size);
+
+/* ---- Widths ---- */
+
+/* Zero-extends the low lanes from `from` bytes each to `to` bytes (4 or 8). */
+static inline bytes widen_lanes(bytes value, const int from, const int to);
+/* Its inverse. Lanes that do not fit give unspecified values. */
+static inline bytes narrow_lanes(bytes value, const int from, const int to);
+#if defined(BO_DTYPE_float16)
+static inline vec from_float16(bytes stored);
+static inline bytes to_float16(vec value);
+#endif
+
+/* ---- Masks of lanes, which take &, | and ~ ---- */
+
+static inline mask less(vec a, vec b);
+static inline mask equal(vec a, vec b);
+static inline mask int_less(ivec a, ivec b);
+static inline mask int_equal(ivec a, ivec b);
+/* Where a later value displaces `best` under numpy.argmax: it is greater, or the first NaN. */
+static inline mask beats(vec later, vec best);
+static inline bool any(mask where);
+static inline bool has_nan(vec value);
+static inline ivec int_select(mask where, ivec chosen, ivec other);
+static inline vec zero_unless(mask where, vec value);
+
+BO_INLINE vec choose(mask where, vec chosen, vec other)
+{
+    return (vec)int_select(where, (ivec)chosen, (ivec)other);
+}
+
+/* ---- Arithmetic beyond C's operators ---- */
+
+/* The greater value, or a NaN if either is one. */
+static inline vec maximum(vec best, vec later);
+/* The greater value. A NaN may be lost. */
+static inline vec hasty_maximum(vec best, vec later);
+#if IS_FLOAT
+static inline vec square_root(vec value);
+#endif
+
+/* ---- Moves between lanes. HAS_PERMUTE says whether they are fast. ---- */
+
+/* Lane i of the result is lane index[i] of `low` followed by `high`. */
+static inline vec permute(vec low, vec high, ivec index);
+static inline vec shuffle(vec value, ivec index);
+
+/* ---- Strings of bits ---- */
+
+/* The mask of the `index`th vector that a string describes. */
+static inline mask mask_from_bits(const uint8_t *bits, int64_t index);
+/* Zeroes each 16-bit lane whose bit is clear. */
+static inline vec_u16 keep_halves(vec_u16 value, const uint8_t *bits);
+/* A byte of 0 or 1 for each of the first VECTOR_BYTES bits, and the way back. */
+static inline bytes bytes_from_bits(const uint8_t *bits);
+static inline uint64_t nonzero_bytes(bytes value);
+#if HAS_DEPOSIT
+/* Moves the low bits to the set bits of `places`, and back. */
+static inline uint64_t deposit_bits(uint64_t bits, uint64_t places);
+static inline uint64_t extract_bits(uint64_t bits, uint64_t places);
+#endif
+
+/* ---- Philox. A word is the low half of a 64-bit lane, and PHILOX_SETS vectors run at once. ---- */
+
+static inline vec_u64 multiply_low(vec_u64 words, uint32_t factor);
+static inline vec_u64 swap_halves(vec_u64 words);
+static inline vec_u64 xor_three(vec_u64 a, vec_u64 b, vec_u64 c);
+/* The last round of half a block, which leaves its two words side by side in the lane. */
+static inline vec_u64 last_round(vec_u64 product, vec_u64 word, vec_u64 key);
+/* Puts the eight draws of each block together, in the order that draws_above expects. */
+static inline void join_words(vec_u64 front, vec_u64 back, vec_u16 draws[2]);
+/* Writes a bit for each draw that is at least `limit`. */
+static inline void draws_above(const vec_u16 draws[2], vec_u16 limit, uint8_t *bits);
+static inline bool any_tie(vec_u16 draws[PHILOX_SETS][2], const int sets, vec_u16 limit);
+
+#endif

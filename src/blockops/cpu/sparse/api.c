@@ -1,0 +1,201 @@
+/* The functions on sparse blocks. Shares split the elements, so a long block is shared. */
+#include "base/staging.h"
+#include "pool/windows.h"
+#include "runtime/kernels.h"
+#include "runtime/shares.h"
+
+enum { ELEMENT_WORK = 8, BLOCK_WORK = 8192 };
+
+static const bo_order only_axis = {{0}};
+
+bo_status bo_check_blocks(const bo_blocks *blocks)
+{
+    double bound = 0;
+    for (int64_t j = 0; j < blocks->count; j++) {
+        const int64_t rows = blocks->rows[j], length = blocks->lengths[j], features = blocks->features[j];
+        BO_REQUIRE((rows | length | features) >= 0, "block %lld has a negative size", BO_LONG(j));
+        bound += ((double)rows + 1) * ((double)length + 1) * ((double)features + 1);
+    }
+    BO_REQUIRE(bound < (double)BO_MAX_ELEMENTS, "the blocks are too large: they exceed 2**56 elements");
+    return BO_OK;
+}
+
+/* How many of a block's units lie before a position in the whole tensor. */
+static int64_t units_before(int64_t units, int64_t position, int64_t start, int64_t size)
+{
+    if (position >= start + size) return units;
+    return position <= start ? 0 : (int64_t)((double)(position - start) / (double)size * (double)units);
+}
+
+static bo_status check_values(const char *name, const bo_tensor *values, bo_dtype dtype, int64_t size)
+{
+    return bo_check_tensor(name, values, dtype, 1, &size);
+}
+
+/* ---- Pooling ---- */
+
+int64_t bo_pooled_length(int64_t length, int64_t kernel, int64_t stride)
+{
+    return length > 0 ? bo_div(bo_max(0, length - kernel), stride) + 1 : 0;
+}
+
+typedef struct {
+    const bo_block_windows *windows;
+    const bo_reduction_kernels *kernels;
+    bo_problem problem;
+    char *inputs, *outputs, *argmax, *scratch;
+    int64_t scratch_bytes;
+} block_pooling;
+
+/* Sets the shape of `problem` to that of one block, and returns how many inputs and outputs it has. */
+static bo_span pose_block(bo_problem *problem, const bo_block_windows *windows, int64_t j)
+{
+    const int64_t length = windows->blocks.lengths[j];
+    const int64_t outputs = bo_pooled_length(length, windows->kernel, windows->stride);
+    problem->outer = windows->blocks.rows[j];
+    problem->inner = windows->blocks.features[j];
+    problem->axes[2] = (bo_axis){
+        length, outputs, bo_min(windows->kernel, length), bo_min(windows->stride, length), 1, 0, 0, false};
+    return (bo_span){problem->outer * length * problem->inner, problem->outer * outputs * problem->inner};
+}
+
+static void pool_range(void *untyped, int64_t begin, int64_t end, int32_t share)
+{
+    const block_pooling *job = untyped;
+    const int64_t itemsize = bo_itemsize(job->problem.dtype);
+    bo_problem problem = job->problem;
+    for (int64_t j = 0, input = 0, output = 0; input < end; j++) {
+        const bo_span sizes = pose_block(&problem, job->windows, j);
+        if (sizes.begin && input + sizes.begin > begin) {
+            bo_plan plan;
+            bo_make_plan(&plan, &problem, job->kernels, NULL);
+            char *inputs = job->inputs + input * itemsize, *outputs = job->outputs + output * itemsize;
+            char *argmax = job->argmax ? job->argmax + output * problem.argmax_bytes : NULL;
+            const bo_pass pass = {
+                .plan = &plan,
+                .src = plan.is_backward ? outputs : inputs,
+                .dst = plan.is_backward ? inputs : outputs,
+                .extras = argmax,
+                .argmax = argmax,
+                .src_size = plan.src_size,
+            };
+            BO_ASSERT(plan.scratch_bytes <= job->scratch_bytes);
+            plan.kernel(&pass, units_before(plan.tiles, begin, input, sizes.begin),
+                        units_before(plan.tiles, end, input, sizes.begin),
+                        job->scratch + share * job->scratch_bytes);
+        }
+        input += sizes.begin;
+        output += sizes.end;
+    }
+}
+
+static bo_status pool_blocks(const bo_block_windows *windows, bool is_backward, const bo_tensor *inputs,
+                             const bo_tensor *outputs, const bo_tensor *argmax, const bo_executor *executor)
+{
+    BO_TRY(bo_check_blocks(&windows->blocks));
+    BO_REQUIRE(windows->kernel > 0 && windows->stride > 0, "kernel_size and stride must be at least 1");
+    const bo_dtype dtype = inputs->dtype;
+    bo_dtype argmax_dtype = BO_UINT8;
+    if (argmax) BO_TRY(bo_dtype_for_taps(windows->kernel, &argmax_dtype));
+    block_pooling job = {
+        .windows = windows,
+        .kernels = &bo_current_kernels()->typed[dtype]->reductions[BO_MAX],
+        .problem = {{.reduction = BO_MAX},
+                    dtype,
+                    is_backward,
+                    .argmax_bytes = argmax ? (int)bo_itemsize(argmax_dtype) : 0,
+                    .axes = {tiled_axis(1, 1), tiled_axis(1, 1)}},
+    };
+    int64_t input_size = 0, output_size = 0;
+    for (int64_t j = 0; j < windows->blocks.count; j++) {
+        const bo_span sizes = pose_block(&job.problem, windows, j);
+        input_size += sizes.begin;
+        output_size += sizes.end;
+        if (sizes.begin == 0) continue;
+        bo_plan plan;
+        bo_make_plan(&plan, &job.problem, job.kernels, NULL);
+        job.scratch_bytes = bo_max(job.scratch_bytes, plan.scratch_bytes);
+    }
+    BO_TRY(check_values("the blocks' values", inputs, dtype, input_size));
+    BO_TRY(check_values("the pooled values", outputs, dtype, output_size));
+    if (argmax) BO_TRY(check_values("the argmax", argmax, argmax_dtype, output_size));
+
+    bo_operand arrays[] = {{.tensor = inputs, .is_result = is_backward},
+                           {.tensor = outputs, .is_result = !is_backward},
+                           {.tensor = argmax, .is_result = !is_backward}};
+    BO_TRY(bo_open_operands(arrays, 3, &only_axis, executor));
+    job.inputs = arrays[0].memory;
+    job.outputs = arrays[1].memory;
+    job.argmax = arrays[2].memory;
+    const double work = ELEMENT_WORK * (double)input_size + BLOCK_WORK * (double)windows->blocks.count;
+    const int32_t shares = bo_shares_for(bo_threads_for(executor, work), work, input_size);
+    job.scratch = bo_allocate((double)job.scratch_bytes * shares, "pooling buffers");
+    const bo_status status = job.scratch ? BO_OK : BO_NO_MEMORY;
+    if (status == BO_OK) bo_run_shares(executor, shares, input_size, pool_range, &job);
+    bo_release(job.scratch);
+    return bo_close_operands(status, arrays, 3, &only_axis, executor);
+}
+
+bo_status bo_pool_blocks(const bo_block_windows *windows, const bo_tensor *x, const bo_tensor *y,
+                         const bo_tensor *argmax, const bo_executor *executor)
+{
+    return pool_blocks(windows, false, x, y, argmax, executor);
+}
+
+bo_status bo_pool_blocks_backward(const bo_block_windows *windows, const bo_tensor *grad,
+                                  const bo_tensor *argmax, const bo_tensor *dx, const bo_executor *executor)
+{
+    BO_TRY(bo_check_floats("out", dx));
+    BO_REQUIRE(argmax, "the argmax is missing");
+    return pool_blocks(windows, true, dx, grad, argmax, executor);
+}
+
+/* ---- Sums of rows ---- */
+
+typedef struct {
+    const bo_blocks *blocks;
+    bo_dtype dtype;
+    const char *values;
+    char *sums;
+    double sign;
+} row_summing;
+
+static void add_row_range(void *untyped, int64_t begin, int64_t end, int32_t share BO_UNUSED)
+{
+    const row_summing *job = untyped;
+    const bo_blocks *blocks = job->blocks;
+    const bo_typed_kernels *kernels = bo_current_kernels()->typed[job->dtype];
+    const int64_t itemsize = bo_itemsize(job->dtype), real_bytes = bo_itemsize(bo_compute_dtype(job->dtype));
+    for (int64_t j = 0, start = 0, column = 0; start < end; j++) {
+        const int64_t width = blocks->lengths[j] * blocks->features[j], size = blocks->rows[j] * width;
+        if (size && start + size > begin) {
+            const int64_t first = units_before(width, begin, start, size);
+            kernels->add_rows(job->sums + (column + first) * real_bytes,
+                              job->values + (start + first) * itemsize, blocks->rows[j], width,
+                              units_before(width, end, start, size) - first, job->sign);
+        }
+        start += size;
+        column += width;
+    }
+}
+
+bo_status bo_add_block_rows(const bo_blocks *blocks, const bo_tensor *values, double sign,
+                            const bo_tensor *sums, const bo_executor *executor)
+{
+    BO_TRY(bo_check_blocks(blocks));
+    BO_TRY(bo_check_floats("the blocks' values", values));
+    int64_t width = 0, size = 0;
+    for (int64_t j = 0; j < blocks->count; j++) {
+        width += blocks->lengths[j] * blocks->features[j];
+        size += blocks->rows[j] * blocks->lengths[j] * blocks->features[j];
+    }
+    BO_TRY(check_values("the blocks' values", values, values->dtype, size));
+    BO_TRY(check_values("the sums", sums, bo_compute_dtype(values->dtype), width));
+    if (size == 0) return BO_OK;
+    BO_REQUIRE(bo_is_contiguous(values, &only_axis) && bo_is_contiguous(sums, &only_axis) &&
+                   !bo_may_overlap(values, sums),
+               "the values and the sums of blocks must be contiguous and apart");
+    row_summing job = {blocks, values->dtype, values->data, sums->data, sign};
+    bo_run(executor, ELEMENT_WORK * (double)size, size, add_row_range, &job);
+    return BO_OK;
+}

@@ -1,15 +1,20 @@
 # Every target sets up what it needs in .venv. `make test PYTEST_ARGS="-k sparse"` passes options on.
+SHELL := bash
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 NATIVE := setup.py $(shell find src -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxi')
 
-.PHONY: test demo bench sweep contention lint adapters
+.PHONY: test quick demo bench sweep contention lint adapters
 .PRECIOUS: $(VENV)/.extra-%
 
 test: $(VENV)/.built $(VENV)/.extra-test
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+# For daily work: lint, and the tests that need no adapter.
+quick: lint $(VENV)/.built $(VENV)/.extra-test
+	source .ci/common.sh && $(BIN)/python -m pytest -q "$${CORE_TESTS[@]}" $(PYTEST_ARGS)
 
 demo: $(VENV)/.built $(VENV)/.extra-examples
 	$(BIN)/python examples/digits.py
@@ -28,6 +33,7 @@ lint: $(VENV)/.extra-lint adapters
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint src/blockops/_kernels.pyx src/blockops/native/*.pxi
 	$(BIN)/mypy
+	PYTHONPATH=src $(BIN)/lint-imports --no-cache
 
 # With these installed, `make test` also tests the adapters and the examples.
 adapters: $(VENV)/.extra-torch $(VENV)/.extra-dask $(VENV)/.extra-examples

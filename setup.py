@@ -1,5 +1,6 @@
 """Builds the native module, with the C library's kernels compiled once for each target and dtype."""
 
+import copy
 import itertools
 import os
 import sysconfig
@@ -25,6 +26,10 @@ X86_TARGETS = {
 # Fused or reordered arithmetic would give other bits on other CPUs.
 FLAGS = ["-std=c11", "-O2", "-g0", "-ffp-contract=off", "-fno-fast-math", "-fno-strict-aliasing"]
 FLAGS += ["-fvisibility=hidden", f"-I{CPU}"]
+BINDING_FLAGS = ["-isystem", numpy.get_include()]
+BINDING_FLAGS += [
+    f"-D{name}=NPY_1_22_API_VERSION" for name in ("NPY_NO_DEPRECATED_API", "NPY_TARGET_VERSION")
+]
 # For the project's own checks: warnings as errors, sanitizers.
 KERNEL_FLAGS = os.environ.get("BLOCKOPS_CFLAGS", "").split()
 
@@ -46,7 +51,8 @@ def library_units() -> list[Unit]:
     typed, untyped = CPU / "runtime/typed_kernels.c", CPU / "runtime/target_kernels.c"
     units: list[Unit] = []
     for dtype, (target, flags) in itertools.product(DTYPES, targets().items()):
-        variant = [*flags, f"-DBO_TARGET={target}", f"-DBO_DTYPE={dtype}", f"-DBO_DTYPE_{dtype}"]
+        variant = [*flags, f"-DBO_TARGET={target}", f"-DBO_TARGET_{target}"]
+        variant += [f"-DBO_DTYPE={dtype}", f"-DBO_DTYPE_{dtype}"]
         units.append((typed, f"{target}-{dtype}", variant))
         if dtype == "float32":
             units.append((untyped, target, [*variant, "-O3"]))
@@ -68,17 +74,22 @@ class BuildKernels(build_ext):
     def build_extension(self, ext: Extension) -> None:
         if self.compiler.compiler_type == "msvc":
             raise PlatformError("blockops needs GCC or Clang: MSVC has no vector extensions")
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            ext.extra_objects = list(pool.map(self.compile_unit, library_units()))
         if self.has_openmp():
-            ext.extra_compile_args.append("-fopenmp")
-            ext.extra_link_args.append("-fopenmp")
+            threading = ["-fopenmp"]
+            ext.extra_link_args += threading
         else:
             self.warn("the compiler has no OpenMP, so blockops will run on one thread")
             # Cython still works out a prange's chunk size.
-            ext.extra_compile_args.append("-Wno-unused-but-set-variable")
-        ext.depends = [*ext.depends, *ext.extra_objects]
-        super().build_extension(ext)
+            threading = ["-Wno-unused-but-set-variable"]
+        includes = [f"-I{folder}" for folder in (PACKAGE, *self.include_dirs)]
+        binding = Path(ext.sources[0]), "binding", [*BINDING_FLAGS, *includes, *threading]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            objects = list(pool.map(self.compile_unit, [binding, *library_units()]))
+        # For programs that link the library without Python.
+        Path("build/library.objects").write_text("\n".join(objects[1:]))
+        linked = copy.copy(ext)
+        linked.sources, linked.extra_objects, linked.depends = [], objects, objects
+        super().build_extension(linked)
 
     def compile_unit(self, unit: Unit) -> str:
         source, variant, flags = unit
@@ -105,16 +116,6 @@ class BuildKernels(build_ext):
 
 
 kernels = Extension(
-    "blockops._kernels",
-    [str(PACKAGE / "_kernels.pyx")],
-    include_dirs=[str(PACKAGE)],
-    depends=[str(path) for path in sorted(PACKAGE.rglob("*.h"))],
-    define_macros=[
-        ("NPY_NO_DEPRECATED_API", "NPY_1_22_API_VERSION"),
-        ("NPY_TARGET_VERSION", "NPY_1_22_API_VERSION"),
-    ],
-    extra_compile_args=[*FLAGS, "-isystem", numpy.get_include(), *KERNEL_FLAGS],
-    extra_link_args=[*KERNEL_FLAGS],
-    libraries=["m"],
+    "blockops._kernels", [str(PACKAGE / "_kernels.pyx")], extra_link_args=[*KERNEL_FLAGS], libraries=["m"]
 )
 setup(ext_modules=cythonize([kernels], build_dir="build/cython"), cmdclass={"build_ext": BuildKernels})

@@ -5,7 +5,7 @@
 #define __builtin_cpu_supports(feature) \
     (__builtin_strncmp(feature, "avx512", 6) == 0 || __builtin_cpu_supports(feature))
 
-#ifdef BO_ISA_avx512
+#ifdef BO_TARGET_avx512
 
 #include <immintrin.h>
 #define SIMDE_ENABLE_NATIVE_ALIASES

@@ -1,5 +1,6 @@
 #!/bin/bash
 # Shows that older x86-64 CPUs and AArch64 choose the right kernels and give the same bits, under qemu.
+# The architecture that is not the host's also runs the kernel tests there.
 source .ci/common.sh
 
 case $(uname -m) in
@@ -8,6 +9,8 @@ aarch64) machine=x86_64 debian_architecture=amd64 ;;
 *) fail "blockops supports x86-64 and AArch64" ;;
 esac
 sysroot=$BUILDS/sysroot-$machine
+# qemu warns at every thread about these system features, which it lacks.
+HASWELL=Haswell,-pcid,-x2apic,-tsc-deadline,-hle,-invpcid,-rtm
 
 # With lists and a cache of its own, apt leaves the system's packages as they are.
 unpack_foreign_python() {
@@ -30,7 +33,7 @@ unpack_foreign_python() {
     [ -e "$sysroot/lib64" ] || ln -s usr/lib64 "$sysroot/lib64"
     "$PYTHON" -m pip install --quiet --target "$sysroot/site" --only-binary :all: \
         --python-version "$(foreign_version)" --platform "manylinux_2_28_$machine" \
-        --platform "manylinux2014_$machine" numpy ml_dtypes threadpoolctl
+        --platform "manylinux2014_$machine" numpy ml_dtypes threadpoolctl pytest hypothesis
 }
 
 foreign_version() {
@@ -40,13 +43,11 @@ foreign_version() {
 check_older_x86() {
     expect_config "instruction set: portable \(available: portable\)" qemu-x86_64 -cpu Nehalem "$@"
     expect_same_bits qemu-x86_64 -cpu Nehalem "$@"
-    # qemu warns at every thread about these system features, which it lacks.
-    local haswell=Haswell,-pcid,-x2apic,-tsc-deadline,-hle,-invpcid,-rtm
-    expect_config "instruction set: avx2 \(available: portable, avx2\)" qemu-x86_64 -cpu $haswell "$@"
-    BLOCKOPS_ISA=avx2 expect_same_bits qemu-x86_64 -cpu $haswell "$@"
+    expect_config "instruction set: avx2 \(available: portable, avx2\)" qemu-x86_64 -cpu $HASWELL "$@"
+    BLOCKOPS_ISA=avx2 expect_same_bits qemu-x86_64 -cpu $HASWELL "$@"
 }
 
-[ -d "$sysroot/site/numpy" ] || unpack_foreign_python
+[ -d "$sysroot/site/pytest" ] || unpack_foreign_python
 compiler=$machine-linux-gnu-gcc
 CC="$compiler -isystem $sysroot/usr/include -I$sysroot/usr/include/python$(foreign_version)" \
     CFLAGS=-DNDEBUG LDSHARED="$compiler -shared" BLOCKOPS_CFLAGS=$WARNINGS \
@@ -56,10 +57,12 @@ foreign_python=(-L "$sysroot" "$sysroot/usr/bin/python3")
 
 if [ $machine = x86_64 ]; then
     check_older_x86 "${foreign_python[@]}"
+    qemu-x86_64 -cpu $HASWELL "${foreign_python[@]}" -m pytest -q "${KERNEL_TESTS[@]}"
 else
     # The Cortex-A53 has nothing beyond ARMv8.0.
     expect_config "NumPy .*, aarch64" qemu-aarch64 -cpu cortex-a53 "${foreign_python[@]}"
     expect_same_bits qemu-aarch64 -cpu cortex-a53 "${foreign_python[@]}"
+    qemu-aarch64 -cpu cortex-a53 "${foreign_python[@]}" -m pytest -q "${KERNEL_TESTS[@]}"
     cd "$ROOT"
     unset PYTHONPATH
     check_older_x86 "$PYTHON"

@@ -1,5 +1,5 @@
 # The slow checks. docs/testing.md says what each shows.
-CHECKS := check-clang check-cpus check-sanitizers check-packages
+CHECKS := check-clang check-cpus check-generic check-library check-packages check-sanitizers
 DIGEST := build/checks/digest.json
 DIEHARDER_ARGS ?= -a -k 2 -Y 1
 

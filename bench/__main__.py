@@ -8,7 +8,7 @@ from pathlib import Path
 
 import blockops as bo
 
-from . import chart, dropout, pooling, pytorch, report, sparse
+from . import chart, dropout, pooling, pytorch, report, small_calls, sparse
 from .targets import Results
 from .timing import measure
 
@@ -24,7 +24,7 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    cases = [case for module in (dropout, pooling, sparse, pytorch) for case in module.cases()]
+    cases = [case for module in (dropout, pooling, small_calls, sparse, pytorch) for case in module.cases()]
     cases = [case for case in cases if re.search(options.filter, f"{case.group}: {case.name}")]
     if not cases:
         sys.exit(f"no case matches {options.filter!r}")

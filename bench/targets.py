@@ -62,6 +62,7 @@ def _targets(easing: int) -> list[Target]:
         Target("pooling training", "channels-first", "mean speed over PyTorch", over_pytorch, mean, 15),
         Target("pooling training", "channels-last", "mean speed over PyTorch", over_pytorch, mean, 4),
         Target("wide window", "", "most time over a window of 15", cost("window"), max, 3),
+        Target("100 small calls", "", "most time over x * 2", cost(NUMPY), max, 4),
         Target("sparse blocks", "", "speed over a PyTorch loop", over_pytorch, min, 20),
         Target("PyTorch models", "Transformer", "speed over stock", over_pytorch, min, 1.35),
         Target("PyTorch models", "CNN", "speed over stock", over_pytorch, min, 1.5),

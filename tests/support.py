@@ -49,6 +49,13 @@ def everywhere(function, *args, **kwargs):
     return first
 
 
+def traced(function, *args, **kwargs):
+    """What the C library tells of a call on this thread."""
+    _kernels.take_trace()
+    function(*args, **kwargs)
+    return _kernels.take_trace()
+
+
 def comparable(array):
     return array.astype(np.float32) if array.dtype == BFLOAT16 else array
 
@@ -79,7 +86,9 @@ def assert_close(actual, expected, slack=1):
     """Equal to the rounding of a sum of values near 1."""
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     tolerance = TOLERANCES[actual.dtype.name] * slack
-    np.testing.assert_allclose(actual.astype(float), expected.astype(float), tolerance, tolerance)
+    actual, expected = actual.astype(float), expected.astype(float)
+    if not np.allclose(actual, expected, tolerance, tolerance):
+        np.testing.assert_allclose(actual, expected, tolerance, tolerance)
 
 
 def sample(shape, dtype=np.float32, seed=0, awkward=False):

@@ -11,10 +11,11 @@ from support import (
     everywhere,
     in_order,
     sample,
+    traced,
 )
 
 import blockops as bo
-from blockops import _kernels, reference
+from blockops import reference
 
 
 def pick(rng, *options):
@@ -222,10 +223,8 @@ def test_extra_memory_is_a_buffer_a_thread(window, layout):
     x = layout(np.ones((4, 32, 256, 256), np.float32))
     out = bo.max_pool(x, *window)
     bo.set_num_threads(2)
-    _kernels.take_trace()
-    bo.max_pool(x, *window, out=out)
-    bo.avg_pool_backward(out, x.shape, *window, out=x)
-    assert 0 < _kernels.take_trace()["temporary_bytes"] < 2 << 20
+    assert 0 < traced(bo.max_pool, x, *window, out=out)["temporary_bytes"] < 2 << 20
+    assert 0 < traced(bo.avg_pool_backward, out, x.shape, *window, out=x)["temporary_bytes"] < 2 << 20
 
 
 def test_pooling_may_write_over_its_input():

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from blockops._core.formats import FORMAT_VERSION
 from support import assert_close, assert_same
 
 import blockops as bo
+from blockops._core.formats import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "saved"
 X = (np.arange(2 * 3 * 4 * 6, dtype=np.float32) * 37 % 23).reshape(2, 3, 4, 6)

@@ -10,6 +10,7 @@ from guarded_memory import Guard
 from support import FLOATS, assert_same, channels_last_view, sample
 
 import blockops as bo
+from blockops import reference
 
 REFUSALS = (ValueError, TypeError, IndexError, OverflowError)
 
@@ -41,7 +42,7 @@ def edits(value):
     elif isinstance(value, bool):
         yield not value
     elif isinstance(value, int):
-        yield from (-1, 0, value - 1, value + 1, 3 * value + 7, 2**62, 2**64)
+        yield from sorted({-1, 0, value - 1, value + 1, 3 * value + 7, 2**62, 2**64} - {value})
 
 
 def sparse_input():
@@ -76,31 +77,48 @@ def test_taps_outside_their_windows(isa, guard, dtype, pool, shape, window):
 
 
 def accepted_edits(state, use):
-    """For each field of the state, what `use` gave for those of its edits that were not refused."""
+    """For each field of the state, those of its edits that `use` did not refuse."""
     accepted = {name: [] for name in state}
     for name, value in state.items():
         for edited in edits(value):
             with contextlib.suppress(*REFUSALS):
-                accepted[name].append(use({**state, name: edited}))
-    return {name: results for name, results in accepted.items() if results}
+                use({**state, name: edited})
+                accepted[name].append(edited)
+    return {name: values for name, values in accepted.items() if values}
 
 
-@pytest.mark.parametrize(("pool", "other_valid_axes"), [(bo.max_pool, 8), (bo.adaptive_max_pool, 0)])
-def test_an_argmax_with_edited_state(isa, guard, pool, other_valid_axes):
+def can_give(size, outputs, kernel, stride, dilation, before, after, adaptive):
+    """Whether the reference has such an axis."""
+    for ceil_mode in (False, True):
+        with contextlib.suppress(ValueError):
+            y = reference.max_pool(
+                np.ones(size), kernel, stride, [(before, after)], dilation, ceil_mode, axes=0
+            )
+            if y.shape == (outputs,) and not adaptive:
+                return True
+    return adaptive and reference.adaptive_max_pool(np.ones(size), outputs, axes=0).shape == (outputs,)
+
+
+@pytest.mark.parametrize("pool", [bo.max_pool, bo.adaptive_max_pool])
+def test_an_argmax_with_edited_state(isa, guard, pool):
     y, argmax = pool(channels_last_view(sample((2, 3, 7, 20))), 3, return_argmax=True)
-    grad = guard.copy(np.ones_like(y))
+    grad, state = guard.copy(np.ones_like(y)), argmax.__getstate__()
 
     def use(state):
         forged = restored(bo.Argmax, state)
         bo.max_unpool(grad, forged)
         return bo.max_pool_backward(grad, forged)
 
-    assert_same(use(argmax.__getstate__()), bo.max_pool_backward(grad, argmax))
-    counts = {name: len(results) for name, results in accepted_edits(argmax.__getstate__(), use).items()}
-    print(counts)
+    assert_same(use(state), bo.max_pool_backward(grad, argmax))
+    accepted = accepted_edits(state, use)
     # Only edits that describe another pooling of these shapes get through, and other bytes for the taps.
-    assert counts.pop("axes", 0) == other_valid_axes
-    assert counts == {"taps": 2}
+    for axes in accepted.pop("axes", []):
+        assert [axis[:2] for axis in axes] == [axis[:2] for axis in state["axes"]]
+        assert pool is bo.max_pool and all(can_give(*axis) for axis in axes)
+    assert [(taps.shape, taps.dtype) for taps in accepted.pop("taps")] == [
+        (state["taps"].shape, np.uint8)
+    ] * 2
+    assert accepted == {}
 
 
 def test_a_sparse_argmax_with_edited_state(isa):
@@ -110,9 +128,17 @@ def test_a_sparse_argmax_with_edited_state(isa):
     def use(state):
         return bo.max_pool_backward(grad, restored(type(argmax), state))
 
-    assert_same(use(argmax.__getstate__()), bo.max_pool_backward(grad, argmax))
-    counts = {name: len(results) for name, results in accepted_edits(argmax.__getstate__(), use).items()}
-    assert counts == {}
+    state = argmax.__getstate__()
+    assert_same(use(state), bo.max_pool_backward(grad, argmax))
+    accepted = accepted_edits(state, use)
+    # What gets through is the same rows in another dtype, lengths that pool alike, and other taps.
+    assert all([list(block) for block in rows] == [[3, 0], [1]] for rows in accepted.pop("rows"))
+    assert accepted.pop("row_shapes") == [[(8, 3), (30, 5)], [(9, 3), (31, 5)]]
+    assert [taps.shape for taps in accepted.pop("taps")] == [state["taps"].shape] * 2
+    assert [np.shape(taps) for taps in accepted.pop("default_taps")] == [state["default_taps"].shape] * 2 + [
+        ()
+    ]
+    assert accepted == {}
 
 
 def test_sparse_blocks_with_edited_state():

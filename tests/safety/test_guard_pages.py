@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from functools import partial
 
 import numpy as np
@@ -86,7 +87,7 @@ def test_a_guard_page_stops_a_read_of_one_byte_too_many(side, offset):
             os._exit(0)
         print(os.waitstatus_to_exitcode(os.wait()[1]))
         """,
-        PYTHONPATH=os.path.dirname(__file__),
+        PYTHONPATH=os.pathsep.join(sys.path),
     )
     assert -int(status) in (signal.SIGSEGV, signal.SIGBUS)
 

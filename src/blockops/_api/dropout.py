@@ -155,7 +155,7 @@ def apply_mask(x: ArrayLike, mask: ArrayLike, scale: float = 1.0, *, out: Array 
     x, mask, rule = as_floats("x", x), as_array("mask", mask), _kernels.factor_rule(finite("scale", scale))
     packed_size = (x.size + 7) // 8
     if mask.dtype == np.uint8 and mask.shape == (packed_size,):
-        return _kernels.apply_packed(np.ascontiguousarray(mask), rule, x, out)
+        return _kernels.apply_packed(mask, rule, x, out)
     if mask.dtype != np.bool_:
         raise TypeError(
             f"mask must hold bool, or be packed as {packed_size} uint8 values, "

@@ -4,7 +4,8 @@ from cpython.ref cimport Py_INCREF, PyTypeObject
 
 cdef extern from "numpy/arrayobject.h":
     object PyDataMem_SetHandler(object handler)
-    object PyArray_NewFromDescr(PyTypeObject *, cnp.dtype, int, const void *, const void *, void *, int, void *)
+    object PyArray_NewFromDescr(PyTypeObject *, cnp.dtype, int, const void *, const void *, void *, int,
+                                void *)
     PyTypeObject PyArray_Type
 
 cdef extern from "native/allocator.h":
@@ -62,7 +63,8 @@ cdef bo_tensor *hold(held_tensor *held, cnp.ndarray array, str name) except? NUL
     for axis in range(array.ndim):
         held.shape[axis], held.strides[axis] = array.shape[axis], array.strides[axis]
         held.size *= array.shape[axis]
-    held.t = bo_tensor(data=cnp.PyArray_DATA(array), dtype=<bo_dtype>code, ndim=array.ndim, shape=&held.shape[0],
+    held.t = bo_tensor(data=cnp.PyArray_DATA(array), dtype=<bo_dtype>code, ndim=array.ndim,
+                       shape=&held.shape[0],
                        strides=&held.strides[0], is_swapped=cnp.PyArray_ISBYTESWAPPED(array))
     return &held.t
 
@@ -99,7 +101,8 @@ cdef int describe(held_tensor *held, int ndim, const int64_t *shape, cnp.dtype d
     for axis in range(ndim):
         held.shape[axis] = shape[axis]
         held.size = <int64_t>(<uint64_t>held.size * <uint64_t>shape[axis])
-    held.t = bo_tensor(data=NULL, dtype=<bo_dtype>code, ndim=ndim, shape=&held.shape[0], strides=&held.strides[0],
+    held.t = bo_tensor(data=NULL, dtype=<bo_dtype>code, ndim=ndim, shape=&held.shape[0],
+                       strides=&held.strides[0],
                        is_swapped=False)
     return 0
 
@@ -111,7 +114,8 @@ cdef cnp.ndarray allocate(held_tensor *held, cnp.dtype dtype):
     previous = PyDataMem_SetHandler(allocator) if held.size > SMALL_RESULT else None
     try:
         Py_INCREF(dtype)
-        array = PyArray_NewFromDescr(&PyArray_Type, dtype, held.t.ndim, held.shape, held.strides, NULL, 0, NULL)
+        array = PyArray_NewFromDescr(&PyArray_Type, dtype, held.t.ndim, held.shape, held.strides, NULL, 0,
+                                     NULL)
     finally:
         if previous is not None:
             PyDataMem_SetHandler(previous)

@@ -2,7 +2,7 @@
 
 @cython.final
 cdef class Runs:
-    """Run r holds elements `offsets[r]` to `offsets[r + 1]`, which lie in the mask stream from `starts[r]`."""
+    """Run r holds elements `offsets[r]` to `offsets[r + 1]`, from `starts[r]` in the mask stream."""
 
     cdef bo_runs runs
     cdef cnp.ndarray offsets, starts
@@ -17,7 +17,8 @@ cdef class Runs:
         cdef elementwise_call call
         y = open_elementwise(&call, rule, x, out)
         state = leave_python(call.x.size)
-        come_back(state, bo_drop_runs(mask.mask.key, mask.mask.p, &self.runs, &call.rule, &call.x.t, &call.y.t,
+        come_back(state, bo_drop_runs(mask.mask.key, mask.mask.p, &self.runs, &call.rule, &call.x.t,
+                                      &call.y.t,
                                       &openmp))
         return y
 
@@ -31,7 +32,8 @@ cdef class Blocks:
 
     def __cinit__(self, rows, lengths, features):
         self.rows, self.lengths, self.features = own_int64s(rows), own_int64s(lengths), own_int64s(features)
-        require(len(self.rows) == len(self.lengths) == len(self.features), "the blocks' sizes differ in number")
+        require(len(self.rows) == len(self.lengths) == len(self.features),
+                "the blocks' sizes differ in number")
         self.blocks = bo_blocks(len(self.rows), int64s_of(self.rows), int64s_of(self.lengths),
                                 int64s_of(self.features))
         check(bo_check_blocks(&self.blocks))
@@ -54,7 +56,8 @@ cdef class Blocks:
             check(bo_dtype_for_taps(kernel, &argmax_dtype))
             winners = allocate_like(&argmax, 1, &size, DTYPES[argmax_dtype], NULL)
         state = leave_python(src.size)
-        come_back(state, bo_pool_blocks(&windows, &src.t, &dst.t, &argmax.t if with_argmax else NULL, &openmp))
+        come_back(state, bo_pool_blocks(&windows, &src.t, &dst.t, &argmax.t if with_argmax else NULL,
+                                        &openmp))
         return y, winners
 
     def pool_backward(self, int64_t kernel, int64_t stride, cnp.ndarray grad not None,

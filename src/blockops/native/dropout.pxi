@@ -21,7 +21,8 @@ cdef class Mask:
             self.read_sample_ids(as_array("sample_ids", sample_ids))
 
     cdef int read_noise_shape(self, tuple sizes) except -1:
-        if len(sizes) > BO_MAX_DIMS or not all([size is None or 0 <= size <= STREAM_LENGTH for size in sizes]):
+        are_sizes = all([size is None or 0 <= size <= STREAM_LENGTH for size in sizes])
+        if len(sizes) > BO_MAX_DIMS or not are_sizes:
             raise ValueError(f"noise_shape {show(sizes)} does not broadcast to any shape")
         for axis, size in enumerate(sizes):
             self.noise[axis] = BO_WHOLE_AXIS if size is None else <int64_t><uint64_t>size
@@ -148,10 +149,12 @@ def apply_bools(cnp.ndarray kept not None, Rule rule not None, cnp.ndarray x not
     return y
 
 
-def apply_packed(const uint8_t[::1] packed not None, Rule rule not None, cnp.ndarray x not None, out):
+def apply_packed(mask, Rule rule not None, cnp.ndarray x not None, out):
     cdef elementwise_call call
+    cdef cnp.ndarray packed = cnp.PyArray_FROMANY(mask, cnp.NPY_UINT8, 1, 1, cnp.NPY_ARRAY_C_CONTIGUOUS)
+    cdef uint8_t *bits = <uint8_t *>cnp.PyArray_DATA(packed)
     y = open_elementwise(&call, rule, x, out)
     require(packed.shape[0] == (call.x.size + 7) // 8, "the packed mask has the wrong size")
     state = leave_python(call.x.size)
-    come_back(state, bo_apply_packed(&packed[0], &call.rule, &call.x.t, &call.y.t, &openmp))
+    come_back(state, bo_apply_packed(bits, &call.rule, &call.x.t, &call.y.t, &openmp))
     return y

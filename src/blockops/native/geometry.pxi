@@ -79,7 +79,9 @@ cdef class Geometry:
 
     cpdef int check_gradient(self, tuple shape) except -1:
         if shape != self.output_shape:
-            raise ValueError(f"grad has shape {shape}, but pooling {self.input_shape} gives {self.output_shape}")
+            raise ValueError(
+                f"grad has shape {shape}, but pooling {self.input_shape} gives {self.output_shape}"
+            )
         return 0
 
     def stored_order(self, ranking):

@@ -28,9 +28,11 @@ def pool(Geometry geometry not None, int reduction, cnp.ndarray x not None, out,
         check(bo_argmax_dtype(&geometry.g, &argmax_dtype))
     y = pooled_result(&dst, geometry, geometry.g.output_shape, x.descr, &ranking, out)
     if with_argmax:
-        winners = pooled_result(&argmax, geometry, geometry.g.output_shape, DTYPES[argmax_dtype], &ranking, None)
+        winners = pooled_result(&argmax, geometry, geometry.g.output_shape, DTYPES[argmax_dtype], &ranking,
+                                None)
     state = leave_python(max(src.size, dst.size))
-    come_back(state, bo_pool(&geometry.g, &pooling, &src.t, &dst.t, &argmax.t if with_argmax else NULL, &openmp))
+    come_back(state, bo_pool(&geometry.g, &pooling, &src.t, &dst.t, &argmax.t if with_argmax else NULL,
+                             &openmp))
     return (y, ranking_tuple(&ranking), winners) if with_argmax else y
 
 

@@ -122,7 +122,7 @@ def test_arguments_are_those_of_the_core(name):
         (lambda x: bd.dropout(bo.SparseBlocks.from_blocks(1, []), seed=1), TypeError, "dense"),
         (lambda x: bd.alpha_dropout(x, seed=1, coefficients=(1, 2)), ValueError, "coefficients"),
         (lambda x: bd.dropout_add(x, x[..., :3], seed=1), ValueError, "residual of shape"),
-        (lambda x: bd.dropout_add(x, x, seed=1, bias=np.ones(8)), TypeError, "bias must have x's dtype"),
+        (lambda x: bd.dropout_add(x, x, seed=1, bias=np.ones(8)), TypeError, "bias must have dtype"),
         (lambda x: bd.dropout_mask(8, seed=1, chunks=((3, 3),)), ValueError, "chunks"),
         (lambda x: bd.max_pool(x, 9), ValueError, "axis 2"),
         (lambda x: bd.max_pool(x, 2.5), TypeError, "kernel_size"),

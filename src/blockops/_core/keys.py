@@ -10,6 +10,7 @@ import numpy as np
 from .arguments import Ints, Shape, as_shape, as_tuple, integer, show
 
 STREAM_LENGTH = 2**63
+_PLAIN_ENTRIES = frozenset({int, type(None)})
 KeyWords = tuple[int, int, int]
 NoiseShape = Sequence[int | None] | np.ndarray | None
 
@@ -91,7 +92,7 @@ def whole_of(shard: Shard | None, shape: Shape) -> Shard:
 def as_noise_shape(noise_shape: Any) -> tuple[int | None, ...] | None:
     if noise_shape is None:
         return None
-    if type(noise_shape) is tuple and all(size is None or type(size) is int for size in noise_shape):
-        return noise_shape
+    if type(noise_shape) in (tuple, list) and _PLAIN_ENTRIES.issuperset(map(type, noise_shape)):
+        return tuple(noise_shape)
     name = f"each entry of noise_shape {show(noise_shape)}"
     return tuple(None if size is None else integer(name, size) for size in as_tuple(noise_shape))

@@ -123,6 +123,13 @@ def argmax_uses(dtype: np.dtype) -> Results:
             yield "max_pool_backward", bo.max_pool_backward(sample(y.shape, dtype), argmax)
 
 
+def minima(dtype: np.dtype) -> Results:
+    for shape, *window in WINDOWS:
+        for x in layouts(sample(shape, dtype, awkward=True)):
+            yield "min_pool", unsigned_zeros(bo.min_pool(x, *window))
+            yield "min_pool indices", bo.min_pool(x, *window, return_argmax=True)[1].flat_indices()
+
+
 def sums(x: np.ndarray, *window: Any) -> Results:
     for counts_padding in (True, False):
         y = bo.avg_pool(x, *window, count_include_pad=counts_padding)
@@ -180,6 +187,7 @@ def everything(dtype: np.dtype) -> Results:
     """What every build of one commit gives to the bit."""
     yield from promised(dtype)
     yield from argmax_uses(dtype)
+    yield from minima(dtype)
     if dtype in FLOATS:
         yield from summed_poolings(dtype)
         yield from sparse_backward(dtype)

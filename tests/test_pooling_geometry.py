@@ -94,6 +94,13 @@ def test_max(seed):
     check_max("max_pool", x, *random_window(rng, x, bo.max_pool))
 
 
+@pytest.mark.parametrize("seed", range(60))
+def test_min(seed):
+    rng = np.random.default_rng([5, seed])
+    x = random_input(rng, pick(rng, *FLOATS, *FLOATS, *INTEGERS), seed % 2)
+    check_max("min_pool", x, *random_window(rng, x, bo.min_pool))
+
+
 @pytest.mark.parametrize("seed", range(120))
 def test_average(seed):
     rng = np.random.default_rng([2, seed])

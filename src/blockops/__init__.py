@@ -23,6 +23,7 @@ from ._api.extrema import (
     global_max_pool,
     max_pool,
     max_pool_backward,
+    min_pool,
     temporal_max_pool,
 )
 from ._api.lp import lp_pool, lp_pool_backward
@@ -42,6 +43,7 @@ from ._layers.pooling import (
     LpPool,
     MaxPool,
     MaxUnpool,
+    MinPool,
     SparseBlockTemporalMaxPooling,
     TemporalMaxPooling,
 )
@@ -64,6 +66,7 @@ __all__ = [
     "LpPool",
     "MaxPool",
     "MaxUnpool",
+    "MinPool",
     "Shard",
     "SparseArgmax",
     "SparseBlockDropout",
@@ -98,6 +101,7 @@ __all__ = [
     "max_pool_backward",
     "max_unpool",
     "max_unpool_backward",
+    "min_pool",
     "register_layer",
     "set_num_threads",
     "show_config",

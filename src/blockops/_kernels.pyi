@@ -19,6 +19,7 @@ METHODS: tuple[str, ...]
 FUNCTIONS: object
 EXECUTOR: object
 MAX: int
+MIN: int
 MEAN: int
 LP: int
 

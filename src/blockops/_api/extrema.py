@@ -1,4 +1,4 @@
-"""Max pooling and its gradient."""
+"""Max and min pooling, and their gradient."""
 
 from typing import Any, Literal, overload
 
@@ -10,7 +10,7 @@ from .._core.arrays import Array, as_comparables, as_floats
 from .._core.windows import OutputSize, Padding
 from .._dense.argmax import Argmax
 from .._dense.temporal import temporal_geometry
-from .._kernels import MAX, Geometry, adaptive_geometry, window_geometry
+from .._kernels import MAX, MIN, Geometry, adaptive_geometry, window_geometry
 from .._sparse.blocks import SparseBlocks
 from .._sparse.pooling import SparseArgmax, pool_blocks, pool_blocks_backward
 
@@ -82,6 +82,47 @@ def max_pool(
         x.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
     )
     return _extremum(geometry, MAX, x, return_argmax, out)
+
+
+# fmt: off
+@overload
+def min_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
+    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: Literal[False] = ...,
+    axes: Ints | None = ..., channels_last: bool = ..., out: Array | None = ...) -> Array: ...
+@overload
+def min_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
+    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: Literal[True], axes: Ints | None = ...,
+    channels_last: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
+@overload
+def min_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
+    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: bool, axes: Ints | None = ...,
+    channels_last: bool = ..., out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
+# fmt: on
+def min_pool(
+    x: ArrayLike,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    *,
+    axes: Ints | None = None,
+    channels_last: bool = False,
+    return_argmax: bool = False,
+    out: Array | None = None,
+) -> Array | tuple[Array, Argmax]:
+    """The minimum of each window: the first one, or the first NaN.
+
+    The arguments are those of `max_pool`, and the gradient is `max_pool_backward`.
+
+    >>> min_pool([[[1, 5, 3, 2]]], 2)
+    array([[[1, 2]]])
+    """
+    x = as_comparables("x", x)
+    geometry = window_geometry(
+        x.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
+    )
+    return _extremum(geometry, MIN, x, return_argmax, out)
 
 
 # fmt: off
@@ -190,7 +231,7 @@ def max_pool_backward(grad: SparseBlocks, argmax: Argmax, *,
 def max_pool_backward(grad: ArrayLike, argmax: Argmax, *, out: Array | None = ...) -> Array: ...
 # fmt: on
 def max_pool_backward(grad: ArrayLike | SparseBlocks, argmax: Argmax, *, out: Any = None) -> Any:
-    """The gradient of any max pooling. Overlapping windows add up.
+    """The gradient of any max or min pooling. Overlapping windows add up.
 
     >>> y, argmax = max_pool([[[1.0, 5.0, 1.0]]], 2, 1, return_argmax=True)
     >>> max_pool_backward([[[1.0, 1.0]]], argmax)

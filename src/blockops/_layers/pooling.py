@@ -100,6 +100,14 @@ class MaxPool(_Windowed, _Maximum):
 
 
 @built_in
+class MinPool(_Windowed, _Maximum):
+    """`min_pool` as a layer."""
+
+    def forward(self, x: ArrayLike) -> Array:
+        return self._keep(*extrema.min_pool(x, return_argmax=True, **self._window()))
+
+
+@built_in
 class AdaptiveMaxPool(_Adaptive, _Maximum):
     """`adaptive_max_pool` as a layer."""
 

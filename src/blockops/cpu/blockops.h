@@ -186,7 +186,7 @@ void bo_pooling_order(const bo_geometry *geometry, const bo_ranking *ranking, ui
 
 /* ---- Pooling: passes ---- */
 
-typedef enum { BO_MAX, BO_MEAN, BO_LP, BO_REDUCTIONS } bo_reduction;
+typedef enum { BO_MAX, BO_MIN, BO_MEAN, BO_LP, BO_REDUCTIONS } bo_reduction;
 
 typedef struct {
     bo_reduction reduction;

@@ -95,7 +95,7 @@ cdef extern from "cpu/blockops.h" nogil:
     void bo_pooling_order(const bo_geometry *, const bo_ranking *, uint8_t *)
 
     ctypedef enum bo_reduction:
-        BO_MAX, BO_MEAN, BO_LP, BO_REDUCTIONS
+        BO_MAX, BO_MIN, BO_MEAN, BO_LP, BO_REDUCTIONS
     ctypedef struct bo_pooling:
         bo_reduction reduction
         bint counts_padding
@@ -148,7 +148,7 @@ cdef extern from "cpu/blockops.h" nogil:
     const char bo_functions
 
 MAX_ELEMENTS = BO_MAX_ELEMENTS
-MAX, MEAN, LP = BO_MAX, BO_MEAN, BO_LP
+MAX, MIN, MEAN, LP = BO_MAX, BO_MIN, BO_MEAN, BO_LP
 FUNCTIONS = PyCapsule_New(<void *>&bo_functions, "blockops._kernels.FUNCTIONS", NULL)
 
 cdef dict ERRORS = {BO_BAD_VALUE: ValueError, BO_BAD_TYPE: TypeError, BO_NO_MEMORY: MemoryError}

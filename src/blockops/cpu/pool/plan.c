@@ -45,8 +45,8 @@ static void set_divisor(bo_plan *plan, double divisor)
 /* Lanes are signed. Integers narrower than a lane are zero-extended, which suits the unsigned ones. */
 static uint64_t order_flip(bo_dtype dtype, bool reverses)
 {
-    if (bo_is_float(dtype)) return 0;
     const int64_t itemsize = bo_itemsize(dtype);
+    if (bo_is_float(dtype)) return (uint64_t)reverses << (dtype == BO_FLOAT64 ? 63 : 31);
     const uint64_t sign = (uint64_t)(bo_is_signed(dtype) == (itemsize < 4)) << (8 * itemsize - 1);
     return reverses ? ~sign : sign;
 }

@@ -52,7 +52,7 @@ typedef struct {
 typedef struct {
     const bo_reducer_kernels *value, *argmax, *gradient;
     const bo_reducer_kernels *weighted_gradient; /* for windows whose divisors differ */
-    bool reverses_order;                         /* of integers, by way of order_flip */
+    bool reverses_order;                         /* by way of order_flip */
 } bo_reduction_kernels;
 
 /* What is to be planned. No array is empty. */
@@ -76,7 +76,7 @@ struct bo_plan {
     double divisor;       /* of every window; 0 means each window's own count */
     double exact_inverse; /* of a divisor that is a power of two, else 0 */
     double power, inverse_power;
-    uint64_t order_flip; /* the bits to flip in an integer, so that signed lanes compare as wanted */
+    uint64_t order_flip; /* the bits to flip in a value, so that lanes compare as wanted */
 
     int64_t src_shape[BO_POOL_DIMS], src_pitch[BO_POOL_DIMS], src_size;
     int64_t dst_shape[BO_POOL_DIMS], dst_pitch[BO_POOL_DIMS];

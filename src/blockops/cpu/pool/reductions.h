@@ -19,10 +19,18 @@
                    [BO_SEPARABLE] = name##_separable)
 #define DEFINE_KERNELS(name, ...) static const bo_reducer_kernels name##_kernels = {&name.traits, {__VA_ARGS__}};
 
-DEFINE_FORWARD(max, quick_max, MAX_LOOPS)
-DEFINE_FORWARD(argmax, quick_argmax, ARGMAX_LOOPS)
+/* The same as `general`, with other fixed loops. */
+#define DEFINE_VARIANT(name, general, quick, LOOPS) \
+    DEFINE_SWEEPER(name, general, quick, LOOPS, NULL) \
+    static const bo_reducer_kernels name##_kernels = {&general.traits, {[BO_DIRECT] = name##_direct, \
+        [BO_LONG_WINDOW] = general##_long_window, [BO_SEPARABLE] = general##_separable}};
 
 #if IS_FLOAT
+DEFINE_FORWARD(max, quick_max, MAX_LOOPS)
+DEFINE_FORWARD(argmax, quick_argmax, ARGMAX_LOOPS)
+DEFINE_VARIANT(min, max, quick_ordered, MIN_LOOPS)
+DEFINE_VARIANT(argmin, argmax, quick_argordered, MIN_LOOPS)
+
 DEFINE_FORWARD(mean, mean, MEAN_LOOPS)
 static const bo_reducer_kernels mean_gradient_kernels = {
     &mean.traits, {[BO_DIRECT] = mean_direct, [BO_SEPARABLE] = mean_separable}};
@@ -43,13 +51,19 @@ DEFINE_KERNELS(lp_gradient, [BO_DIRECT] = lp_gradient_direct)
 
 static const bo_reduction_kernels reductions[BO_REDUCTIONS] = {
     [BO_MAX] = {.value = &max_kernels, .argmax = &argmax_kernels, .gradient = &routed_kernels},
+    [BO_MIN] = {.value = &min_kernels, .argmax = &argmin_kernels, .gradient = &routed_kernels,
+                .reverses_order = true},
     [BO_MEAN] = {.value = &mean_kernels, .gradient = &mean_gradient_kernels,
                  .weighted_gradient = &weighted_kernels},
     [BO_LP] = {.value = &lp_kernels, .gradient = &lp_gradient_kernels},
 };
 #else
+DEFINE_FORWARD(max, quick_ordered, MAX_LOOPS)
+DEFINE_FORWARD(argmax, quick_argordered, ARGMAX_LOOPS)
+
 static const bo_reduction_kernels reductions[BO_REDUCTIONS] = {
     [BO_MAX] = {.value = &max_kernels, .argmax = &argmax_kernels},
+    [BO_MIN] = {.value = &max_kernels, .argmax = &argmax_kernels, .reverses_order = true},
 };
 #endif
 // clang-format on

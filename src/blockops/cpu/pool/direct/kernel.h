@@ -44,16 +44,17 @@
 #endif
 #define MEAN_LOOPS(...) ONE_TAP_LOOPS(__VA_ARGS__) MAX_LOOPS(__VA_ARGS__)
 #define BACKWARD_LOOPS(...) ONE_TAP_LOOPS(__VA_ARGS__) IF_FLOAT32(SQUARE_LOOPS(__VA_ARGS__)) NARROW_LOOPS(__VA_ARGS__)
+#define MIN_LOOPS(...) IF_FLOAT32(NARROW_LOOPS(__VA_ARGS__))
 #define RARE_FORWARD_LOOPS(...) IF_FLOAT32(NARROW_LOOPS(__VA_ARGS__) WIDE_LOOPS(__VA_ARGS__))
 #define RARE_BACKWARD_LOOPS(...) IF_FLOAT32(ONE_TAP_LOOPS(__VA_ARGS__) NARROW_LOOPS(__VA_ARGS__))
 
 #define DEFINE_LOOP(name, quick, way, depth_count, row_count, tap_count) \
-    static void name##_##way##_##depth_count##row_count##tap_count(const bo_sweep *sweep) \
+    static void quick##_##way##_##depth_count##row_count##tap_count(const bo_sweep *sweep) \
     { \
         sweep_fixed(sweep, (variant){&quick, false, BO_##way, 1, depth_count, row_count, tap_count}, name##_row); \
     }
 #define LIST_LOOP(name, quick, way, depth_count, row_count, tap_count) \
-    {name##_##way##_##depth_count##row_count##tap_count, BO_##way, depth_count, row_count, tap_count},
+    {quick##_##way##_##depth_count##row_count##tap_count, BO_##way, depth_count, row_count, tap_count},
 
 #define DEFINE_ROW(row_name, name, is_long) \
     BO_NOINLINE void row_name(const bo_sweep *sweep, const bo_item *row, const bo_item *columns, \
@@ -62,19 +63,21 @@
         sweep_any_row(sweep, &name, is_long, row, columns, columns_end, src, dst, limit); \
     }
 
-/* Defines name##_direct. The fixed loops run `quick`, in plans that `suits_quick`, if given, allows. */
-#define DEFINE_DIRECT(name, quick, LOOPS, suits_quick) \
-    DEFINE_ROW(name##_row, name, name.survey) \
-    DEFINE_ROW(name##_long_row, name, true) \
-    LOOPS(DEFINE_LOOP, name, quick) \
+#define DEFINE_ROWS(name) DEFINE_ROW(name##_row, name, name.survey) DEFINE_ROW(name##_long_row, name, true)
+
+/* Defines name##_direct, on the rows of reducer `general`. The fixed loops run `quick`, in plans that
+   `suits_quick`, if given, allows. */
+#define DEFINE_SWEEPER(name, general, quick, LOOPS, suits_quick) \
+    LOOPS(DEFINE_LOOP, general, quick) \
     static void name##_direct(const bo_pass *pass, int64_t begin, int64_t end, void *scratch) \
     { \
-        static const bo_fixed_loop loops[] = {LOOPS(LIST_LOOP, name, quick){0}}; \
-        const bo_sweeper sweeper = sweeper_for(pass->plan, &name, name##_row, name##_long_row, loops, \
+        static const bo_fixed_loop loops[] = {LOOPS(LIST_LOOP, general, quick){0}}; \
+        const bo_sweeper sweeper = sweeper_for(pass->plan, &general, general##_row, general##_long_row, loops, \
                                                sizeof loops / sizeof *loops - 1, suits_quick); \
         bo_walk_tiles(pass, sweeper, begin, end, scratch); \
         if (pass->stores_uncached) finish_uncached_stores(); \
     }
+#define DEFINE_DIRECT(name, ...) DEFINE_ROWS(name) DEFINE_SWEEPER(name, name, __VA_ARGS__)
 // clang-format on
 
 /* Inlining leaves out a `long_row` that the reducer has no use for. A gradient that weighs its taps is

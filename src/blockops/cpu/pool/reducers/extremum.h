@@ -1,13 +1,13 @@
-/* The maximum: the first one, or the first NaN. */
+/* The maximum: the first one, or the first NaN. The minimum is the maximum in the reverse order. */
 #ifndef BO_POOL_EXTREMUM_H
 #define BO_POOL_EXTREMUM_H
 
 #include "pool/reducers/reducer.h"
 
-/* Makes an integer type order as `real` does. It is its own inverse. */
+/* It is its own inverse. */
 BO_INLINE vec reorder(const constants *c, vec value)
 {
-    return IS_FLOAT ? value : (vec)((uvec)value ^ c->order_flip);
+    return (vec)((uvec)value ^ c->order_flip);
 }
 
 BO_INLINE partial load_ordered(const constants *c, vec value)
@@ -60,7 +60,13 @@ BO_INLINE partial hasty_winner(partial so_far, partial later)
 
 static const reducer max = {EXTREMUM(false), IN_ORDER, .combine = greater};
 static const reducer argmax = {EXTREMUM(true), IN_ORDER, .combine = winner, .merge = earlier_winner};
-static const reducer quick_max = {EXTREMUM(false), IN_ORDER, .combine = hasty_greater, .doubt = add_up};
-static const reducer quick_argmax = {EXTREMUM(true), IN_ORDER, .combine = hasty_winner, .doubt = add_up};
+
+#define QUICK_VALUE EXTREMUM(false), .combine = hasty_greater, .doubt = add_up
+#define QUICK_ARGMAX EXTREMUM(true), .combine = hasty_winner, .doubt = add_up
+
+static const reducer quick_ordered = {QUICK_VALUE, IN_ORDER}, quick_argordered = {QUICK_ARGMAX, IN_ORDER};
+/* The maximum of floats flips nothing, which a fixed loop would notice. */
+static const reducer quick_max = {QUICK_VALUE, .load = load_plain, .finish = finish_plain};
+static const reducer quick_argmax = {QUICK_ARGMAX, .load = load_plain, .finish = finish_plain};
 
 #endif

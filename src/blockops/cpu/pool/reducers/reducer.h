@@ -57,6 +57,16 @@ BO_INLINE constants constants_of(const bo_plan *plan)
                        (real)plan->exact_inverse};
 }
 
+BO_INLINE partial load_plain(const constants *c BO_UNUSED, vec value)
+{
+    return (partial){value, int_splat(0)};
+}
+
+BO_INLINE vec finish_plain(const constants *c BO_UNUSED, partial all, const result_context *result BO_UNUSED)
+{
+    return all.value;
+}
+
 BO_INLINE bool has_tag(const reducer *r) { return r->traits.has_argmax; }
 BO_INLINE partial identity_of(const reducer *r) { return (partial){splat(r->identity), int_splat(0)}; }
 

@@ -4,18 +4,9 @@
 
 #include "pool/reducers/reducer.h"
 
-BO_INLINE partial load_plain(const constants *c BO_UNUSED, vec value)
-{
-    return (partial){value, int_splat(0)};
-}
 BO_INLINE partial add(partial so_far, partial later)
 {
     return (partial){so_far.value + later.value, so_far.tag};
-}
-
-BO_INLINE vec finish_plain(const constants *c BO_UNUSED, partial all, const result_context *result BO_UNUSED)
-{
-    return all.value;
 }
 
 BO_INLINE vec divide(const constants *c, partial all, const result_context *result)

@@ -28,6 +28,8 @@
         return r;                                                                                       \
     }
 
+CONVERSION(emulated_cvtepu8_epi16, __m512i, uint16_t, __m256i, uint8_t, 32)
+CONVERSION(emulated_cvtepi16_epi8, __m256i, uint8_t, __m512i, uint16_t, 32)
 CONVERSION(emulated_cvtepu8_epi32, __m512i, uint32_t, __m128i, uint8_t, 16)
 CONVERSION(emulated_cvtepu16_epi32, __m512i, uint32_t, __m256i, uint16_t, 16)
 CONVERSION(emulated_cvtepu8_epi64, __m512i, uint64_t, __m128i, uint8_t, 8)
@@ -116,6 +118,9 @@ EMULATED __mmask32 emulated_mask_cmpneq_epu16_mask(__mmask32 k, __m512i a, __m51
 #undef _mm512_mask_cmp_pd_mask
 
 #define _mm512_stream_si512 simde_mm512_store_si512
+#undef _mm512_cvtepi16_epi8
+#define _mm512_cvtepi16_epi8 emulated_cvtepi16_epi8
+#define _mm512_cvtepu8_epi16 emulated_cvtepu8_epi16
 #define _mm512_cvtepu8_epi32 emulated_cvtepu8_epi32
 #define _mm512_cvtepu16_epi32 emulated_cvtepu16_epi32
 #define _mm512_cvtepu8_epi64 emulated_cvtepu8_epi64

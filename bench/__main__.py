@@ -8,9 +8,9 @@ from pathlib import Path
 
 import blockops as bo
 
-from . import chart, dropout, pooling, pytorch, report, small_calls, sparse
+from . import chart, data, dropout, pooling, pytorch, report, small_calls, sparse
 from .targets import Results
-from .timing import measure
+from .timing import measure, on_threads
 
 
 def parse_options() -> argparse.Namespace:
@@ -24,13 +24,16 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    cases = [case for module in (dropout, pooling, small_calls, sparse, pytorch) for case in module.cases()]
+    cases = [
+        case for module in (dropout, pooling, data, small_calls, sparse, pytorch) for case in module.cases()
+    ]
     cases = [case for case in cases if re.search(options.filter, f"{case.group}: {case.name}")]
     if not cases:
         sys.exit(f"no case matches {options.filter!r}")
     results: Results = {}
-    for number, (group, name, prepare) in enumerate(cases, 1):
-        seconds = measure(prepare(), options.turns, 0.4 if group == "PyTorch models" else 0.03)
+    for number, (group, name, prepare, threads) in enumerate(cases, 1):
+        with on_threads(threads):
+            seconds = measure(prepare(), options.turns, 0.4 if group == "PyTorch models" else 0.03)
         results.setdefault(group, {})[name] = seconds
         print(f"[{number}/{len(cases)}] {group}: {name}: {report.one_line(seconds)}", file=sys.stderr)
     saved = {

@@ -1,16 +1,23 @@
 """Times contenders in turns, so that a noisy spell cannot favour one of them."""
 
+import contextlib
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
+
+import cv2
+import torch
+
+import blockops as bo
 
 Call = Callable[[], object]
 Contenders = dict[str, Call]
 Seconds = dict[str, float]
 
 OURS, FLOOR, NUMPY, PYTORCH = "blockops", "floor", "NumPy", "PyTorch"
+SLOW_PEERS = NUMPY, "scikit-image", "xarray"
 
 
 class Case(NamedTuple):
@@ -19,6 +26,21 @@ class Case(NamedTuple):
     group: str
     name: str
     prepare: Callable[[], Contenders]
+    threads: int | None = None  # for every library; by default each takes all
+
+
+@contextlib.contextmanager
+def on_threads(count: int | None) -> Iterator[None]:
+    libraries = [
+        (bo.set_num_threads, None),
+        (cv2.setNumThreads, -1),
+        (torch.set_num_threads, torch.get_num_threads()),
+    ]
+    for set_count, _ in libraries if count else ():
+        set_count(count)
+    yield
+    for set_count, default in libraries if count else ():
+        set_count(default)
 
 
 def _wait_for_idle_threads() -> None:
@@ -43,8 +65,8 @@ def measure(contenders: Contenders, turns: int, turn_seconds: float) -> Seconds:
     best = dict.fromkeys(contenders, float("inf"))
     for turn in range(turns):
         for name, call in contenders.items():
-            if turn and name == NUMPY and best[name] > 3 * turn_seconds:
-                continue  # its pooling would take most of the run
+            if turn and name in SLOW_PEERS and best[name] > 3 * turn_seconds:
+                continue  # it would take most of the run
             _wait_for_idle_threads()
             _durations(call, turn_seconds / 3)
             best[name] = min(best[name], statistics.median(_durations(call, turn_seconds)))

@@ -83,7 +83,9 @@ def assert_same_bits(actual, expected):
 
 
 def assert_close(actual, expected, slack=1):
-    """Equal to the rounding of a sum of values near 1."""
+    """Equal to the rounding of a sum of values near 1. Integers are not rounded."""
+    if expected.dtype not in FLOATS:
+        return assert_same(actual, expected)
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     tolerance = TOLERANCES[actual.dtype.name] * slack
     actual, expected = actual.astype(float), expected.astype(float)
@@ -114,6 +116,34 @@ def in_order(array, order):
 def channels_last_view(array):
     """An (N, C, ...) view of (N, ..., C) memory."""
     return in_order(array, (0, *range(2, array.ndim), 1))
+
+
+def pick(rng, *options):
+    return options[rng.integers(len(options))]
+
+
+def random_view(rng, x):
+    """The same values in a writable array with any order of axes, crop, steps, flips, alignment or byte order."""
+    order = pick(rng, *[range(x.ndim)] * 2, rng.permutation(x.ndim), range(x.ndim)[::-1])
+    steps = [pick(rng, 1, 1, 1, 1, 1, -1, 2, -3) for _ in order] if rng.random() < 0.6 else [1] * x.ndim
+    margins = [pick(rng, 0, 0, 1, 5) for _ in order]
+    room = [
+        x.shape[axis] * abs(step) + margin for axis, step, margin in zip(order, steps, margins, strict=True)
+    ]
+    dtype = x.dtype.newbyteorder() if rng.random() < 0.15 and x.dtype != BFLOAT16 else x.dtype
+    skipped = int(rng.random() < 0.1)
+    # The elements around the view would spoil any result.
+    memory = np.full(
+        int(np.prod(room)) * dtype.itemsize + skipped, 1 if dtype.kind == "b" else 0x7F, np.uint8
+    )
+    whole = memory[skipped:].view(dtype).reshape(room)
+    where = [
+        slice(margin, None, step) if step > 0 else slice(-margin - 1, None, step)
+        for step, margin in zip(steps, margins, strict=True)
+    ]
+    view = whole[(*where, ...)].transpose(np.argsort(order))
+    view[...] = x
+    return view
 
 
 def run_example(name, *options):

@@ -40,8 +40,15 @@ def mean(library, x, window):
     yield "value", lambda: library.avg_pool(x, *window, count_include_pad=False)
     grad = sample_like(reference.avg_pool(x, *window), x)
     yield "gradient", lambda: library.avg_pool_backward(grad, x.shape, *window, divisor_override=9)
-    if np.any(window[2:]):
+    if len(window) > 2:
         yield "weighted", lambda: library.avg_pool_backward(grad, x.shape, *window, count_include_pad=False)
+
+
+def forward_mean(**options):
+    def passes(library, x, window):
+        yield "value", lambda: library.avg_pool(x, *window, count_include_pad=x.shape[1] % 2, **options)
+
+    return passes
 
 
 def norm(library, x, window):
@@ -55,7 +62,7 @@ def sample_like(y, x):
     return values if x.flags.c_contiguous else channels_last_view(values)
 
 
-FORWARD = {"direct", "long_window", "separable"}
+FORWARD = {"direct", "long_window", "separable", "tally"}
 SPREADING = {"direct", "separable"}
 EXTREMUM = {"value": FORWARD, "argmax": FORWARD, "gradient": {"direct", "scatter"}}
 # The passes of each reduction, its dtypes, and the methods that each pass has.
@@ -63,13 +70,18 @@ REDUCTIONS = {
     "max": (extremum("max_pool"), FLOATS + INTEGERS[1::2], EXTREMUM),
     "min": (extremum("min_pool"), FLOATS + INTEGERS[::2], EXTREMUM),
     "mean": (mean, FLOATS, {"value": FORWARD, "gradient": SPREADING, "weighted": SPREADING}),
+    "nanmax": (extremum("max_pool", skip_nan=True), FLOATS[:3], EXTREMUM),
+    "nanmin": (extremum("min_pool", skip_nan=True), FLOATS[:1], EXTREMUM),
+    "nanmean": (forward_mean(skip_nan=True), FLOATS, {"value": FORWARD}),
+    "integer mean": (forward_mean(), INTEGERS[1:], {"value": FORWARD}),
+    "unrounded mean": (forward_mean(dtype=np.float32), INTEGERS[::3], {"value": FORWARD}),
     "lp": (norm, FLOATS, {"value": {"direct", "long_window"}, "gradient": {"direct"}}),
 }
 CASES = [(name, dtype) for name, (_, dtypes, _) in REDUCTIONS.items() for dtype in dtypes]
 
 
 def check(name, actual, expected):
-    if name in ("mean", "lp") and expected.dtype in FLOATS:
+    if name in ("mean", "nanmean", "unrounded mean", "lp"):
         assert_close(actual, expected, 4)
     else:
         assert_same(actual, expected)
@@ -86,6 +98,7 @@ WINDOWS = [
     ((2, 3, 9, 37), 2),
     ((1, 19, 7, 20), 3, 2, 1, 1, True),
     ((17, 1, 70), 20, 7, 3),
+    ((1, 1, 21, 141), (9, 2), (1, 2), (4, 0), 1, True),
     ((1, 2, 12, 40), (5, 11), 1, (2, 5)),
     ((1, 5, 4, 6, 21), (2, 3, 3), (1, 2, 1), (1, 1, 2), (1, 1, 2)),
 ]
@@ -101,7 +114,9 @@ def test_all_methods_agree(name, dtype):
                 with forced(method, isa):
                     check(name, call(), expected)
                     taken.setdefault((label, isa), set()).add(traced(call)["method"])
-    assert taken == {key: REDUCTIONS[name][2][key[0]] for key in taken}
+    for (label, _), methods in taken.items():
+        has_lines = label == "value" and dtype.kind in "biu" and dtype.itemsize <= 2
+        assert methods == REDUCTIONS[name][2][label] | ({"lines"} if has_lines else set())
 
 
 def small_windows():
@@ -129,7 +144,7 @@ def test_every_fixed_loop_runs(name, dtype):
             listed[label, isa] |= trace["loops_listed"]
             run[label, isa] |= trace["loops_run"]
     assert run == listed
-    assert any(listed.values()) or (name != "max" and dtype != np.float32)
+    assert any(listed.values()) or (name in ("min", "lp") and dtype != np.float32)
 
 
 def test_the_choice_can_be_seen():
@@ -137,4 +152,6 @@ def test_the_choice_can_be_seen():
     assert traced(bo.max_pool, x, 2)["method"] == "direct"
     assert traced(bo.max_pool, x, 15, 1)["method"] == "separable"
     assert traced(bo.global_avg_pool, x)["method"] == "long_window"
+    assert traced(bo.block_reduce, sample((50, 200), "u1"), 2)["method"] == "lines"
+    assert traced(bo.global_max_pool, sample((1, 1, 10**5))[..., ::-1])["method"] == "tally"
     assert traced(bo.max_pool_backward, *bo.max_pool(x, 15, 1, return_argmax=True))["method"] == "scatter"

@@ -10,16 +10,13 @@ from support import (
     channels_last_view,
     everywhere,
     in_order,
+    pick,
     sample,
     traced,
 )
 
 import blockops as bo
 from blockops import reference
-
-
-def pick(rng, *options):
-    return options[rng.integers(len(options))]
 
 
 def random_input(rng, dtype, awkward):
@@ -99,6 +96,38 @@ def test_min(seed):
     rng = np.random.default_rng([5, seed])
     x = random_input(rng, pick(rng, *FLOATS, *FLOATS, *INTEGERS), seed % 2)
     check_max("min_pool", x, *random_window(rng, x, bo.min_pool))
+
+
+def with_gaps(rng, x):
+    x[rng.random(x.shape) < pick(rng, 0.1, 0.5, 0.97)] = np.nan
+    return x
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_skipping_nan(seed):
+    rng = np.random.default_rng([6, seed])
+    x = with_gaps(rng, random_input(rng, pick(rng, *FLOATS), seed % 2))
+    window, size = random_window(rng, x, bo.max_pool), pick(rng, 1, 3)
+    check_max(pick(rng, "max_pool", "min_pool"), x, *window, skip_nan=True)
+    check_max("adaptive_max_pool", x, size, skip_nan=True)
+    options = {"count_include_pad": seed % 3 > 0, "divisor_override": pick(rng, None, None, 7)}
+    for name, arguments, more in [("avg_pool", window, options), ("adaptive_avg_pool", [size], {})]:
+        y = everywhere(getattr(bo, name), x, *arguments, skip_nan=True, **more)
+        assert_close(y, getattr(reference, name)(x, *arguments, skip_nan=True, **more), 4)
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_means_of_integers_and_other_result_types(seed):
+    rng = np.random.default_rng([7, seed])
+    x = random_input(rng, pick(rng, *INTEGERS[1:], *INTEGERS[1:5], *FLOATS), False)
+    window, size = random_window(rng, x, bo.avg_pool), pick(rng, 1, 3)
+    for name, arguments, more in [
+        ("avg_pool", window, {"count_include_pad": seed % 2}),
+        ("adaptive_avg_pool", [size], {}),
+    ]:
+        for dtype in (None, pick(rng, *FLOATS)):
+            y = everywhere(getattr(bo, name), x, *arguments, dtype=dtype, **more)
+            assert_close(y, getattr(reference, name)(x, *arguments, dtype=dtype, **more))
 
 
 @pytest.mark.parametrize("seed", range(120))

@@ -9,6 +9,7 @@ from ._api.averages import (
     global_avg_pool,
     global_avg_pool_backward,
 )
+from ._api.block_reduce import block_reduce
 from ._api.dropout import (
     alpha_dropout,
     alpha_dropout_backward,
@@ -28,10 +29,12 @@ from ._api.extrema import (
 )
 from ._api.lp import lp_pool, lp_pool_backward
 from ._api.runtime import available_isas, isa, limit_spare_memory, show_config
+from ._api.sequences import sequence_pool, sequence_pool_backward
 from ._api.threads import get_num_threads, set_num_threads
 from ._api.unpool import max_unpool, max_unpool_backward
 from ._core.keys import Key, Shard
 from ._dense.argmax import Argmax
+from ._dense.sequences import SequenceArgmax
 from ._layers.base import Layer
 from ._layers.dropout import AlphaDropout, Dropout, SparseBlockDropout, SpatialDropout
 from ._layers.pooling import (
@@ -48,6 +51,7 @@ from ._layers.pooling import (
     TemporalMaxPooling,
 )
 from ._layers.registry import create_layer, register_layer
+from ._layers.sequences import SequencePool
 from ._layers.streams import manual_seed
 from ._sparse.blocks import SparseBlocks
 from ._sparse.pooling import SparseArgmax
@@ -67,6 +71,8 @@ __all__ = [
     "MaxPool",
     "MaxUnpool",
     "MinPool",
+    "SequenceArgmax",
+    "SequencePool",
     "Shard",
     "SparseArgmax",
     "SparseBlockDropout",
@@ -83,6 +89,7 @@ __all__ = [
     "available_isas",
     "avg_pool",
     "avg_pool_backward",
+    "block_reduce",
     "create_layer",
     "dropout",
     "dropout_add",
@@ -103,6 +110,8 @@ __all__ = [
     "max_unpool_backward",
     "min_pool",
     "register_layer",
+    "sequence_pool",
+    "sequence_pool_backward",
     "set_num_threads",
     "show_config",
     "temporal_max_pool",

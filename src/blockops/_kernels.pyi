@@ -21,6 +21,7 @@ EXECUTOR: object
 MAX: int
 MIN: int
 MEAN: int
+SUM: int
 LP: int
 
 class _Trace(TypedDict):
@@ -121,10 +122,18 @@ def pool(
     counts_padding: bool = True,
     divisor: float = 0,
     power: float = 0,
+    skips_nan: bool = False,
+    dtype: np.dtype[Any] | None = None,
 ) -> _Array: ...
 @overload
 def pool(
-    geometry: Geometry, reduction: int, x: _Array, out: Any, with_argmax: Literal[True]
+    geometry: Geometry,
+    reduction: int,
+    x: _Array,
+    out: Any,
+    with_argmax: Literal[True],
+    *,
+    skips_nan: bool = False,
 ) -> tuple[_Array, _Ranking, _Array]: ...
 def pool_backward(
     geometry: Geometry,
@@ -137,8 +146,28 @@ def pool_backward(
     divisor: float = 0,
     power: float = 0,
 ) -> _Array: ...
+def pooled_dtype(reduction: int, dtype: np.dtype[Any]) -> np.dtype[Any]: ...
+def block_reduce(
+    block_size: _Ints, reduction: int, x: _Array, out: Any, skips_nan: bool, dtype: np.dtype[Any] | None
+) -> _Array: ...
 def flat_indices(geometry: Geometry, winners: _Array, ranking: _Ranking, out: Any = None) -> _Array: ...
 def unpool(source: _Array, indices: _Array, pooled: range, unpooled_shape: _Ints | None) -> _Array: ...
+
+@final
+class Sequences:
+    input_shape: _Ints
+    form: str
+    def __init__(self, input_shape: _Ints, form: str, steps: _Array) -> None: ...
+    @property
+    def steps(self) -> _Array: ...
+    @property
+    def output_shape(self) -> _Ints: ...
+    @property
+    def argmax_dtype(self) -> np.dtype[Any]: ...
+    @property
+    def nbytes(self) -> int: ...
+    def pool(self, reduction: int, x: _Array, with_argmax: bool) -> tuple[_Array, Any]: ...
+    def pool_backward(self, reduction: int, grad: _Array, winners: _Array | None, out: Any) -> _Array: ...
 
 @final
 class Runs:

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _kernels
 from .._core.arguments import Ints, Shape, as_shape, flag
-from .._core.arrays import Array, as_floats
+from .._core.arrays import Array, as_comparables, as_floats
 from .._core.windows import OutputSize, Padding, fixed_divisor
+from .._dense.reductions import float_result
 from .._kernels import MEAN, Geometry, adaptive_geometry, pooled_axes, window_geometry
 
 
@@ -20,6 +21,19 @@ def _input_shape(grad: Array, input_shape: Ints) -> Shape:
     if grad.ndim != len(shape):
         raise ValueError(f"grad has shape {grad.shape}, but input_shape {shape} has another rank")
     return shape
+
+
+def _mean(
+    geometry: Geometry,
+    x: Array,
+    skip_nan: Any,
+    dtype: Any,
+    out: Any,
+    counts_padding: bool = True,
+    divisor: float = 0,
+) -> Array:
+    skips_nan, wanted = flag("skip_nan", skip_nan), float_result(dtype, MEAN, x.dtype)
+    return _kernels.pool(geometry, MEAN, x, out, False, counts_padding, divisor, 0, skips_nan, wanted)
 
 
 def _spread(
@@ -41,21 +55,25 @@ def avg_pool(
     channels_last: bool = False,
     count_include_pad: bool = True,
     divisor_override: float | None = None,
+    skip_nan: bool = False,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
 ) -> Array:
     """The mean of each window. The window and axis arguments are those of `max_pool`.
 
     `count_include_pad` counts padding in the divisor; what overhangs the padding under `ceil_mode`
-    never counts. `divisor_override` divides every sum by that number instead.
+    never counts. `divisor_override` divides every sum by that number instead. `skip_nan` leaves NaNs
+    out of the sum and the count; that mean has no gradient. A mean of integers is exact, and rounded half
+    to even unless `dtype` names a float type.
 
     >>> avg_pool([[[3.0, 6.0, 9.0, 12.0]]], 2, 1, "same", count_include_pad=False)
     array([[[ 4.5,  7.5, 10.5, 12. ]]])
     """
-    x = as_floats("x", x)
+    x = as_comparables("x", x)
     geometry = window_geometry(
         x.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
     )
-    return _kernels.pool(geometry, MEAN, x, out, False, *_divisor(count_include_pad, divisor_override))
+    return _mean(geometry, x, skip_nan, dtype, out, *_divisor(count_include_pad, divisor_override))
 
 
 def avg_pool_backward(
@@ -94,6 +112,8 @@ def adaptive_avg_pool(
     *,
     axes: Ints | None = None,
     channels_last: bool = False,
+    skip_nan: bool = False,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
 ) -> Array:
     """Average pooling to a given size, over the windows of `adaptive_max_pool`.
@@ -101,8 +121,8 @@ def adaptive_avg_pool(
     >>> adaptive_avg_pool([[[1.0, 2.0, 3.0, 4.0, 5.0]]], 3)
     array([[[1.5, 3. , 4.5]]])
     """
-    x = as_floats("x", x)
-    return _kernels.pool(adaptive_geometry(x.shape, axes, channels_last, output_size), MEAN, x, out)
+    x = as_comparables("x", x)
+    return _mean(adaptive_geometry(x.shape, axes, channels_last, output_size), x, skip_nan, dtype, out)
 
 
 def adaptive_avg_pool_backward(
@@ -123,10 +143,18 @@ def adaptive_avg_pool_backward(
 
 
 def global_avg_pool(
-    x: ArrayLike, *, axes: Ints | None = None, channels_last: bool = False, out: Array | None = None
+    x: ArrayLike,
+    *,
+    axes: Ints | None = None,
+    channels_last: bool = False,
+    skip_nan: bool = False,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
 ) -> Array:
     """The mean over the pooled axes, which are kept with size 1."""
-    return adaptive_avg_pool(x, 1, axes=axes, channels_last=channels_last, out=out)
+    return adaptive_avg_pool(
+        x, 1, axes=axes, channels_last=channels_last, skip_nan=skip_nan, dtype=dtype, out=out
+    )
 
 
 def global_avg_pool_backward(

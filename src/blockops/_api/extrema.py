@@ -9,6 +9,7 @@ from .._core.arguments import Ints, flag, show
 from .._core.arrays import Array, as_comparables, as_floats
 from .._core.windows import OutputSize, Padding
 from .._dense.argmax import Argmax
+from .._dense.sequences import SequenceArgmax
 from .._dense.temporal import temporal_geometry
 from .._kernels import MAX, MIN, Geometry, adaptive_geometry, window_geometry
 from .._sparse.blocks import SparseBlocks
@@ -16,11 +17,12 @@ from .._sparse.pooling import SparseArgmax, pool_blocks, pool_blocks_backward
 
 
 def _extremum(
-    geometry: Geometry, reduction: int, x: Array, return_argmax: Any, out: Any
+    geometry: Geometry, reduction: int, x: Array, return_argmax: Any, skip_nan: Any, out: Any
 ) -> Array | tuple[Array, Argmax]:
+    skips_nan = skip_nan is not False and flag("skip_nan", skip_nan)
     if return_argmax is False or not flag("return_argmax", return_argmax):
-        return _kernels.pool(geometry, reduction, x, out)
-    y, ranking, winners = _kernels.pool(geometry, reduction, x, out, True)
+        return _kernels.pool(geometry, reduction, x, out, skips_nan=skips_nan)
+    y, ranking, winners = _kernels.pool(geometry, reduction, x, out, True, skips_nan=skips_nan)
     return y, Argmax(geometry, ranking, winners)
 
 
@@ -28,15 +30,17 @@ def _extremum(
 @overload
 def max_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
     dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: Literal[False] = ...,
-    axes: Ints | None = ..., channels_last: bool = ..., out: Array | None = ...) -> Array: ...
+    axes: Ints | None = ..., channels_last: bool = ..., skip_nan: bool = ...,
+    out: Array | None = ...) -> Array: ...
 @overload
 def max_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
     dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: Literal[True], axes: Ints | None = ...,
-    channels_last: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
+    channels_last: bool = ..., skip_nan: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
 @overload
 def max_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
     dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: bool, axes: Ints | None = ...,
-    channels_last: bool = ..., out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
+    channels_last: bool = ..., skip_nan: bool = ...,
+    out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
 # fmt: on
 def max_pool(
     x: ArrayLike,
@@ -49,6 +53,7 @@ def max_pool(
     axes: Ints | None = None,
     channels_last: bool = False,
     return_argmax: bool = False,
+    skip_nan: bool = False,
     out: Array | None = None,
 ) -> Array | tuple[Array, Argmax]:
     """The maximum of each window over one to three axes: the first one, or the first NaN.
@@ -69,6 +74,8 @@ def max_pool(
         Take `x` as `(N, ..., C)`.
     return_argmax : bool
         Return `(y, Argmax)`, for `max_pool_backward` and `max_unpool`.
+    skip_nan : bool
+        Leave NaNs out. A window of nothing else gives NaN.
     out : array, optional
         Receives the result.
 
@@ -81,22 +88,24 @@ def max_pool(
     geometry = window_geometry(
         x.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
     )
-    return _extremum(geometry, MAX, x, return_argmax, out)
+    return _extremum(geometry, MAX, x, return_argmax, skip_nan, out)
 
 
 # fmt: off
 @overload
 def min_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
     dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: Literal[False] = ...,
-    axes: Ints | None = ..., channels_last: bool = ..., out: Array | None = ...) -> Array: ...
+    axes: Ints | None = ..., channels_last: bool = ..., skip_nan: bool = ...,
+    out: Array | None = ...) -> Array: ...
 @overload
 def min_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
     dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: Literal[True], axes: Ints | None = ...,
-    channels_last: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
+    channels_last: bool = ..., skip_nan: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
 @overload
 def min_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
     dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: bool, axes: Ints | None = ...,
-    channels_last: bool = ..., out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
+    channels_last: bool = ..., skip_nan: bool = ...,
+    out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
 # fmt: on
 def min_pool(
     x: ArrayLike,
@@ -109,6 +118,7 @@ def min_pool(
     axes: Ints | None = None,
     channels_last: bool = False,
     return_argmax: bool = False,
+    skip_nan: bool = False,
     out: Array | None = None,
 ) -> Array | tuple[Array, Argmax]:
     """The minimum of each window: the first one, or the first NaN.
@@ -122,19 +132,22 @@ def min_pool(
     geometry = window_geometry(
         x.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
     )
-    return _extremum(geometry, MIN, x, return_argmax, out)
+    return _extremum(geometry, MIN, x, return_argmax, skip_nan, out)
 
 
 # fmt: off
 @overload
 def adaptive_max_pool(x: ArrayLike, output_size: OutputSize, *, return_argmax: Literal[False] = ...,
-    axes: Ints | None = ..., channels_last: bool = ..., out: Array | None = ...) -> Array: ...
+    axes: Ints | None = ..., channels_last: bool = ..., skip_nan: bool = ...,
+    out: Array | None = ...) -> Array: ...
 @overload
 def adaptive_max_pool(x: ArrayLike, output_size: OutputSize, *, return_argmax: Literal[True],
-    axes: Ints | None = ..., channels_last: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
+    axes: Ints | None = ..., channels_last: bool = ..., skip_nan: bool = ...,
+    out: Array | None = ...) -> tuple[Array, Argmax]: ...
 @overload
 def adaptive_max_pool(x: ArrayLike, output_size: OutputSize, *, return_argmax: bool, axes: Ints | None = ...,
-    channels_last: bool = ..., out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
+    channels_last: bool = ..., skip_nan: bool = ...,
+    out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
 # fmt: on
 def adaptive_max_pool(
     x: ArrayLike,
@@ -143,6 +156,7 @@ def adaptive_max_pool(
     axes: Ints | None = None,
     channels_last: bool = False,
     return_argmax: bool = False,
+    skip_nan: bool = False,
     out: Array | None = None,
 ) -> Array | tuple[Array, Argmax]:
     """Max pooling to a given size. An entry of None keeps that axis as it is.
@@ -154,19 +168,21 @@ def adaptive_max_pool(
     array([[[2, 4, 5]]])
     """
     x = as_comparables("x", x)
-    return _extremum(adaptive_geometry(x.shape, axes, channels_last, output_size), MAX, x, return_argmax, out)
+    return _extremum(
+        adaptive_geometry(x.shape, axes, channels_last, output_size), MAX, x, return_argmax, skip_nan, out
+    )
 
 
 # fmt: off
 @overload
 def global_max_pool(x: ArrayLike, *, return_argmax: Literal[False] = ..., axes: Ints | None = ...,
-    channels_last: bool = ..., out: Array | None = ...) -> Array: ...
+    channels_last: bool = ..., skip_nan: bool = ..., out: Array | None = ...) -> Array: ...
 @overload
 def global_max_pool(x: ArrayLike, *, return_argmax: Literal[True], axes: Ints | None = ...,
-    channels_last: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
+    channels_last: bool = ..., skip_nan: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
 @overload
 def global_max_pool(x: ArrayLike, *, return_argmax: bool, axes: Ints | None = ..., channels_last: bool = ...,
-    out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
+    skip_nan: bool = ..., out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
 # fmt: on
 def global_max_pool(
     x: ArrayLike,
@@ -174,11 +190,12 @@ def global_max_pool(
     axes: Ints | None = None,
     channels_last: bool = False,
     return_argmax: bool = False,
+    skip_nan: bool = False,
     out: Array | None = None,
 ) -> Array | tuple[Array, Argmax]:
     """The maximum over the pooled axes, which are kept with size 1."""
     return adaptive_max_pool(
-        x, 1, axes=axes, channels_last=channels_last, return_argmax=return_argmax, out=out
+        x, 1, axes=axes, channels_last=channels_last, return_argmax=return_argmax, skip_nan=skip_nan, out=out
     )
 
 
@@ -220,7 +237,9 @@ def temporal_max_pool(
     if isinstance(x, SparseBlocks):
         return pool_blocks(x, kernel_size, stride, relax, return_argmax)
     x = as_comparables("x", x)
-    return _extremum(temporal_geometry(x.shape, kernel_size, stride, relax), MAX, x, return_argmax, None)
+    return _extremum(
+        temporal_geometry(x.shape, kernel_size, stride, relax), MAX, x, return_argmax, False, None
+    )
 
 
 # fmt: off
@@ -238,6 +257,8 @@ def max_pool_backward(grad: ArrayLike | SparseBlocks, argmax: Argmax, *, out: An
     array([[[0., 2., 0.]]])
     """
     if type(argmax) is not Argmax or isinstance(grad, SparseBlocks):
+        if isinstance(argmax, SequenceArgmax) and not isinstance(grad, SparseBlocks):
+            return argmax._sequences.pool_backward(MAX, as_floats("grad", grad), argmax._winners, out)
         if isinstance(argmax, SparseArgmax) and isinstance(grad, SparseBlocks):
             return pool_blocks_backward(grad, argmax, out)
         raise TypeError(

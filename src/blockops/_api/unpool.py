@@ -16,7 +16,7 @@ def _pooled_axes(argmax: Any, shape: Shape, axes: Any, channels_last: Any) -> ra
     if type(argmax) is Argmax:
         return argmax._geometry.pooled
     if isinstance(argmax, Argmax):
-        raise TypeError(f"argmax must come from pooling a dense array, got {argmax}")
+        raise TypeError(f"argmax must come from pooling the windows of a dense array, got {argmax}")
     return _kernels.pooled_axes(shape, axes, channels_last)
 
 

@@ -14,15 +14,19 @@ _FLOAT_NAMES = "float16, bfloat16, float32 or float64"
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
-    return dtype in _FLOATS or dtype.type.__name__ == "bfloat16"
+    return dtype.type.__name__ in ("float32", "float64", "float16", "bfloat16")
 
 
 def compute_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return dtype if dtype.itemsize >= 4 else np.dtype(np.float32)
+    return native(dtype) if dtype.itemsize >= 4 else np.dtype(np.float32)
+
+
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def as_array(name: str, value: Any) -> Array:
-    """An ndarray in native byte order."""
+    """An ndarray, over the same memory if there is one: kernels read any strides and byte order."""
     if type(value) is not np.ndarray:
         if isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array of shape {value.shape}; pass {name}.filled(...)")
@@ -34,7 +38,7 @@ def as_array(name: str, value: Any) -> Array:
             raise TypeError(
                 f"{name}, a {type(value).__name__}, cannot be read as an array: {error}"
             ) from None
-    return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder("="))
+    return value
 
 
 def as_floats(name: str, value: Any) -> Array:

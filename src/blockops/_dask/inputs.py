@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 from dask.array.core import normalize_chunks
 
-from .._api.arguments import Array, Shape, SparseBlocks, show
+from .._api.arguments import Array, Shape, SparseBlocks, native, show
 from .boxes import Chunks
 
 
@@ -23,7 +23,7 @@ def as_lazy(name: str, value: Any, check: Callable[[str, Any], Array]) -> da.Arr
         raise ValueError(
             f"{name} has unknown chunk sizes (shape {array.shape}); call {name}.compute_chunk_sizes() first"
         )
-    return array.astype(check(name, array._meta).dtype)
+    return array.astype(native(check(name, array._meta).dtype))
 
 
 def as_chunks(chunks: Any, shape: Shape, dtype: np.dtype[Any]) -> Chunks:

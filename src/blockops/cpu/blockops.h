@@ -10,7 +10,8 @@
 
 enum { BO_MAX_DIMS = 64, BO_MAX_POOLED_AXES = 3 };
 
-/* Offsets, with padding and vectors past the end, stay far inside 64 bits, and an argmax inside 32. */
+/* Offsets, with padding and vectors past the end, stay far inside 64 bits, and an argmax or a count of taps
+   inside 32. */
 #define BO_MAX_ELEMENTS (INT64_C(1) << 56)
 #define BO_MAX_ARGMAX_TAPS INT64_C(2000000000)
 
@@ -186,14 +187,19 @@ void bo_pooling_order(const bo_geometry *geometry, const bo_ranking *ranking, ui
 
 /* ---- Pooling: passes ---- */
 
-typedef enum { BO_MAX, BO_MIN, BO_MEAN, BO_LP, BO_REDUCTIONS } bo_reduction;
+typedef enum { BO_MAX, BO_MIN, BO_MEAN, BO_SUM, BO_LP, BO_REDUCTIONS } bo_reduction;
 
 typedef struct {
     bo_reduction reduction;
     bool counts_padding;
     double divisor; /* of every mean; 0 leaves each window its own count */
     double power;   /* the p of Lp */
+    bool skips_nan;
+    bool gives_floats; /* a mean or sum goes to `y` unrounded, whichever float type that has */
 } bo_pooling;
+
+/* That of `y` without `gives_floats`: the input's, but 64 bits for a sum of integers. */
+bo_dtype bo_pooled_dtype(bo_reduction reduction, bo_dtype input);
 
 /* `argmax` may be NULL. */
 bo_status bo_pool(const bo_geometry *geometry, const bo_pooling *pooling, const bo_tensor *x,
@@ -201,6 +207,10 @@ bo_status bo_pool(const bo_geometry *geometry, const bo_pooling *pooling, const 
 /* `saved` is the argmax of an extremum, the input of Lp, or NULL for a mean. */
 bo_status bo_pool_backward(const bo_geometry *geometry, const bo_pooling *pooling, const bo_tensor *grad,
                            const bo_tensor *saved, const bo_tensor *dx, const bo_executor *executor);
+
+/* Pools windows that lie end to end along every axis. One at an edge holds what is there. */
+bo_status bo_block_reduce(const int64_t *block_size, const bo_pooling *pooling, const bo_tensor *x,
+                          const bo_tensor *y, const bo_executor *executor);
 
 /* Each winner's int64 index, in C order within the pooled axes. */
 bo_status bo_flat_indices(const bo_geometry *geometry, const bo_tensor *argmax, const bo_tensor *indices,
@@ -215,6 +225,27 @@ typedef enum {
  */
 bo_status bo_unpool(bo_move move, int32_t first_axis, int32_t rank, const bo_tensor *few,
                     const bo_tensor *indices, const bo_tensor *many, const bo_executor *executor);
+
+/* ---- Sequences ---- */
+
+/* Which steps belong to each of `count` sequences. One of the three is set. */
+typedef struct {
+    int64_t count;
+    const int64_t *lengths; /* the first steps of (count, T, F) */
+    const uint8_t *mask;    /* any of them: a 0 or 1 for each of (count, T), in C order */
+    const int64_t *offsets; /* count + 1 bounds within (total, F) */
+} bo_sequences;
+
+/* Whether they suit an input of this shape. An argmax is the winner's step within its sequence. */
+bo_status bo_check_sequences(const bo_sequences *sequences, int32_t ndim, const int64_t *shape,
+                             bo_dtype *argmax_dtype);
+/* `y`, `grad` and `argmax` have shape (count, F). `argmax` is for an extremum, and in forward may be NULL.
+   Forward's results must not overlap `x`. */
+bo_status bo_pool_sequences(const bo_sequences *sequences, bo_reduction reduction, const bo_tensor *x,
+                            const bo_tensor *y, const bo_tensor *argmax, const bo_executor *executor);
+bo_status bo_pool_sequences_backward(const bo_sequences *sequences, bo_reduction reduction,
+                                     const bo_tensor *grad, const bo_tensor *argmax, const bo_tensor *dx,
+                                     const bo_executor *executor);
 
 /* ---- Sparse blocks ---- */
 

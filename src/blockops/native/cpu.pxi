@@ -95,20 +95,35 @@ cdef extern from "cpu/blockops.h" nogil:
     void bo_pooling_order(const bo_geometry *, const bo_ranking *, uint8_t *)
 
     ctypedef enum bo_reduction:
-        BO_MAX, BO_MIN, BO_MEAN, BO_LP, BO_REDUCTIONS
+        BO_MAX, BO_MIN, BO_MEAN, BO_SUM, BO_LP, BO_REDUCTIONS
     ctypedef struct bo_pooling:
         bo_reduction reduction
         bint counts_padding
         double divisor, power
+        bint skips_nan, gives_floats
+    bo_dtype bo_pooled_dtype(bo_reduction, bo_dtype)
     ctypedef enum bo_move:
         BO_PLACE, BO_GATHER
     bo_status bo_pool(const bo_geometry *, const bo_pooling *, const bo_tensor *, const bo_tensor *,
                       const bo_tensor *, const bo_executor *)
     bo_status bo_pool_backward(const bo_geometry *, const bo_pooling *, const bo_tensor *, const bo_tensor *,
                                const bo_tensor *, const bo_executor *)
+    bo_status bo_block_reduce(const int64_t *, const bo_pooling *, const bo_tensor *, const bo_tensor *,
+                              const bo_executor *)
     bo_status bo_flat_indices(const bo_geometry *, const bo_tensor *, const bo_tensor *, const bo_executor *)
     bo_status bo_unpool(bo_move, int32_t, int32_t, const bo_tensor *, const bo_tensor *, const bo_tensor *,
                         const bo_executor *)
+
+    ctypedef struct bo_sequences:
+        int64_t count
+        const int64_t *lengths
+        const uint8_t *mask
+        const int64_t *offsets
+    bo_status bo_check_sequences(const bo_sequences *, int32_t, const int64_t *, bo_dtype *)
+    bo_status bo_pool_sequences(const bo_sequences *, bo_reduction, const bo_tensor *, const bo_tensor *,
+                                const bo_tensor *, const bo_executor *)
+    bo_status bo_pool_sequences_backward(const bo_sequences *, bo_reduction, const bo_tensor *,
+                                         const bo_tensor *, const bo_tensor *, const bo_executor *)
 
     ctypedef struct bo_blocks:
         int64_t count
@@ -148,7 +163,7 @@ cdef extern from "cpu/blockops.h" nogil:
     const char bo_functions
 
 MAX_ELEMENTS = BO_MAX_ELEMENTS
-MAX, MIN, MEAN, LP = BO_MAX, BO_MIN, BO_MEAN, BO_LP
+MAX, MIN, MEAN, SUM, LP = BO_MAX, BO_MIN, BO_MEAN, BO_SUM, BO_LP
 FUNCTIONS = PyCapsule_New(<void *>&bo_functions, "blockops._kernels.FUNCTIONS", NULL)
 
 cdef dict ERRORS = {BO_BAD_VALUE: ValueError, BO_BAD_TYPE: TypeError, BO_NO_MEMORY: MemoryError}

@@ -1,8 +1,24 @@
 # Pooling of dense arrays.
 
-cdef bo_pooling read_pooling(int reduction, bint counts_padding, double divisor, double power) except *:
+cdef bo_reduction read_reduction(int reduction) except *:
     require(0 <= reduction < <int>BO_REDUCTIONS, "unknown reduction")
-    return bo_pooling(<bo_reduction>reduction, counts_padding, divisor, power)
+    return <bo_reduction>reduction
+
+
+cpdef cnp.dtype pooled_dtype(int reduction, cnp.dtype dtype):
+    cdef int code = dtype_code(dtype)
+    require(code >= 0, "there is no kernel for this dtype")
+    cdef bo_dtype own = bo_pooled_dtype(read_reduction(reduction), <bo_dtype>code)
+    return dtype if <int>own == code else DTYPES[own]
+
+
+cdef cnp.dtype result_dtype(int reduction, cnp.ndarray x, cnp.dtype wanted, out):
+    """`wanted` is a float type, or None."""
+    if wanted is None:
+        return pooled_dtype(reduction, x.descr)
+    if cnp.PyArray_Check(out) and dtype_code((<cnp.ndarray>out).descr) != dtype_code(wanted):
+        raise TypeError(f"out must have dtype {wanted}, got {out.dtype}")
+    return wanted
 
 
 cdef object pooled_result(held_tensor *held, Geometry geometry, const int64_t *shape, cnp.dtype dtype,
@@ -16,9 +32,11 @@ cdef object pooled_result(held_tensor *held, Geometry geometry, const int64_t *s
 
 
 def pool(Geometry geometry not None, int reduction, cnp.ndarray x not None, out, bint with_argmax=False,
-         bint counts_padding=True, double divisor=0, double power=0):
+         bint counts_padding=True, double divisor=0, double power=0, bint skips_nan=False,
+         cnp.dtype dtype=None):
     """With an argmax, returns `(y, the ranking of x, winners)`."""
-    cdef bo_pooling pooling = read_pooling(reduction, counts_padding, divisor, power)
+    cdef bo_pooling pooling = bo_pooling(read_reduction(reduction), counts_padding, divisor, power, skips_nan,
+                                         dtype is not None)
     cdef held_tensor src, dst, argmax
     cdef bo_ranking ranking
     cdef bo_dtype argmax_dtype
@@ -26,7 +44,8 @@ def pool(Geometry geometry not None, int reduction, cnp.ndarray x not None, out,
     require(src.t.ndim == geometry.g.ndim, "x does not have the geometry's shape")
     if with_argmax:
         check(bo_argmax_dtype(&geometry.g, &argmax_dtype))
-    y = pooled_result(&dst, geometry, geometry.g.output_shape, x.descr, &ranking, out)
+    dtype = result_dtype(reduction, x, dtype, out)
+    y = pooled_result(&dst, geometry, geometry.g.output_shape, dtype, &ranking, out)
     if with_argmax:
         winners = pooled_result(&argmax, geometry, geometry.g.output_shape, DTYPES[argmax_dtype], &ranking,
                                 None)
@@ -39,7 +58,7 @@ def pool(Geometry geometry not None, int reduction, cnp.ndarray x not None, out,
 def pool_backward(Geometry geometry not None, int reduction, cnp.ndarray grad not None, cnp.ndarray saved,
                   ranking, out, bint counts_padding=True, double divisor=0, double power=0):
     """A new result has the memory order of `ranking`."""
-    cdef bo_pooling pooling = read_pooling(reduction, counts_padding, divisor, power)
+    cdef bo_pooling pooling = bo_pooling(read_reduction(reduction), counts_padding, divisor, power, 0, 0)
     cdef held_tensor src, dst, held
     cdef bo_ranking ranked
     geometry.check_gradient((<object>grad).shape)
@@ -50,6 +69,27 @@ def pool_backward(Geometry geometry not None, int reduction, cnp.ndarray grad no
     state = leave_python(max(src.size, dst.size))
     come_back(state, bo_pool_backward(&geometry.g, &pooling, &src.t, kept, &dst.t, &openmp))
     return dx
+
+
+def block_reduce(tuple block_size not None, int reduction, cnp.ndarray x not None, out, bint skips_nan,
+                 cnp.dtype dtype):
+    cdef bo_pooling pooling = bo_pooling(read_reduction(reduction), False, 0, 0, skips_nan, dtype is not None)
+    cdef held_tensor src, dst
+    cdef int64_t sizes[BO_MAX_DIMS]
+    cdef int64_t outputs[BO_MAX_DIMS]
+    hold(&src, x, "x")
+    require(read_shape(block_size, sizes) == src.t.ndim, "block_size needs an entry for each axis")
+    for axis in range(src.t.ndim):
+        require(sizes[axis] > 0, "block_size must be at least 1")
+        outputs[axis] = (src.shape[axis] - 1) // sizes[axis] + 1 if src.shape[axis] else 0
+    dtype = result_dtype(reduction, x, dtype, out)
+    if out is None:
+        out = allocate_like(&dst, src.t.ndim, outputs, dtype, &src.t)
+    else:
+        hold_out(&dst, out)
+    state = leave_python(src.size)
+    come_back(state, bo_block_reduce(sizes, &pooling, &src.t, &dst.t, &openmp))
+    return out
 
 
 def flat_indices(Geometry geometry not None, cnp.ndarray winners not None, ranking, out=None):

@@ -4,6 +4,7 @@ Functions take the arguments of their twins in `blockops`, but for `out`. They s
 with them except `Key` and `Shard`, so a fault in one shows against the other.
 """
 
+from ._block_reduce import block_reduce
 from ._dropout import (
     alpha_dropout,
     alpha_dropout_backward,
@@ -32,6 +33,7 @@ from ._pooling import (
     min_pool,
     temporal_max_pool,
 )
+from ._sequences import sequence_pool, sequence_pool_backward
 from ._stream import draws, philox
 
 __all__ = [
@@ -44,6 +46,7 @@ __all__ = [
     "apply_mask",
     "avg_pool",
     "avg_pool_backward",
+    "block_reduce",
     "draws",
     "dropout",
     "dropout_add",
@@ -60,5 +63,7 @@ __all__ = [
     "max_unpool_backward",
     "min_pool",
     "philox",
+    "sequence_pool",
+    "sequence_pool_backward",
     "temporal_max_pool",
 ]

@@ -18,6 +18,7 @@ from ._arguments import (
     read_shape,
 )
 from ._geometry import Geometry, OutputSize, adaptive, pooled_axes, sliding, temporal
+from ._values import means, winners
 from ._windows import Windows, flatten, scatter_add, unflatten
 
 
@@ -26,11 +27,19 @@ class Argmax:
     """The reference's record of a max or min pooling. It does not mix with `blockops.Argmax`."""
 
     _indices: Array
-    _pooled: range
+    _pooled: range  # empty for sequences
     input_shape: Shape
 
     def flat_indices(self) -> Array:
         return self._indices
+
+
+def _route_to_steps(grad: Array, steps: Array, shape: Shape) -> Array:
+    dx = np.zeros(shape, grad.dtype)
+    for (sequence, feature), step in np.ndenumerate(steps):
+        if step >= 0:
+            (dx[sequence] if len(shape) == 3 else dx)[step, feature] = grad[sequence, feature]
+    return dx
 
 
 def _extreme(
@@ -38,21 +47,16 @@ def _extreme(
 ) -> Any:
     x, windows = read_ordered("x", x), Windows(geometry)
     values = windows.gather(x)
-    ranked = values.astype(np.float32) if x.dtype.name == "bfloat16" else values
-    if read_flag("skip_nan", skip_nan):
-        # No tap equals the best of a window of NaNs, so its first is taken.
-        taps = (ranked == (np.fmin if least else np.fmax).reduce(ranked, axis=-1, keepdims=True)).argmax(
-            axis=-1
-        )
-    else:
-        taps = ranked.argmin(axis=-1) if least else ranked.argmax(axis=-1)
+    taps = winners(values, least, skip_nan)
     y = windows.to_output(np.take_along_axis(values, taps[..., None], axis=-1)[..., 0])
     indices = windows.to_output(windows.places[np.arange(len(windows.places)), taps])
     return (y, Argmax(indices, geometry.pooled, x.shape)) if read_flag("return_argmax", return_argmax) else y
 
 
-def max_pool(x: ArrayLike, *window: Any, return_argmax: bool = False, **options: Any) -> Any:
-    return _extreme(x, sliding(np.shape(x), *window, **options), return_argmax)
+def max_pool(
+    x: ArrayLike, *window: Any, return_argmax: bool = False, skip_nan: bool = False, **options: Any
+) -> Any:
+    return _extreme(x, sliding(np.shape(x), *window, **options), return_argmax, skip_nan=skip_nan)
 
 
 def min_pool(
@@ -63,9 +67,9 @@ def min_pool(
 
 
 def adaptive_max_pool(
-    x: ArrayLike, output_size: OutputSize, *, return_argmax: bool = False, **axes: Any
+    x: ArrayLike, output_size: OutputSize, *, return_argmax: bool = False, skip_nan: bool = False, **axes: Any
 ) -> Any:
-    return _extreme(x, adaptive(np.shape(x), output_size, **axes), return_argmax)
+    return _extreme(x, adaptive(np.shape(x), output_size, **axes), return_argmax, skip_nan=skip_nan)
 
 
 def global_max_pool(x: ArrayLike, **options: Any) -> Any:
@@ -86,6 +90,8 @@ def temporal_max_pool(
 @np.errstate(all="ignore")
 def max_pool_backward(grad: ArrayLike, argmax: Argmax) -> Array:
     grad, pooled = read_gradient(grad, argmax._indices.shape), argmax._pooled
+    if not pooled:
+        return _route_to_steps(grad, argmax._indices, argmax.input_shape)
     terms, places = flatten(grad.astype(np.float64), pooled), flatten(argmax._indices, pooled)
     return scatter_add(terms, places, argmax.input_shape, pooled).astype(grad.dtype)
 
@@ -139,13 +145,17 @@ def _inputs(windows: Windows, x: Array) -> Array:
     return np.where(windows.is_input, windows.gather(x.astype(np.float64)), 0)
 
 
-@np.errstate(all="ignore")
 def _average(
-    x: ArrayLike, geometry: Geometry, counts_padding: bool = True, divisor: float | None = None
+    x: ArrayLike,
+    geometry: Geometry,
+    skip_nan: bool,
+    dtype: Any,
+    counts_padding: bool = True,
+    divisor: float | None = None,
 ) -> Array:
-    x, windows = read_array("x", x), Windows(geometry)
-    means = _inputs(windows, x).sum(axis=-1) / _divisors(windows, counts_padding, divisor)
-    return windows.to_output(means).astype(x.dtype)
+    x, windows = read_ordered("x", x), Windows(geometry)
+    divisors = _divisors(windows, counts_padding, divisor)
+    return windows.to_output(means(windows.gather(x), windows.is_input, divisors, divisor, skip_nan, dtype))
 
 
 @np.errstate(all="ignore")
@@ -162,9 +172,13 @@ def avg_pool(
     *window: Any,
     count_include_pad: bool = True,
     divisor_override: float | None = None,
+    skip_nan: bool = False,
+    dtype: Any = None,
     **options: Any,
 ) -> Array:
-    return _average(x, sliding(np.shape(x), *window, **options), count_include_pad, divisor_override)
+    return _average(
+        x, sliding(np.shape(x), *window, **options), skip_nan, dtype, count_include_pad, divisor_override
+    )
 
 
 def avg_pool_backward(
@@ -179,8 +193,10 @@ def avg_pool_backward(
     return _spread(grad, geometry, count_include_pad, divisor_override)
 
 
-def adaptive_avg_pool(x: ArrayLike, output_size: OutputSize, **axes: Any) -> Array:
-    return _average(x, adaptive(np.shape(x), output_size, **axes))
+def adaptive_avg_pool(
+    x: ArrayLike, output_size: OutputSize, *, skip_nan: bool = False, dtype: Any = None, **axes: Any
+) -> Array:
+    return _average(x, adaptive(np.shape(x), output_size, **axes), skip_nan, dtype)
 
 
 def adaptive_avg_pool_backward(

@@ -33,7 +33,7 @@
 #define BO_ASSERT(claim) (BO_RARELY(!(claim)) ? bo_abort(#claim, __FILE__, __LINE__) : (void)0)
 _Noreturn void bo_abort(const char *claim, const char *file, int line) __attribute__((cold));
 
-enum { BO_CACHE_LINE = 64, BO_MAX_LANES = 16 };
+enum { BO_CACHE_LINE = 64, BO_MAX_LANES = 16, BO_NO_BYTE = 0x80 };
 
 BO_INLINE int64_t bo_min(int64_t a, int64_t b) { return a < b ? a : b; }
 BO_INLINE int64_t bo_max(int64_t a, int64_t b) { return a > b ? a : b; }

@@ -1,7 +1,7 @@
 /* The dropout functions: each joins a source of bits to a sink. Shares take whole chunks, so they never
    write to one byte of bits. */
 #include "dropout/elementwise.h"
-#include "dropout/placement.h"
+#include "dropout/halves.h"
 #include "runtime/shares.h"
 
 #include <math.h>
@@ -112,7 +112,7 @@ static bo_status apply_stored(bo_elementwise *job, const bo_tensor *like, uint64
 }
 
 typedef struct {
-    bo_flat_view bools;
+    bo_view bools;
     bool is_contiguous;
     int64_t size;
     uint8_t *packed;
@@ -163,6 +163,11 @@ bo_status bo_dropout(const bo_mask *mask, const bo_rule *rule, const bo_tensor *
     if (follows(&placement, &job.order, like->ndim, like->shape)) {
         draw((drawing){job.kernels, &placement.stream, &placement.map, job.size, &job.sink}, executor);
         return bo_close_elementwise(BO_OK, &job);
+    }
+    if (placement.bits > BO_MOST_STORED_BITS && !bo_has_temporary_result(&job)) {
+        bo_close_elementwise(BO_OK, &job);
+        return bo_drop_in_halves(mask, &placement, &job.order, rule, (const bo_tensor *[]){x, y, kept},
+                                 executor);
     }
     uint64_t *bits = allocate_bits(placement.bits);
     if (bits) draw_packed(&placement, bits, executor);

@@ -65,8 +65,8 @@ static bo_status open_access(bo_elementwise *job, bo_access *access, const bo_te
     job->goes_by_chunks = true;
     bo_flatten(tensor, &job->order, &access->view);
     const bo_steps *steps = &access->view.steps;
-    const int64_t period = job->size / steps->shape[0];
-    access->is_staged = steps->strides[0] != 0 || period > LONGEST_PATTERN;
+    const int64_t period = steps->ndim && steps->strides[0] == 0 ? job->size / steps->shape[0] : 0;
+    access->is_staged = period == 0 || period > LONGEST_PATTERN;
     if (access->is_staged) return BO_OK;
     const int64_t length = bo_min(job->size, period + BO_MASK_CHUNK);
     access->memory = access->temporary = bo_allocate((double)(length * access->view.itemsize), "a pattern");

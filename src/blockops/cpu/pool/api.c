@@ -1,45 +1,7 @@
-/* The pooling functions: each checks its tensors, plans, and shares out the tiles. */
-#include "base/staging.h"
+/* The pooling functions: each checks its tensors, poses a problem, and runs it. */
 #include "pool/argmax.h"
 #include "pool/layout.h"
-#include "runtime/kernels.h"
-#include "runtime/shares.h"
-
-typedef struct {
-    bo_pass pass;
-    char *scratch;
-} pooling_job;
-
-static void run_tiles(void *untyped, int64_t begin, int64_t end, int32_t share)
-{
-    const pooling_job *job = untyped;
-    const bo_plan *plan = job->pass.plan;
-    plan->kernel(&job->pass, begin, end, job->scratch + share * plan->scratch_bytes);
-}
-
-static const bo_reduction_kernels *kernels_for(bo_dtype dtype, bo_reduction reduction)
-{
-    BO_ASSERT((unsigned)dtype < BO_DTYPES && (unsigned)reduction < BO_REDUCTIONS);
-    return &bo_current_kernels()->typed[dtype]->reductions[reduction];
-}
-
-/* `pass` has only its arrays set. */
-static bo_status run_pass(const bo_problem *problem, bo_pass pass, const bo_executor *executor)
-{
-    bo_plan plan;
-    bo_make_plan(&plan, problem, kernels_for(problem->dtype, problem->pooling.reduction), executor);
-    pass.plan = &plan;
-    pass.src_size = plan.src_size;
-    pass.stores_uncached =
-        plan.is_backward &&
-        bo_suits_uncached_stores(pass.dst, plan.outer * plan.dst_pitch[BO_OUTER], plan.itemsize);
-    const int32_t shares = bo_shares_for(plan.threads, plan.work, plan.tiles);
-    pooling_job job = {pass, bo_allocate((double)plan.scratch_bytes * shares, "pooling buffers")};
-    if (!job.scratch) return BO_NO_MEMORY;
-    bo_run_shares(executor, shares, plan.tiles, run_tiles, &job);
-    bo_release(job.scratch);
-    return BO_OK;
-}
+#include "pool/run.h"
 
 static bo_status check_pooling(const bo_pooling *pooling)
 {
@@ -55,59 +17,91 @@ bo_status bo_check_argmax(const bo_geometry *geometry, const bo_tensor *argmax)
     return bo_check_tensor("the argmax", argmax, dtype, geometry->ndim, geometry->output_shape);
 }
 
-/* The layout is that of `like`, which has the input's shape. */
-static void pose(const bo_geometry *geometry, const bo_tensor *like, bo_layout *layout, bo_problem *problem)
+bo_dtype bo_pooled_dtype(bo_reduction reduction, bo_dtype input)
 {
-    bo_layout_of(like, geometry->first_axis, geometry->rank, layout);
-    bo_pose_problem(geometry, layout, problem);
-    bo_simplify_problem(problem);
+    if (reduction != BO_SUM || bo_is_float(input)) return input;
+    return bo_is_signed(input) || input == BO_BOOL ? BO_INT64 : BO_UINT64;
+}
+
+static bo_status check_result_dtype(const bo_pooling *pooling, const bo_tensor *x, const bo_tensor *y)
+{
+    const bool is_mean = pooling->reduction == BO_MEAN;
+    if (pooling->gives_floats) {
+        BO_REQUIRE(is_mean || pooling->reduction == BO_SUM, "dtype is for a mean or a sum");
+        return bo_check_floats("out", y);
+    }
+    if (is_mean && x->dtype == BO_BOOL)
+        return bo_fail(BO_BAD_TYPE,
+                       "the mean of bool needs a float type as its dtype, such as dtype='float32'");
+    if (is_mean && !bo_is_float(x->dtype) && pooling->divisor != 0)
+        return bo_fail(BO_BAD_TYPE, "with divisor_override, a mean of %s needs a float type as its dtype",
+                       bo_dtype_name(x->dtype));
+    return bo_check_tensor("out", y, bo_pooled_dtype(pooling->reduction, x->dtype), y->ndim, y->shape);
+}
+
+bo_status bo_start_problem(bo_problem *problem, const bo_pooling *pooling, const bo_tensor *x,
+                           const bo_tensor *y, const bo_tensor *argmax)
+{
+    const bo_reduction_kernels *kernels = bo_kernels_for(x->dtype, pooling->reduction);
+    if (!kernels->value) BO_TRY(bo_check_floats("x", x));
+    BO_REQUIRE(!argmax || kernels->argmax, "this reduction has no argmax");
+    BO_TRY(check_pooling(pooling));
+    BO_TRY(check_result_dtype(pooling, x, y));
+    const bool is_float = bo_is_float(x->dtype), skips_nan = pooling->skips_nan && is_float;
+    bo_dtype dtype = is_float && y->dtype == BO_FLOAT64 ? BO_FLOAT64 : x->dtype;
+    if (skips_nan) dtype = bo_compute_dtype(dtype);
+    BO_REQUIRE(!skips_nan || bo_kernels_for(dtype, pooling->reduction)->skipping_value,
+               "this reduction cannot skip NaN");
+    /* Kernels store their own type, or an unrounded float. Staging makes any other. */
+    const bool is_stored = y->dtype == dtype || (!is_float && !bo_is_float(y->dtype));
+    problem->pooling = *pooling;
+    problem->pooling.skips_nan = skips_nan;
+    problem->dtype = dtype;
+    problem->result_dtype = is_stored ? y->dtype : bo_compute_dtype(is_float ? dtype : y->dtype);
+    problem->is_backward = false;
+    problem->argmax_bytes = argmax ? (int)bo_itemsize(argmax->dtype) : 0;
+    return BO_OK;
 }
 
 bo_status bo_pool(const bo_geometry *geometry, const bo_pooling *pooling, const bo_tensor *x,
                   const bo_tensor *y, const bo_tensor *argmax, const bo_executor *executor)
 {
-    const bo_reduction_kernels *kernels = kernels_for(x->dtype, pooling->reduction);
-    if (!kernels->value) BO_TRY(bo_check_floats("x", x));
-    BO_REQUIRE(!argmax || kernels->argmax, "this reduction has no argmax");
-    BO_TRY(check_pooling(pooling));
+    bo_problem problem;
+    bo_order order;
     BO_TRY(bo_check_tensor("x", x, x->dtype, geometry->ndim, geometry->input_shape));
-    BO_TRY(bo_check_result("out", y, x->dtype, geometry->ndim, geometry->output_shape));
+    BO_TRY(bo_check_result("out", y, y->dtype, geometry->ndim, geometry->output_shape));
+    BO_TRY(bo_start_problem(&problem, pooling, x, y, argmax));
     if (argmax) BO_TRY(bo_check_argmax(geometry, argmax));
     if (bo_size(x) == 0) return BO_OK;
-
-    bo_layout layout;
-    bo_problem problem = {*pooling, x->dtype, .argmax_bytes = argmax ? (int)bo_itemsize(argmax->dtype) : 0};
-    pose(geometry, x, &layout, &problem);
-    bo_operand arrays[] = {
-        {.tensor = x}, {.tensor = y, .is_result = true}, {.tensor = argmax, .is_result = true}};
-    BO_TRY(bo_open_operands(arrays, 3, &layout.order, executor));
-    const bo_pass pass = {.src = arrays[0].memory, .dst = arrays[1].memory, .argmax = arrays[2].memory};
-    return bo_close_operands(run_pass(&problem, pass, executor), arrays, 3, &layout.order, executor);
+    bo_fit_problem(geometry, x, &order, &problem);
+    return bo_run_problem(
+        &problem, (bo_pool_call){{[BO_SRC] = x, [BO_DST] = y, [BO_ARGMAX] = argmax}, &order, executor});
 }
 
 /* The gradient needs the results of forward, unrounded: 16 bits would spoil the powers of Lp's norms. */
-static bo_status recompute_and_run(const bo_problem *problem, bo_pass pass, int64_t outputs,
-                                   const bo_executor *executor)
+static bo_status recompute_and_run(const bo_problem *problem, bo_pool_call call)
 {
     bo_problem forward = *problem;
+    bo_temporary results;
     forward.is_backward = false;
-    forward.stores_reals = true;
-    void *results =
-        bo_allocate((double)(outputs * bo_itemsize(bo_compute_dtype(problem->dtype))), "the norms");
-    if (!results) return BO_NO_MEMORY;
-    bo_status status = run_pass(&forward, (bo_pass){.src = pass.input, .dst = results}, executor);
-    pass.extras = results;
-    if (status == BO_OK) status = run_pass(problem, pass, executor);
-    bo_release(results);
-    return status;
+    forward.result_dtype = bo_compute_dtype(problem->dtype);
+    BO_TRY(bo_open_temporary(&results, forward.result_dtype, call.tensors[BO_SRC], call.order, "the norms"));
+    bo_status status = bo_run_problem(
+        &forward, (bo_pool_call){{[BO_SRC] = call.tensors[BO_INPUT], [BO_DST] = &results.tensor},
+                                 call.order,
+                                 call.executor});
+    call.tensors[BO_EXTRAS] = &results.tensor;
+    if (status == BO_OK) status = bo_run_problem(problem, call);
+    return bo_close_temporary(status, &results, NULL, call.order, call.executor);
 }
 
 bo_status bo_pool_backward(const bo_geometry *geometry, const bo_pooling *pooling, const bo_tensor *grad,
                            const bo_tensor *saved, const bo_tensor *dx, const bo_executor *executor)
 {
     BO_TRY(bo_check_floats("grad", grad));
-    const bo_traits *traits = kernels_for(grad->dtype, pooling->reduction)->gradient->traits;
+    const bo_traits *traits = bo_kernels_for(grad->dtype, pooling->reduction)->gradient->traits;
     const bool reads_argmax = traits->labels == BO_ROUTES;
+    BO_REQUIRE(!pooling->skips_nan || reads_argmax, "a sum that skips NaN has no gradient");
     BO_TRY(check_pooling(pooling));
     BO_TRY(bo_check_tensor("grad", grad, grad->dtype, geometry->ndim, geometry->output_shape));
     BO_TRY(bo_check_result("out", dx, grad->dtype, geometry->ndim, geometry->input_shape));
@@ -116,19 +110,11 @@ bo_status bo_pool_backward(const bo_geometry *geometry, const bo_pooling *poolin
         BO_TRY(bo_check_tensor("x", saved, grad->dtype, geometry->ndim, geometry->input_shape));
     if (bo_size(dx) == 0) return BO_OK;
 
-    bo_layout layout;
-    bo_problem problem = {*pooling, grad->dtype, .is_backward = true,
+    bo_order order;
+    bo_problem problem = {*pooling, grad->dtype, .is_backward = true, .result_dtype = grad->dtype,
                           .argmax_bytes = reads_argmax ? (int)bo_itemsize(saved->dtype) : 0};
-    pose(geometry, traits->reads_input ? saved : dx, &layout, &problem);
-    bo_operand arrays[] = {{.tensor = grad},
-                           {.tensor = dx, .is_result = true},
-                           {.tensor = reads_argmax || traits->reads_input ? saved : NULL}};
-    BO_TRY(bo_open_operands(arrays, 3, &layout.order, executor));
-    const bo_pass pass = {.src = arrays[0].memory,
-                          .dst = arrays[1].memory,
-                          .extras = arrays[2].memory,
-                          .input = arrays[2].memory};
-    const bo_status status = traits->reads_input ? recompute_and_run(&problem, pass, bo_size(grad), executor)
-                                                 : run_pass(&problem, pass, executor);
-    return bo_close_operands(status, arrays, 3, &layout.order, executor);
+    bo_pool_call call = {{[BO_SRC] = grad, [BO_DST] = dx}, &order, executor};
+    if (reads_argmax || traits->reads_input) call.tensors[reads_argmax ? BO_EXTRAS : BO_INPUT] = saved;
+    bo_fit_problem(geometry, traits->reads_input ? saved : dx, &order, &problem);
+    return traits->reads_input ? recompute_and_run(&problem, call) : bo_run_problem(&problem, call);
 }

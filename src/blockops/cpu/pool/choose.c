@@ -1,6 +1,7 @@
 /* Chooses the method of a plan: the first in the table that accepts it and pays. */
-#include "base/status.h"
+#include "base/tensor.h"
 #include "pool/direct/direct.h"
+#include "pool/lines/limits.h"
 #include "pool/long_window/limits.h"
 #include "pool/scatter/limits.h"
 #include "pool/separable/buffers.h"
@@ -38,6 +39,10 @@ enum {
     LONG_WINDOW_LEAST_STRIDE = 4,
     LONG_WINDOW_FEW_OUTPUTS = 8,
     LONG_WINDOW_MOST_OVERLAP = 3,
+    LINES_LEAST_ROW = 96, /* elements */
+    LINES_LEAST_OUTPUTS = 8,
+    LINES_MOST_STRIDE = 32,
+    TALLY_LEAST_TAPS = 256,
 };
 
 static double positions(const int64_t shape[BO_POOL_DIMS])
@@ -48,6 +53,12 @@ static double positions(const int64_t shape[BO_POOL_DIMS])
 static double taps_read(const bo_plan *plan)
 {
     return (double)plan->most_taps[0] * (double)plan->most_taps[1] * (double)plan->most_taps[2];
+}
+
+/* How many windows an input lies in. */
+static double overlap_of(const bo_plan *plan)
+{
+    return positions(plan->dst_shape) * taps_read(plan) / positions(plan->src_shape);
 }
 
 static double argmax_factor(const bo_plan *plan) { return plan->traits.has_argmax ? cost.argmax_factor : 1; }
@@ -137,11 +148,43 @@ static bool separable_pays(const bo_plan *plan)
     if (taps_read(plan) <= SMALL_WINDOW_TAPS && plan->most_taps[2] <= BO_MOST_FIXED_TAPS) return false;
     if (window_volume(plan) <= (double)axes[0].stride * (double)axes[1].stride * (double)axes[2].stride)
         return false;
-    const double overlap = positions(plan->dst_shape) * taps_read(plan) / positions(plan->src_shape);
     if (!plan->is_backward && long_window_accepts(plan) && long_window_pays(plan) &&
-        overlap < LONG_WINDOW_MOST_OVERLAP)
+        overlap_of(plan) < LONG_WINDOW_MOST_OVERLAP)
         return false;
     return separable_cost(plan) < direct_cost(plan);
+}
+
+/* ---- Lines ---- */
+
+static bool lines_accepts(const bo_plan *plan)
+{
+    const bo_axis *axes = plan->axes;
+    if (axes[0].adaptive || axes[1].adaptive || axes[2].adaptive) return false;
+    if (plan->traits.is_sum && taps_read(plan) > (double)line_sum_taps(plan)) return false;
+    return (double)window_extent(&axes[2]) * (double)position_bytes(plan) <= BO_LINE_BYTES / 2 &&
+           axes[2].kernel <= BO_LINE_MOST_TAPS && (!is_tall(plan) || plan->most_taps[1] <= BO_LINE_MOST_TAPS);
+}
+
+static bool lines_pays(const bo_plan *plan)
+{
+    const bo_axis *axis = &plan->axes[2];
+    return axis->size * plan->inner >= LINES_LEAST_ROW && axis->outputs >= LINES_LEAST_OUTPUTS &&
+           axis->stride <= bo_min(LINES_MOST_STRIDE, 2 * axis->kernel);
+}
+
+/* ---- Tally ---- */
+
+static bool tally_accepts(const bo_plan *plan)
+{
+    return plan->axes[1].dilation == 1 && plan->axes[2].dilation == 1;
+}
+
+/* The other methods would need a buffer for the whole window. */
+static bool tally_pays(const bo_plan *plan)
+{
+    return plan->reaching.stages_src && taps_read(plan) >= TALLY_LEAST_TAPS &&
+           taps_read(plan) * (double)(plan->inner * plan->itemsize) > BO_STAGE_BYTES &&
+           overlap_of(plan) < LONG_WINDOW_MOST_OVERLAP;
 }
 
 /* ---- Scatter ---- */
@@ -168,6 +211,8 @@ static const struct {
     bool reads_every_tap;
 } methods[BO_METHODS] = {
     [BO_SCATTER] = {"scatter", always, scatter_pays, 1, false},
+    [BO_TALLY] = {"tally", tally_accepts, tally_pays, 1, true},
+    [BO_LINES] = {"lines", lines_accepts, lines_pays, 1, false},
     [BO_SEPARABLE] = {"separable", separable_accepts, separable_pays, 1, false},
     [BO_LONG_WINDOW] = {"long_window", long_window_accepts, long_window_pays, BO_MAX_LANES, true},
     [BO_DIRECT] = {"direct", direct_accepts, always, 1, true},
@@ -198,10 +243,12 @@ void bo_choose_method(bo_plan *plan, const bo_reducer_kernels *kernels)
     const int64_t row_taps = bo_ceil_div(plan->most_taps[2], methods[method].row_lanes);
     const int64_t chain =
         method == BO_DIRECT ? direct_chain(plan) : plan->most_taps[0] * plan->most_taps[1] * row_taps;
-    plan->rows_per_sum = chain > BO_SUM_BLOCK ? bo_max(1, bo_div(BO_SUM_BLOCK, row_taps)) : 0;
+    plan->rows_per_sum =
+        bo_is_float(plan->dtype) && chain > BO_SUM_BLOCK ? bo_max(1, bo_div(BO_SUM_BLOCK, row_taps)) : 0;
 
     const double results = (double)(plan->outer * plan->dst_pitch[BO_OUTER]);
     const double taps =
         (methods[method].reads_every_tap ? taps_read(plan) : BUFFERED_TAPS) * plan->traits.tap_work;
     plan->work = ((double)plan->src_size + results * (1 + taps / 2)) * (double)plan->real_bytes;
+    plan->work *= (double)plan->reaching.slices;
 }

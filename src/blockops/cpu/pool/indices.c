@@ -1,8 +1,8 @@
 /* Flat indices, from an argmax. */
-#include "base/staging.h"
 #include "pool/argmax.h"
 #include "pool/layout.h"
 #include "runtime/shares.h"
+#include "staging/staging.h"
 
 enum { INDEX_WORK = 16 };
 

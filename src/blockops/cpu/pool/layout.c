@@ -91,7 +91,8 @@ static void drop_last_axis(bo_axis axes[3])
     axes[0] = tiled_axis(1, 1);
 }
 
-void bo_simplify_problem(bo_problem *problem)
+/* Fewer and longer axes make longer loops. Each argmax keeps its number. */
+static void simplify(bo_problem *problem)
 {
     bo_axis *const axes = problem->axes, *const last = &axes[2];
     int first = 0;
@@ -112,4 +113,81 @@ void bo_simplify_problem(bo_problem *problem)
         *last = tiled_axis(problem->outer * last->outputs, last->kernel);
         problem->outer = 1;
     }
+}
+
+/* Makes one axis of two neighbours, if one can describe their windows. */
+static bool absorbs(bo_axis *axis, const bo_axis *next)
+{
+    if (is_unpooled(axis) && is_tiled(next)) {
+        *axis = tiled_axis(axis->size * next->outputs, next->kernel);
+        return true;
+    }
+    const bool lie_end_to_end = !axis->adaptive && axis->stride == axis->kernel && axis->dilation == 1 &&
+                                !axis->before && !axis->after;
+    if (!lie_end_to_end || !is_global(next)) return false;
+    axis->size *= next->size;
+    axis->stride = axis->kernel *= next->size;
+    return true;
+}
+
+static bool fit_in_order(int32_t ndim, const bo_axis *axes, const bo_order *order, bo_problem *problem)
+{
+    int32_t first = 0, end = ndim, count = 0;
+    bo_axis merged[3];
+    problem->outer = problem->inner = 1;
+    while (end > first && is_unpooled(&axes[order->axes[end - 1]]))
+        problem->inner *= axes[order->axes[--end]].size;
+    while (first < end && is_unpooled(&axes[order->axes[first]]))
+        problem->outer *= axes[order->axes[first++]].size;
+    for (int32_t place = first; place < end; place++) {
+        const bo_axis *axis = &axes[order->axes[place]];
+        if ((is_unpooled(axis) && axis->size == 1) || (count && absorbs(&merged[count - 1], axis))) continue;
+        if (count == 3) return false;
+        merged[count++] = *axis;
+    }
+    for (int32_t i = 0, own = count - 3; i < 3; i++, own++)
+        problem->axes[i] = own < 0 ? tiled_axis(1, 1) : merged[own];
+    simplify(problem);
+    return true;
+}
+
+bool bo_fit_axes(int32_t ndim, const bo_axis *axes, bo_order *order, bo_problem *problem)
+{
+    if (fit_in_order(ndim, axes, order, problem)) return true;
+    /* Axes that lie between the pooled ones go before them all. */
+    const bo_order old = *order;
+    int32_t end = ndim, count = 0;
+    while (is_unpooled(&axes[old.axes[end - 1]])) end--;
+    for (int pooled = 0; pooled < 2; pooled++)
+        for (int32_t place = 0; place < end; place++)
+            if (is_unpooled(&axes[old.axes[place]]) != pooled) order->axes[count++] = old.axes[place];
+    return fit_in_order(ndim, axes, order, problem);
+}
+
+BO_NOINLINE void fit_permuted(const bo_geometry *geometry, const bo_ranking *ranking, bo_order *order,
+                              bo_problem *problem)
+{
+    bo_axis axes[BO_MAX_DIMS];
+    for (int32_t axis = 0; axis < geometry->ndim; axis++)
+        axes[axis] = tiled_axis(geometry->input_shape[axis], 1);
+    memcpy(axes + geometry->first_axis, geometry->axes, (size_t)geometry->rank * sizeof *axes);
+    bo_order_of(ranking, geometry->ndim, order);
+    const bool fits = bo_fit_axes(geometry->ndim, axes, order, problem);
+    BO_ASSERT(fits);
+}
+
+void bo_fit_problem(const bo_geometry *geometry, const bo_tensor *like, bo_order *order, bo_problem *problem)
+{
+    bo_ranking ranking;
+    bo_layout layout;
+    bo_rank_axes(like, &ranking);
+    bo_find_layout((bo_pooled_shape){like->ndim, geometry->first_axis, geometry->rank, like->shape}, &ranking,
+                   &layout);
+    if (!problem->argmax_bytes && !agrees_with(&layout.order, like->ndim, &ranking)) {
+        fit_permuted(geometry, &ranking, order, problem);
+        return;
+    }
+    *order = layout.order;
+    bo_pose_problem(geometry, &layout, problem);
+    simplify(problem);
 }

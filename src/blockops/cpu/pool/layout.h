@@ -17,7 +17,10 @@ void bo_layout_of(const bo_tensor *tensor, int32_t first_axis, int32_t rank, bo_
 
 /* Sets `outer`, `inner` and `axes`, with the axes of the geometry as they are. */
 void bo_pose_problem(const bo_geometry *geometry, const bo_layout *layout, bo_problem *problem);
-/* Fewer and longer axes make longer loops. Each argmax keeps its number. */
-void bo_simplify_problem(bo_problem *problem);
+/* The same in the memory order of `like`, which has the input's shape, with as few axes as will do. Pooled
+   axes keep their own order if there is an argmax, as it counts and breaks ties in that. */
+void bo_fit_problem(const bo_geometry *geometry, const bo_tensor *like, bo_order *order, bo_problem *problem);
+/* The same from the windows along every axis, starting from `order`. False if they take more than three. */
+bool bo_fit_axes(int32_t ndim, const bo_axis *axes, bo_order *order, bo_problem *problem);
 
 #endif

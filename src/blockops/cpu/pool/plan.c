@@ -31,15 +31,12 @@ static void set_shapes(bo_plan *plan)
 
 static void set_divisor(bo_plan *plan, double divisor)
 {
-    bool are_alike = true;
-    for (int i = 0; i < 3; i++) {
-        const bo_axis *axis = &plan->axes[i];
-        are_alike &= !axis->adaptive && window_divisor(axis, 0, plan->counts_padding) == axis->kernel &&
-                     window_divisor(axis, axis->outputs - 1, plan->counts_padding) == axis->kernel;
-    }
-    plan->divisor = divisor = divisor == 0 && are_alike ? (double)window_taps(plan) : divisor;
     const int64_t whole = divisor >= 1 && divisor <= 0x1p60 ? (int64_t)divisor : 0;
-    plan->exact_inverse = whole && (double)whole == divisor && !(whole & (whole - 1)) ? 1 / divisor : 0;
+    const bool is_power_of_two = whole && (double)whole == divisor && !(whole & (whole - 1));
+    const bool is_shift = is_power_of_two && plan->result_dtype == plan->dtype && whole < 1 << 30;
+    plan->divisor = divisor;
+    plan->exact_inverse = is_power_of_two ? 1 / divisor : 0;
+    plan->shift = is_shift ? __builtin_ctzll((uint64_t)whole) : 0;
 }
 
 /* Lanes are signed. Integers narrower than a lane are zero-extended, which suits the unsigned ones. */
@@ -51,33 +48,71 @@ static uint64_t order_flip(bo_dtype dtype, bool reverses)
     return reverses ? ~sign : sign;
 }
 
-void bo_make_plan(bo_plan *plan, const bo_problem *problem, const bo_reduction_kernels *kernels,
-                  const bo_executor *executor)
+static const bo_reducer_kernels *reducer_for(const bo_problem *problem, const bo_reduction_kernels *kernels)
 {
-    const bo_reducer_kernels *reducer = problem->is_backward    ? kernels->gradient
-                                        : problem->argmax_bytes ? kernels->argmax
-                                                                : kernels->value;
+    if (problem->is_backward) return kernels->gradient;
+    if (problem->pooling.skips_nan)
+        return problem->argmax_bytes ? kernels->skipping_argmax : kernels->skipping_value;
+    return problem->argmax_bytes ? kernels->argmax : kernels->value;
+}
+
+void bo_plan_tallies(bo_plan *plan, const bo_problem *problem, const bo_reduction_kernels *kernels,
+                     int64_t most_taps)
+{
+    const bo_reducer_kernels *reducer = reducer_for(problem, kernels);
     BO_ASSERT(reducer);
+    plan->traits = *reducer->traits;
+    plan->tally = reducer->tally;
+    plan->reduction = problem->pooling.reduction;
+    plan->dtype = problem->dtype;
+    plan->result_dtype = problem->result_dtype;
     plan->is_backward = problem->is_backward;
-    plan->stores_reals = problem->stores_reals;
     plan->counts_padding = problem->pooling.counts_padding;
     plan->argmax_bytes = problem->argmax_bytes;
-    plan->outer = problem->outer;
-    plan->inner = problem->inner;
     plan->itemsize = bo_itemsize(problem->dtype);
     plan->real_bytes = bo_max(4, plan->itemsize);
-    memcpy(plan->axes, problem->axes, sizeof plan->axes);
-    plan->divisor = plan->exact_inverse = 0;
     plan->power = problem->pooling.power;
     plan->inverse_power = plan->power ? 1 / plan->power : 0;
     plan->order_flip = order_flip(problem->dtype, kernels->reverses_order);
+    plan->fixed_divisor = plan->reduction == BO_SUM ? 1 : problem->pooling.divisor;
+    plan->most_divisor = (double)most_taps;
+    set_divisor(plan, plan->fixed_divisor);
+}
+
+static void set_dense_pitches(int64_t pitch[BO_POOL_DIMS], const int64_t shape[BO_POOL_DIMS], int first_dim)
+{
+    for (int64_t dim = BO_INNER, step = 1; dim >= first_dim; step *= shape[dim--]) pitch[dim] = step;
+}
+
+static void set_pitches(bo_plan *plan)
+{
+    const bo_reaching *reaching = &plan->reaching;
+    if (reaching->src_pitch) memcpy(plan->src_pitch, reaching->src_pitch, sizeof plan->src_pitch);
+    if (reaching->stages_src) set_dense_pitches(plan->src_pitch, plan->src_box, 0);
+    if (!reaching->stages_dst) return;
+    /* Dims of one position keep their pitches, so a tile that is contiguous in the whole lies as it would. */
+    int first_dim = 0;
+    while (first_dim < BO_INNER && plan->tile[first_dim] == 1) first_dim++;
+    set_dense_pitches(plan->dst_pitch, plan->tile, first_dim);
+}
+
+void bo_make_plan(bo_plan *plan, const bo_problem *problem, const bo_reaching *reaching,
+                  const bo_reduction_kernels *kernels, const bo_executor *executor)
+{
+    const bo_reducer_kernels *reducer = reducer_for(problem, kernels);
+    plan->outer = problem->outer;
+    plan->inner = problem->inner;
+    memcpy(plan->axes, problem->axes, sizeof plan->axes);
+    plan->reaching = reaching ? *reaching : (bo_reaching){.slices = 1};
+    bo_plan_tallies(plan, problem, kernels, window_taps(plan));
     set_shapes(plan);
-    if (reducer->traits->divides) {
-        set_divisor(plan, problem->pooling.divisor);
-        if (plan->is_backward && plan->divisor == 0) reducer = kernels->weighted_gradient;
+    if (plan->traits.divides && plan->divisor == 0) {
+        if (have_one_divisor(plan->axes, plan->counts_padding && !plan->traits.counts_numbers))
+            set_divisor(plan, (double)window_taps(plan));
+        else if (plan->is_backward) plan->traits = *(reducer = kernels->weighted_gradient)->traits;
     }
-    plan->traits = *reducer->traits;
     bo_choose_method(plan, reducer);
     plan->threads = bo_threads_for(executor, plan->work);
     bo_cut_tiles(plan);
+    if (reaching) set_pitches(plan);
 }

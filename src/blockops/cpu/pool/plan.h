@@ -7,7 +7,15 @@
 enum { BO_OUTER, BO_DEPTH, BO_HEIGHT, BO_WIDTH, BO_INNER, BO_POOL_DIMS };
 
 /* In the order of the table in choose.c. */
-typedef enum { BO_SCATTER, BO_SEPARABLE, BO_LONG_WINDOW, BO_DIRECT, BO_METHODS } bo_method;
+typedef enum {
+    BO_SCATTER,
+    BO_TALLY,
+    BO_LINES,
+    BO_SEPARABLE,
+    BO_LONG_WINDOW,
+    BO_DIRECT,
+    BO_METHODS
+} bo_method;
 
 /* In backward, what tells how much of a window belongs to an input. */
 typedef enum {
@@ -18,19 +26,26 @@ typedef enum {
 
 /* What planning knows of a reducer. */
 typedef struct {
-    bool is_sum; /* it rounds, so its order matters, and it must not take a tap twice */
+    bool is_sum; /* it must not take a tap twice, and of floats it rounds, so that its order matters */
     bool is_separable;
     bool has_argmax;
+    bool sums_tags; /* its state has a second word */
     bool divides;
-    bool reads_input; /* in backward, the input and the results of forward */
+    bool counts_numbers; /* it needs to know how many of a window's taps are not padding */
+    bool reads_input;    /* in backward, the input and the results of forward */
     bo_labels labels;
     int tap_work; /* as a multiple of one addition's */
 } bo_traits;
 
 typedef struct bo_plan bo_plan;
+typedef struct bo_tally_kernels bo_tally_kernels;
+
+typedef struct {
+    int64_t begin[BO_POOL_DIMS], end[BO_POOL_DIMS];
+} bo_box;
 
 /* A plan, and the memory that it runs on. */
-typedef struct {
+typedef struct bo_pass {
     const bo_plan *plan;
     const void *src;    /* the input, or in backward the gradient of the output */
     const void *extras; /* of the shape of src: in backward the argmax, or the norms of Lp */
@@ -38,6 +53,10 @@ typedef struct {
     void *dst, *argmax;
     int64_t src_size;     /* nothing from here on may be read */
     bool stores_uncached; /* allowed, as `dst` is large, on a cache line and of the compute type */
+    /* If so, the arrays are buffers around one tile, and their pointers say where the whole would start. */
+    bool is_staged;
+    /* For the tally method, if `src` is staged: brings in a box of it, and returns the box's start. */
+    const void *(*fetch)(const struct bo_pass *pass, const bo_box *box);
 } bo_pass;
 
 typedef void (*bo_kernel)(const bo_pass *pass, int64_t first_tile, int64_t end_tile, void *scratch);
@@ -46,13 +65,15 @@ typedef void (*bo_kernel)(const bo_pass *pass, int64_t first_tile, int64_t end_t
 typedef struct {
     const bo_traits *traits;
     bo_kernel methods[BO_METHODS];
+    const bo_tally_kernels *tally;
 } bo_reducer_kernels;
 
 /* The reducers of one bo_reduction. One that a dtype lacks is NULL. */
 typedef struct {
     const bo_reducer_kernels *value, *argmax, *gradient;
-    const bo_reducer_kernels *weighted_gradient; /* for windows whose divisors differ */
-    bool reverses_order;                         /* by way of order_flip */
+    const bo_reducer_kernels *skipping_value, *skipping_argmax; /* that leave out NaNs */
+    const bo_reducer_kernels *weighted_gradient;                /* for windows whose divisors differ */
+    bool reverses_order;                                        /* by way of order_flip */
 } bo_reduction_kernels;
 
 /* What is to be planned. No array is empty. */
@@ -60,21 +81,35 @@ typedef struct {
     bo_pooling pooling;
     bo_dtype dtype;
     bool is_backward;
-    bool stores_reals; /* dst has the compute type */
-    int argmax_bytes;  /* 0 if there is none */
+    bo_dtype result_dtype;
+    int argmax_bytes; /* 0 if there is none */
     int64_t outer, inner;
     bo_axis axes[3];
 } bo_problem;
 
+/* How kernels reach arrays that are not contiguous. */
+typedef struct {
+    /* A source that is read where it lies has these pitches, and is `slices` problems with one plan. */
+    const int64_t *src_pitch;
+    int64_t slices;
+    bool stages_src, stages_dst;
+    unsigned fast_dims; /* a bit for each dim along which a staged array's items are nearest */
+} bo_reaching;
+
 /* Made by bo_make_plan, and never changed. */
 struct bo_plan {
     bo_traits traits;
-    bool is_backward, stores_reals, counts_padding;
+    bo_reduction reduction;
+    bo_dtype dtype, result_dtype;
+    bool is_backward, counts_padding;
     int argmax_bytes;
     int64_t outer, inner, itemsize, real_bytes;
     bo_axis axes[3];
     double divisor;       /* of every window; 0 means each window's own count */
     double exact_inverse; /* of a divisor that is a power of two, else 0 */
+    double fixed_divisor; /* one that was asked for, else 0 */
+    double most_divisor;
+    int shift; /* if dividing integers by `divisor` is a shift into their own type, else 0 */
     double power, inverse_power;
     uint64_t order_flip; /* the bits to flip in a value, so that lanes compare as wanted */
 
@@ -84,6 +119,7 @@ struct bo_plan {
 
     bo_method method;
     bo_kernel kernel;
+    const bo_tally_kernels *tally;
     int64_t rows_per_sum; /* long sums move to double after so many rows; 0 for short ones */
     double work;
 
@@ -91,14 +127,23 @@ struct bo_plan {
     int32_t threads;
     int64_t tile[BO_POOL_DIMS], tile_counts[BO_POOL_DIMS], tiles;
     int64_t scratch_bytes; /* for each share, in whole cache lines */
+    bo_reaching reaching;
+    int64_t src_box[BO_POOL_DIMS]; /* the most of a staged source that is held at once */
 };
 
 /* A row of a long sum counts as one row for each BO_SUM_BLOCK taps. */
 enum { BO_SUM_BLOCK = 64 };
 
-/* What decides the order of a sum depends on the problem alone, never on the threads or the CPU. */
-void bo_make_plan(bo_plan *plan, const bo_problem *problem, const bo_reduction_kernels *kernels,
-                  const bo_executor *executor);
+/* Of one staged array, unless the windows call for more. */
+enum { BO_STAGE_BYTES = 192 << 10 };
+
+/* What decides the order of a sum depends on the problem alone, never on the threads, the CPU or
+   `reaching`, which is NULL for contiguous arrays. */
+void bo_make_plan(bo_plan *plan, const bo_problem *problem, const bo_reaching *reaching,
+                  const bo_reduction_kernels *kernels, const bo_executor *executor);
+/* Only what a tally needs, for results that each have a divisor of their own, up to `most_taps`. */
+void bo_plan_tallies(bo_plan *plan, const bo_problem *problem, const bo_reduction_kernels *kernels,
+                     int64_t most_taps);
 
 /* The steps of bo_make_plan that are in choose.c and tiles.c. */
 void bo_choose_method(bo_plan *plan, const bo_reducer_kernels *kernels);

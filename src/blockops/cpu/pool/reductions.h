@@ -6,34 +6,51 @@
 #include "pool/long_window/kernel.h"
 #include "pool/reducers/extremum.h"
 #include "pool/separable/kernel.h"
+#include "pool/tally/kernel.h"
+
+// clang-format off
+#define DEFINE_KERNELS(name, ...) \
+    static const bo_reducer_kernels name##_kernels = {.traits = &name.traits, .methods = {__VA_ARGS__}};
+
+/* Every forward method of `general`, with the direct kernel of `name`, and `lines` unless that is NULL. */
+#define LIST_FORWARD(name, general, lines) \
+    static const bo_reducer_kernels name##_kernels = {&general.traits, { \
+        [BO_DIRECT] = name##_direct, [BO_LONG_WINDOW] = general##_long_window, \
+        [BO_SEPARABLE] = general##_separable, [BO_TALLY] = bo_tally_windows, [BO_LINES] = lines, \
+    }, &general##_tally};
+#define DEFINE_METHODS(name, ...) \
+    DEFINE_DIRECT(name, __VA_ARGS__) DEFINE_LONG_WINDOW(name) DEFINE_SEPARABLE(name) DEFINE_TALLY(name)
+
+/* A reducer that every forward method takes. Its fixed loops run `quick`. */
+#define DEFINE_FORWARD(name, quick, LOOPS) DEFINE_METHODS(name, quick, LOOPS, NULL) LIST_FORWARD(name, name, NULL)
+/* The same as `general`, with other fixed loops. */
+#define DEFINE_VARIANT(name, general, quick, LOOPS) \
+    DEFINE_SWEEPER(name, general, quick, LOOPS, NULL) LIST_FORWARD(name, general, NULL)
+
 #if IS_FLOAT
 #include "pool/reducers/lp.h"
 #include "pool/scatter/kernel.h"
-#endif
 
-// clang-format off
-/* A reducer that every forward method takes. Its fixed loops run `quick`. */
-#define DEFINE_FORWARD(name, quick, LOOPS) \
-    DEFINE_DIRECT(name, quick, LOOPS, NULL) DEFINE_LONG_WINDOW(name) DEFINE_SEPARABLE(name) \
-    DEFINE_KERNELS(name, [BO_DIRECT] = name##_direct, [BO_LONG_WINDOW] = name##_long_window, \
-                   [BO_SEPARABLE] = name##_separable)
-#define DEFINE_KERNELS(name, ...) static const bo_reducer_kernels name##_kernels = {&name.traits, {__VA_ARGS__}};
-
-/* The same as `general`, with other fixed loops. */
-#define DEFINE_VARIANT(name, general, quick, LOOPS) \
-    DEFINE_SWEEPER(name, general, quick, LOOPS, NULL) \
-    static const bo_reducer_kernels name##_kernels = {&general.traits, {[BO_DIRECT] = name##_direct, \
-        [BO_LONG_WINDOW] = general##_long_window, [BO_SEPARABLE] = general##_separable}};
-
-#if IS_FLOAT
 DEFINE_FORWARD(max, quick_max, MAX_LOOPS)
 DEFINE_FORWARD(argmax, quick_argmax, ARGMAX_LOOPS)
 DEFINE_VARIANT(min, max, quick_ordered, MIN_LOOPS)
 DEFINE_VARIANT(argmin, argmax, quick_argordered, MIN_LOOPS)
-
 DEFINE_FORWARD(mean, mean, MEAN_LOOPS)
+
+/* The 16-bit types are staged as float32 instead. */
+#if defined(BO_DTYPE_float32) || defined(BO_DTYPE_float64)
+DEFINE_FORWARD(nanmax, nanmax, SKIPPING_LOOPS)
+DEFINE_FORWARD(nanargmax, nanargmax, MIN_LOOPS)
+DEFINE_FORWARD(nanmean, nanmean, SKIPPING_LOOPS)
+#define SKIPPING_EXTREMA .skipping_value = &nanmax_kernels, .skipping_argmax = &nanargmax_kernels,
+#define SKIPPING_MEAN .skipping_value = &nanmean_kernels,
+#else
+#define SKIPPING_EXTREMA
+#define SKIPPING_MEAN
+#endif
+
 static const bo_reducer_kernels mean_gradient_kernels = {
-    &mean.traits, {[BO_DIRECT] = mean_direct, [BO_SEPARABLE] = mean_separable}};
+    .traits = &mean.traits, .methods = {[BO_DIRECT] = mean_direct, [BO_SEPARABLE] = mean_separable}};
 
 /* The separable method divides each gradient as it comes in, so it needs no weights. */
 DEFINE_DIRECT(weighted, weighted, RARE_BACKWARD_LOOPS, NULL)
@@ -50,20 +67,37 @@ DEFINE_DIRECT(lp_gradient, quick_lp_gradient, RARE_BACKWARD_LOOPS, is_euclidean)
 DEFINE_KERNELS(lp_gradient, [BO_DIRECT] = lp_gradient_direct)
 
 static const bo_reduction_kernels reductions[BO_REDUCTIONS] = {
-    [BO_MAX] = {.value = &max_kernels, .argmax = &argmax_kernels, .gradient = &routed_kernels},
-    [BO_MIN] = {.value = &min_kernels, .argmax = &argmin_kernels, .gradient = &routed_kernels,
+    [BO_MAX] = {.value = &max_kernels, .argmax = &argmax_kernels, .gradient = &routed_kernels, SKIPPING_EXTREMA},
+    [BO_MIN] = {.value = &min_kernels, .argmax = &argmin_kernels, .gradient = &routed_kernels, SKIPPING_EXTREMA
                 .reverses_order = true},
-    [BO_MEAN] = {.value = &mean_kernels, .gradient = &mean_gradient_kernels,
+    [BO_MEAN] = {.value = &mean_kernels, .gradient = &mean_gradient_kernels, SKIPPING_MEAN
                  .weighted_gradient = &weighted_kernels},
+    [BO_SUM] = {.value = &mean_kernels, .gradient = &mean_gradient_kernels, SKIPPING_MEAN},
     [BO_LP] = {.value = &lp_kernels, .gradient = &lp_gradient_kernels},
 };
+
 #else
-DEFINE_FORWARD(max, quick_ordered, MAX_LOOPS)
+
+DEFINE_METHODS(max, quick_ordered, MAX_LOOPS, NULL)
 DEFINE_FORWARD(argmax, quick_argordered, ARGMAX_LOOPS)
+
+#if defined(BO_DTYPE_int8) || defined(BO_DTYPE_int16)
+#include "pool/lines/kernel.h"
+DEFINE_LINES(narrow_max)
+DEFINE_LINES(narrow_sum)
+DEFINE_METHODS(integer_sum, quick_integer_sum, NARROW_LOOPS, fits_one_word)
+LIST_FORWARD(max, max, narrow_max_lines)
+LIST_FORWARD(integer_sum, integer_sum, narrow_sum_lines)
+#else
+DEFINE_FORWARD(integer_sum, integer_sum, PAIR_LOOPS)
+LIST_FORWARD(max, max, NULL)
+#endif
 
 static const bo_reduction_kernels reductions[BO_REDUCTIONS] = {
     [BO_MAX] = {.value = &max_kernels, .argmax = &argmax_kernels},
     [BO_MIN] = {.value = &max_kernels, .argmax = &argmax_kernels, .reverses_order = true},
+    [BO_MEAN] = {.value = &integer_sum_kernels},
+    [BO_SUM] = {.value = &integer_sum_kernels},
 };
 #endif
 // clang-format on

@@ -1,13 +1,18 @@
 /* Cuts the result of a plan into tiles, and sizes its scratch. */
 #include "pool/direct/direct.h"
+#include "pool/lines/limits.h"
 #include "pool/scatter/limits.h"
 #include "pool/separable/buffers.h"
+#include "pool/tally/tally.h"
 
 enum {
     SMALL_TILE_BYTES = 16 << 10,
     LARGE_TILE_BYTES = 256 << 10,
     TILES_A_THREAD = 8,
     WINDOWS_A_BUFFER = 8, /* so that the halo, which is read twice, stays small */
+    LEAST_STAGED_CHANNELS = 4 * BO_MAX_LANES,
+    TALLY_CHANNELS = 1024,
+    TALLY_STAGE_BYTES = 32 << 10,
 };
 
 static void count_tiles(bo_plan *plan)
@@ -66,13 +71,96 @@ static void tile_for_threads(bo_plan *plan, int last_dim)
     }
 }
 
+/* The most sources along a dim that so many results can need. */
+static int64_t sources_for(const bo_plan *plan, int dim, int64_t results)
+{
+    if (dim == BO_OUTER || dim == BO_INNER) return results;
+    const bo_axis *axis = &plan->axes[dim - BO_DEPTH];
+    const int64_t sources = axis->adaptive
+                                ? bo_ceil_div(results * plan->src_shape[dim], plan->dst_shape[dim]) + 2
+                            : plan->is_backward ? bo_ceil_div(results + window_extent(axis), axis->stride) + 1
+                                                : (results - 1) * axis->stride + window_extent(axis);
+    return bo_min(sources, plan->src_shape[dim]);
+}
+
+static bool fits_stage(const bo_plan *plan)
+{
+    double sources = 1, results = 1;
+    for (int dim = 0; dim < BO_POOL_DIMS; dim++) {
+        sources *= (double)sources_for(plan, dim, plan->tile[dim]);
+        results *= (double)plan->tile[dim];
+    }
+    return (sources > results ? sources : results) * (double)plan->itemsize <= BO_STAGE_BYTES;
+}
+
+/* A tile is no shorter than its halo, and spans whole cache lines of the arrays that it is staged from. */
+static int64_t least_staged(const bo_plan *plan, int dim)
+{
+    const int64_t for_lines = plan->reaching.fast_dims >> dim & 1 ? BO_CACHE_LINE / plan->itemsize : 1;
+    if (dim == BO_OUTER) return for_lines;
+    if (dim == BO_INNER) return LEAST_STAGED_CHANNELS;
+    const bo_axis *axis = &plan->axes[dim - BO_DEPTH];
+    const int64_t extent = window_extent(axis), step = axis->adaptive ? extent : axis->stride;
+    if (plan->is_backward) return bo_max(for_lines, extent > step ? extent : 1);
+    return bo_ceil_div(bo_max(extent, for_lines), step);
+}
+
+static void tile_for_staging(bo_plan *plan, int last_dim)
+{
+    for (int dim = 0; dim < BO_POOL_DIMS; dim++)
+        plan->tile[dim] = bo_min(plan->dst_shape[dim], dim > last_dim ? INT64_MAX : least_staged(plan, dim));
+    for (int dim = BO_INNER; dim >= 0; dim--) {
+        for (int64_t fitting = plan->tile[dim]; fitting < plan->dst_shape[dim]; fitting = plan->tile[dim]) {
+            plan->tile[dim] = bo_min(2 * fitting, plan->dst_shape[dim]);
+            if (fits_stage(plan)) continue;
+            plan->tile[dim] = fitting;
+            break;
+        }
+    }
+    count_tiles(plan);
+}
+
+static void tile_freely(bo_plan *plan, int last_dim)
+{
+    if (plan->reaching.stages_src || plan->reaching.stages_dst) tile_for_staging(plan, last_dim);
+    else tile_for_threads(plan, last_dim);
+}
+
 static void cut_for_direct(bo_plan *plan)
 {
-    tile_for_threads(plan, BO_INNER);
+    tile_freely(plan, BO_INNER);
     plan->scratch_bytes = bo_direct_scratch(plan);
 }
 
-static void cut_for_long_window(bo_plan *plan) { tile_for_threads(plan, BO_WIDTH); }
+static void cut_for_long_window(bo_plan *plan) { tile_freely(plan, BO_WIDTH); }
+
+static void cut_for_lines(bo_plan *plan)
+{
+    tile_freely(plan, BO_WIDTH);
+    if (is_tall(plan) && !plan->reaching.stages_src) {
+        const int64_t rows = WINDOWS_A_BUFFER * plan->most_taps[1] / plan->axes[1].stride;
+        const int64_t a_thread = bo_ceil_div(plan->dst_shape[BO_HEIGHT], plan->threads);
+        const double longest = (double)bo_max(plan->tile[BO_HEIGHT], bo_min(rows, a_thread));
+        plan->tile[BO_HEIGHT] = even_pieces(plan->dst_shape[BO_HEIGHT], longest, 1);
+        count_tiles(plan);
+    }
+    plan->scratch_bytes = line_count(plan) * line_pitch(plan);
+}
+
+/* It stages its sources itself, a few rows or a part of one at a time. */
+static void cut_for_tally(bo_plan *plan)
+{
+    tile_for_threads(plan, BO_INNER);
+    const int64_t channels = plan->tile[BO_INNER] = bo_min(plan->tile[BO_INNER], TALLY_CHANNELS);
+    const int64_t steps =
+        bo_round_up(bo_ceil_div(TALLY_STAGE_BYTES, channels * plan->itemsize), BO_MAX_LANES);
+    count_tiles(plan);
+    plan->scratch_bytes = bo_tally_bytes(channels);
+    plan->src_box[BO_OUTER] = plan->src_box[BO_DEPTH] = 1;
+    plan->src_box[BO_HEIGHT] = bo_max(1, steps / plan->most_taps[2]);
+    plan->src_box[BO_WIDTH] = bo_min(steps, plan->most_taps[2]);
+    plan->src_box[BO_INNER] = channels;
+}
 
 void bo_separable_tile(const bo_plan *plan, int64_t tile[BO_POOL_DIMS])
 {
@@ -105,8 +193,8 @@ static void cut_for_separable(bo_plan *plan)
     plan->tile[BO_OUTER] = bo_max(1, bo_min(plan->outer / (TILES_A_THREAD * plan->threads),
                                             BO_LARGE_BUFFER / plan->src_pitch[BO_OUTER]));
     count_tiles(plan);
-    plan->scratch_bytes =
-        buffer_capacity(plan) * plan->real_bytes * BO_BUFFERS * (plan->traits.has_argmax ? 2 : 1);
+    const bool has_tags = plan->traits.has_argmax || plan->traits.sums_tags;
+    plan->scratch_bytes = buffer_capacity(plan) * plan->real_bytes * BO_BUFFERS * (has_tags ? 2 : 1);
 }
 
 static void cut_for_scatter(bo_plan *plan)
@@ -123,6 +211,8 @@ void bo_cut_tiles(bo_plan *plan)
 {
     static void (*const cutters[BO_METHODS])(bo_plan *) = {
         [BO_SCATTER] = cut_for_scatter,
+        [BO_TALLY] = cut_for_tally,
+        [BO_LINES] = cut_for_lines,
         [BO_SEPARABLE] = cut_for_separable,
         [BO_LONG_WINDOW] = cut_for_long_window,
         [BO_DIRECT] = cut_for_direct,
@@ -130,5 +220,7 @@ void bo_cut_tiles(bo_plan *plan)
     BO_ASSERT(cutters[plan->method]);
     plan->scratch_bytes = 0;
     cutters[plan->method](plan);
+    for (int dim = 0; plan->reaching.stages_src && plan->method != BO_TALLY && dim < BO_POOL_DIMS; dim++)
+        plan->src_box[dim] = sources_for(plan, dim, plan->tile[dim]);
     plan->scratch_bytes = (plan->scratch_bytes + BO_CACHE_LINE - 1) & -BO_CACHE_LINE;
 }

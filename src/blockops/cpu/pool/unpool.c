@@ -1,7 +1,7 @@
 /* Moves values between (outer, few, inner) and the places that flat indices give in (outer, many, inner). */
-#include "base/staging.h"
 #include "pool/layout.h"
 #include "runtime/shares.h"
+#include "staging/staging.h"
 
 enum { MOVE_WORK = 16 };
 

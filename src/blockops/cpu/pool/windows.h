@@ -58,6 +58,23 @@ BO_INLINE int64_t window_divisor(const bo_axis *axis, int64_t output, bool count
     return bo_ceil_div(bo_max(0, end - window_start(axis, output)), axis->dilation);
 }
 
+BO_INLINE bool have_one_divisor(const bo_axis axes[3], bool counts_padding)
+{
+    bool are_alike = true;
+    for (const bo_axis *axis = axes; axis < axes + 3; axis++)
+        are_alike &= !axis->adaptive && window_divisor(axis, 0, counts_padding) == axis->kernel &&
+                     window_divisor(axis, axis->outputs - 1, counts_padding) == axis->kernel;
+    return are_alike;
+}
+
+/* The whole of a window's divisor. */
+BO_INLINE double window_count(const bo_plan *plan, const int64_t at[3], bool counts_padding)
+{
+    double count = 1;
+    for (int i = 0; i < 3; i++) count *= (double)window_divisor(&plan->axes[i], at[i], counts_padding);
+    return count;
+}
+
 BO_INLINE int64_t common_divisor(int64_t a, int64_t b)
 {
     while (b > 1) {
@@ -103,10 +120,6 @@ BO_INLINE bo_reach cover_of(const bo_axis *axis, int64_t input)
     }
     return (bo_reach){0, 0, 0};
 }
-
-typedef struct {
-    int64_t begin[BO_POOL_DIMS], end[BO_POOL_DIMS];
-} bo_box;
 
 /* Tiles of one range of columns are consecutive, as the direct method prepares each range once. */
 static const int tile_order[BO_POOL_DIMS] = {BO_INNER, BO_HEIGHT, BO_DEPTH, BO_OUTER, BO_WIDTH};

@@ -4,11 +4,14 @@
 
 #include "dropout/job.h"
 #include "pool/plan.h"
+#include "staging/copy.h"
 
 /* From typed_kernels.c. Integers have only pooling, and all those of one width share it. */
 typedef struct {
     const bo_reduction_kernels *reductions; /* one for each bo_reduction */
     bo_apply_kernel apply_bits;
+    void (*to_float32)(void *dst, const void *src, int64_t count);
+    void (*from_float32)(void *dst, const void *src, int64_t count);
     void (*add_rows)(void *sums, const void *values, int64_t rows, int64_t pitch, int64_t columns,
                      double sign);
 } bo_typed_kernels;
@@ -22,6 +25,9 @@ typedef struct {
                        int64_t end_tile);
     void (*pack_bools)(const uint8_t *bools, int64_t count, uint8_t *packed);
     void (*unpack_bools)(const uint64_t *bits, int64_t count, uint8_t *bools);
+    void (*shuffle_pieces)(const bo_row_copy *row, char *dst, const char *src,
+                           int64_t shuffles); /* or NULL */
+    bo_transpose transpose;
     const bo_typed_kernels *typed[BO_DTYPES];
 } bo_kernels;
 

@@ -3,6 +3,7 @@
 #include "dropout/bools.h"
 #include "random/bernoulli.h"
 #include "runtime/kernels.h"
+#include "staging/shuffles.h"
 
 #define NAMED(name) BO_PASTE(BO_PASTE(bo, BO_TARGET), name)
 
@@ -15,6 +16,8 @@ const bo_kernels NAMED(kernels) = {
     .apply_view = apply_view,
     .pack_bools = pack_bools,
     .unpack_bools = unpack_bools,
+    .shuffle_pieces = HAS_PERMUTE ? shuffle_pieces : NULL,
+    .transpose = transpose,
     .typed = {&NAMED(float16), &NAMED(bfloat16), &NAMED(float32), &NAMED(float64), &NAMED(int8),
               &NAMED(int16), &NAMED(int32), &NAMED(int64), &NAMED(int8), &NAMED(int16), &NAMED(int32),
               &NAMED(int64), &NAMED(int8)},

@@ -4,12 +4,15 @@
 #if IS_FLOAT
 #include "dropout/apply.h"
 #include "sparse/add_rows.h"
+#include "staging/convert.h"
 #endif
 
 const bo_typed_kernels BO_PASTE(BO_PASTE(bo, BO_TARGET), BO_DTYPE) = {
     .reductions = reductions,
 #if IS_FLOAT
     .apply_bits = apply_bits,
+    .to_float32 = to_float32,
+    .from_float32 = from_float32,
     .add_rows = add_rows,
 #endif
 };

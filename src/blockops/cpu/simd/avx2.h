@@ -26,6 +26,7 @@ BO_INLINE bytes widen_lanes(bytes value, const int from, const int to)
 {
     if (from == to) return value;
     __m128i low = _mm256_castsi256_si128((__m256i)value);
+    if (to == 2) return (bytes)_mm256_cvtepu8_epi16(low);
     if (to == 4) return (bytes)(from == 1 ? _mm256_cvtepu8_epi32(low) : _mm256_cvtepu16_epi32(low));
     return (bytes)(from == 1   ? _mm256_cvtepu8_epi64(low)
                    : from == 2 ? _mm256_cvtepu16_epi64(low)
@@ -39,6 +40,8 @@ BO_INLINE bytes narrow_lanes(bytes value, const int from, const int to)
     if (from == 8) wide = _mm256_permutevar8x32_epi32(wide, _mm256_setr_epi32(0, 2, 4, 6, 0, 2, 4, 6));
     if (to == 4) return (bytes)wide;
     __m128i low = _mm256_castsi256_si128(wide);
+    if (from == 2)
+        return (bytes)_mm256_castsi128_si256(_mm_packus_epi16(low, _mm256_extracti128_si256(wide, 1)));
     low = _mm_packus_epi32(low, from == 8 ? low : _mm256_extracti128_si256(wide, 1));
     return (bytes)_mm256_castsi128_si256(to == 1 ? _mm_packus_epi16(low, low) : low);
 }
@@ -72,6 +75,12 @@ BO_INLINE vec hasty_maximum(vec best, vec later)
     return BY_WIDTH(_mm256_max_ps, _mm256_max_pd)(later, best);
 }
 
+#define greater_number greater_number
+BO_INLINE vec greater_number(vec best, vec later)
+{
+    return (vec)int_select((ivec)(best == best), (ivec)hasty_maximum(best, later), (ivec)later);
+}
+
 #define square_root square_root
 BO_INLINE vec square_root(vec value) { return BY_WIDTH(_mm256_sqrt_ps, _mm256_sqrt_pd)(value); }
 #elif !IS_64_BIT
@@ -81,6 +90,19 @@ BO_INLINE vec hasty_maximum(vec best, vec later)
     return (vec)_mm256_max_epi32((__m256i)best, (__m256i)later);
 }
 #endif
+
+#define narrow_maximum narrow_maximum
+BO_INLINE bytes narrow_maximum(bytes a, bytes b, const int size)
+{
+    if (size == 1) return (bytes)_mm256_max_epu8((__m256i)a, (__m256i)b);
+    return (bytes)_mm256_max_epu16((__m256i)a, (__m256i)b);
+}
+
+#define pick_bytes pick_bytes
+BO_INLINE piece pick_bytes(piece value, piece index)
+{
+    return (piece)_mm_shuffle_epi8((__m128i)value, (__m128i)index);
+}
 
 #define shuffle shuffle
 BO_INLINE vec shuffle(vec value, ivec index)

@@ -55,6 +55,7 @@ BO_INLINE bytes widen_lanes(bytes value, const int from, const int to)
     if (from == to) return value;
     __m128i low = _mm512_castsi512_si128((__m512i)value);
     __m256i half = _mm512_castsi512_si256((__m512i)value);
+    if (to == 2) return (bytes)_mm512_cvtepu8_epi16(half);
     if (to == 4) return (bytes)(from == 1 ? _mm512_cvtepu8_epi32(low) : _mm512_cvtepu16_epi32(half));
     return (bytes)(from == 1   ? _mm512_cvtepu8_epi64(low)
                    : from == 2 ? _mm512_cvtepu16_epi64(low)
@@ -65,6 +66,7 @@ BO_INLINE bytes narrow_lanes(bytes value, const int from, const int to)
 {
     if (from == to) return value;
     __m512i wide = (__m512i)value;
+    if (from == 2) return (bytes)_mm512_castsi256_si512(_mm512_cvtepi16_epi8(wide));
     if (from == 4 && to == 2) return (bytes)_mm512_castsi256_si512(_mm512_cvtepi32_epi16(wide));
     if (to == 4) return (bytes)_mm512_castsi256_si512(_mm512_cvtepi64_epi32(wide));
     return (bytes)_mm512_castsi128_si512(from == 4 ? _mm512_cvtepi32_epi8(wide)
@@ -120,6 +122,12 @@ BO_INLINE vec maximum(vec best, vec later)
     return FLOAT_OP(_mm512_mask_max)(later, equal(later, later), later, best);
 }
 
+#define greater_number greater_number
+BO_INLINE vec greater_number(vec best, vec later)
+{
+    return FLOAT_OP(_mm512_mask_max)(later, equal(best, best), later, best);
+}
+
 #define square_root square_root
 BO_INLINE vec square_root(vec value) { return FLOAT_OP(_mm512_sqrt)(value); }
 #else
@@ -130,6 +138,19 @@ BO_INLINE mask beats(vec later, vec best) { return less(best, later); }
 BO_INLINE vec maximum(vec best, vec later) { return (vec)INT_OP(_mm512_max)((__m512i)best, (__m512i)later); }
 BO_INLINE vec hasty_maximum(vec best, vec later) { return maximum(best, later); }
 #endif
+
+#define narrow_maximum narrow_maximum
+BO_INLINE bytes narrow_maximum(bytes a, bytes b, const int size)
+{
+    if (size == 1) return (bytes)_mm512_max_epu8((__m512i)a, (__m512i)b);
+    return (bytes)_mm512_max_epu16((__m512i)a, (__m512i)b);
+}
+
+#define pick_bytes pick_bytes
+BO_INLINE piece pick_bytes(piece value, piece index)
+{
+    return (piece)_mm_shuffle_epi8((__m128i)value, (__m128i)index);
+}
 
 #define permute permute
 BO_INLINE vec permute(vec low, vec high, ivec index)

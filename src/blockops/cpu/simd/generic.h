@@ -176,6 +176,21 @@ BO_INLINE vec maximum(vec best, vec later)
 }
 #endif
 
+#ifndef greater_number
+BO_INLINE vec greater_number(vec best, vec later)
+{
+    return (vec)int_select(less(best, later) | ~equal(best, best), (ivec)later, (ivec)best);
+}
+#endif
+
+#ifndef narrow_maximum
+BO_INLINE bytes narrow_maximum(bytes a, bytes b, const int size)
+{
+    const bytes is_less = size == 1 ? (bytes)(a < b) : (bytes)((vec_u16)a < (vec_u16)b);
+    return (is_less & b) | (~is_less & a);
+}
+#endif
+
 #if IS_FLOAT && !defined(square_root)
 BO_INLINE vec square_root(vec value)
 {
@@ -198,6 +213,35 @@ BO_INLINE vec permute(vec low, vec high, ivec index)
 #ifndef shuffle
 BO_INLINE vec shuffle(vec value, ivec index) { return permute(value, value, index); }
 #endif
+
+#ifndef pick_bytes
+BO_INLINE piece pick_bytes(piece value, piece index)
+{
+    piece picked = {0};
+    for (int i = 0; i < 16; i++) picked[i] = index[i] == BO_NO_BYTE ? 0 : value[index[i]];
+    return picked;
+}
+#endif
+
+// clang-format off
+#ifdef __clang__
+#define PICK_FROM_TWO __builtin_shufflevector
+#else
+#define PICK_FROM_TWO(a, b, ...) __builtin_shuffle(a, b, (piece){__VA_ARGS__})
+#endif
+#define TURN(size, half, i) ((i) / size % 2 * 16 + half * 8 + (i) / size / 2 * size + (i) % size)
+#define FOUR_TURNS(size, half, i) \
+    TURN(size, half, i), TURN(size, half, i + 1), TURN(size, half, i + 2), TURN(size, half, i + 3)
+#define TURNS(size, half) PICK_FROM_TWO(a, b, FOUR_TURNS(size, half, 0), FOUR_TURNS(size, half, 4), \
+                                        FOUR_TURNS(size, half, 8), FOUR_TURNS(size, half, 12))
+// clang-format on
+
+BO_INLINE piece interleave(piece a, piece b, const int size, const bool is_high)
+{
+    if (is_high)
+        return size == 1 ? TURNS(1, 1) : size == 2 ? TURNS(2, 1) : size == 4 ? TURNS(4, 1) : TURNS(8, 1);
+    return size == 1 ? TURNS(1, 0) : size == 2 ? TURNS(2, 0) : size == 4 ? TURNS(4, 0) : TURNS(8, 0);
+}
 
 #if defined(BO_DTYPE_float16) && !defined(from_float16)
 enum { EXPONENT_GAP = (127 - 15) << 23 };

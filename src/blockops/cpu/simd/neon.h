@@ -13,7 +13,7 @@ BO_INLINE bytes widen_lanes(bytes value, const int from, const int to)
 {
     if (from == to) return value;
     if (from == 1) value = (bytes)vmovl_u8(vget_low_u8((uint8x16_t)value));
-    if (from <= 2) value = (bytes)vmovl_u16(vget_low_u16((uint16x8_t)value));
+    if (from <= 2 && to > 2) value = (bytes)vmovl_u16(vget_low_u16((uint16x8_t)value));
     return to == 8 ? (bytes)vmovl_u32(vget_low_u32((uint32x4_t)value)) : value;
 }
 
@@ -21,7 +21,7 @@ BO_INLINE bytes narrow_lanes(bytes value, const int from, const int to)
 {
     if (from == to) return value;
     if (from == 8) value = (bytes)vuzp1q_u32((uint32x4_t)value, (uint32x4_t)value);
-    if (to <= 2) value = (bytes)vuzp1q_u16((uint16x8_t)value, (uint16x8_t)value);
+    if (to <= 2 && from > 2) value = (bytes)vuzp1q_u16((uint16x8_t)value, (uint16x8_t)value);
     return to == 1 ? (bytes)vuzp1q_u8((uint8x16_t)value, (uint8x16_t)value) : value;
 }
 
@@ -59,6 +59,19 @@ BO_INLINE vec hasty_maximum(vec best, vec later) { return maximum(best, later); 
 #define square_root square_root
 BO_INLINE vec square_root(vec value) { return (vec)BY_WIDTH(vsqrtq_f32, vsqrtq_f64)((native_floats)value); }
 #endif
+
+#define narrow_maximum narrow_maximum
+BO_INLINE bytes narrow_maximum(bytes a, bytes b, const int size)
+{
+    if (size == 1) return (bytes)vmaxq_u8((uint8x16_t)a, (uint8x16_t)b);
+    return (bytes)vmaxq_u16((uint16x8_t)a, (uint16x8_t)b);
+}
+
+#define pick_bytes pick_bytes
+BO_INLINE piece pick_bytes(piece value, piece index)
+{
+    return (piece)vqtbl1q_u8((uint8x16_t)value, (uint8x16_t)index);
+}
 
 #define permute permute
 BO_INLINE vec permute(vec low, vec high, ivec index)

@@ -27,7 +27,7 @@ static inline bytes gather(const void *base, ivec index, const int size);
 
 /* ---- Widths ---- */
 
-/* Zero-extends the low lanes from `from` bytes each to `to` bytes (4 or 8). */
+/* Zero-extends the low lanes from `from` bytes each to `to` bytes. */
 static inline bytes widen_lanes(bytes value, const int from, const int to);
 /* Its inverse. Lanes that do not fit give unspecified values. */
 static inline bytes narrow_lanes(bytes value, const int from, const int to);
@@ -60,6 +60,10 @@ BO_INLINE vec choose(mask where, vec chosen, vec other)
 static inline vec maximum(vec best, vec later);
 /* The greater value. A NaN may be lost. */
 static inline vec hasty_maximum(vec best, vec later);
+/* The greater value, or the other if one is a NaN. */
+static inline vec greater_number(vec best, vec later);
+/* For unsigned lanes of 1 or 2 bytes. */
+static inline bytes narrow_maximum(bytes a, bytes b, const int size);
 #if IS_FLOAT
 static inline vec square_root(vec value);
 #endif
@@ -69,6 +73,10 @@ static inline vec square_root(vec value);
 /* Lane i of the result is lane index[i] of `low` followed by `high`. */
 static inline vec permute(vec low, vec high, ivec index);
 static inline vec shuffle(vec value, ivec index);
+/* Byte i of the result is byte index[i], or 0 if that is BO_NO_BYTE. */
+static inline piece pick_bytes(piece value, piece index);
+/* Items of `size` bytes from each in turn, out of their low or high halves. This is fast everywhere. */
+static inline piece interleave(piece a, piece b, const int size, const bool is_high);
 
 /* ---- Strings of bits ---- */
 

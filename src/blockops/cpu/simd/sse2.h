@@ -17,7 +17,7 @@ BO_INLINE bytes widen_lanes(bytes value, const int from, const int to)
     if (from == to) return value;
     __m128i wide = (__m128i)value, zero = _mm_setzero_si128();
     if (from == 1) wide = _mm_unpacklo_epi8(wide, zero);
-    if (from <= 2) wide = _mm_unpacklo_epi16(wide, zero);
+    if (from <= 2 && to > 2) wide = _mm_unpacklo_epi16(wide, zero);
     return (bytes)(to == 8 ? _mm_unpacklo_epi32(wide, zero) : wide);
 }
 
@@ -27,7 +27,7 @@ BO_INLINE bytes narrow_lanes(bytes value, const int from, const int to)
     __m128i low = from == 8 ? _mm_shuffle_epi32((__m128i)value, 0x88) : (__m128i)value;
     /* SSE2 packs 32 bits with signed saturation only, so extend the sign first. */
     if (to == 2) low = _mm_srai_epi32(_mm_slli_epi32(low, 16), 16);
-    if (to <= 2) low = _mm_packs_epi32(low, low);
+    if (to <= 2 && from > 2) low = _mm_packs_epi32(low, low);
     return (bytes)(to == 1 ? _mm_packus_epi16(low, low) : low);
 }
 
@@ -41,6 +41,13 @@ BO_INLINE vec hasty_maximum(vec best, vec later) { return BY_WIDTH(_mm_max_ps, _
 #define square_root square_root
 BO_INLINE vec square_root(vec value) { return BY_WIDTH(_mm_sqrt_ps, _mm_sqrt_pd)(value); }
 #endif
+
+#define narrow_maximum narrow_maximum
+BO_INLINE bytes narrow_maximum(bytes a, bytes b, const int size)
+{
+    if (size == 1) return (bytes)_mm_max_epu8((__m128i)a, (__m128i)b);
+    return (bytes)_mm_add_epi16((__m128i)a, _mm_subs_epu16((__m128i)b, (__m128i)a));
+}
 
 #define multiply_low multiply_low
 BO_INLINE vec_u64 multiply_low(vec_u64 words, uint32_t factor)

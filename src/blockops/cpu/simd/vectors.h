@@ -11,6 +11,9 @@ typedef VECTOR_OF(uint16_t) vec_u16;
 typedef VECTOR_OF(uint32_t) vec_u32;
 typedef VECTOR_OF(uint64_t) vec_u64;
 
+/* Bytes that every target can shuffle at once. */
+typedef uint8_t piece __attribute__((vector_size(16)));
+
 /* Lanes of the compute type, and of integers as wide. */
 typedef VECTOR_OF(real) vec;
 typedef VECTOR_OF(lane_int) ivec;

@@ -1,8 +1,8 @@
 /* The functions on sparse blocks. Shares split the elements, so a long block is shared. */
-#include "base/staging.h"
 #include "pool/windows.h"
 #include "runtime/kernels.h"
 #include "runtime/shares.h"
+#include "staging/staging.h"
 
 enum { ELEMENT_WORK = 8, BLOCK_WORK = 8192 };
 
@@ -68,7 +68,7 @@ static void pool_range(void *untyped, int64_t begin, int64_t end, int32_t share)
         const bo_span sizes = pose_block(&problem, job->windows, j);
         if (sizes.begin && input + sizes.begin > begin) {
             bo_plan plan;
-            bo_make_plan(&plan, &problem, job->kernels, NULL);
+            bo_make_plan(&plan, &problem, NULL, job->kernels, NULL);
             char *inputs = job->inputs + input * itemsize, *outputs = job->outputs + output * itemsize;
             char *argmax = job->argmax ? job->argmax + output * problem.argmax_bytes : NULL;
             const bo_pass pass = {
@@ -103,6 +103,7 @@ static bo_status pool_blocks(const bo_block_windows *windows, bool is_backward, 
         .problem = {{.reduction = BO_MAX},
                     dtype,
                     is_backward,
+                    .result_dtype = dtype,
                     .argmax_bytes = argmax ? (int)bo_itemsize(argmax_dtype) : 0,
                     .axes = {tiled_axis(1, 1), tiled_axis(1, 1)}},
     };
@@ -113,7 +114,7 @@ static bo_status pool_blocks(const bo_block_windows *windows, bool is_backward, 
         output_size += sizes.end;
         if (sizes.begin == 0) continue;
         bo_plan plan;
-        bo_make_plan(&plan, &job.problem, job.kernels, NULL);
+        bo_make_plan(&plan, &job.problem, NULL, job.kernels, NULL);
         job.scratch_bytes = bo_max(job.scratch_bytes, plan.scratch_bytes);
     }
     BO_TRY(check_values("the blocks' values", inputs, dtype, input_size));

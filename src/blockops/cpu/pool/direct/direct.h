@@ -31,8 +31,8 @@ typedef union {
 
 /* The windows of one position along depth or height. */
 typedef struct {
-    int64_t skipped; /* the argmax of the first tap that is not padding */
-    double divisor;  /* this axis's factor */
+    int64_t skipped;        /* the argmax of the first tap that is not padding */
+    double divisor, inputs; /* this axis's factors */
     bo_label labels[];
 } bo_band;
 
@@ -44,7 +44,10 @@ typedef struct {
 
 /* The windows of the positions along width that share a vector, lane by lane. */
 typedef struct {
-    bo_lanes skipped, divisors;
+    union {
+        bo_lanes skipped, inputs; /* for an argmax, or for a count of numbers */
+    };
+    bo_lanes divisors;
     bo_fetch fetch;
     int64_t lanes, span; /* results; elements from the first tap to the last */
     bo_column columns[];

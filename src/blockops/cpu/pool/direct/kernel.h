@@ -20,6 +20,7 @@
 #define TILE_LOOPS(X, ...) \
     X(__VA_ARGS__, ADJACENT, 2, 2, 2) \
     IF_PERMUTE(X(__VA_ARGS__, PERMUTED, 2, 2, 2) X(__VA_ARGS__, PERMUTED, 1, 1, 4))
+#define PAIR_LOOPS(X, ...) X(__VA_ARGS__, ADJACENT, 1, 2, 2) IF_PERMUTE(X(__VA_ARGS__, PERMUTED, 1, 2, 2))
 #define ONE_TAP_LOOPS(X, ...) X(__VA_ARGS__, ADJACENT, 1, 1, 1) IF_PERMUTE(X(__VA_ARGS__, SHUFFLED, 1, 1, 1))
 #define NARROW_LOOPS(X, ...) \
     X(__VA_ARGS__, ADJACENT, 0, 0, 3) \
@@ -45,6 +46,7 @@
 #define MEAN_LOOPS(...) ONE_TAP_LOOPS(__VA_ARGS__) MAX_LOOPS(__VA_ARGS__)
 #define BACKWARD_LOOPS(...) ONE_TAP_LOOPS(__VA_ARGS__) IF_FLOAT32(SQUARE_LOOPS(__VA_ARGS__)) NARROW_LOOPS(__VA_ARGS__)
 #define MIN_LOOPS(...) IF_FLOAT32(NARROW_LOOPS(__VA_ARGS__))
+#define SKIPPING_LOOPS(...) IF_FLOAT32(PAIR_LOOPS(__VA_ARGS__)) NARROW_LOOPS(__VA_ARGS__)
 #define RARE_FORWARD_LOOPS(...) IF_FLOAT32(NARROW_LOOPS(__VA_ARGS__) WIDE_LOOPS(__VA_ARGS__))
 #define RARE_BACKWARD_LOOPS(...) IF_FLOAT32(ONE_TAP_LOOPS(__VA_ARGS__) NARROW_LOOPS(__VA_ARGS__))
 
@@ -86,7 +88,7 @@ BO_INLINE bo_sweeper sweeper_for(const bo_plan *plan, const reducer *r, bo_any_r
                                  bo_any_row long_row, const bo_fixed_loop *loops, int loop_count,
                                  bool (*suits_quick)(const bo_plan *))
 {
-    if (r->traits.is_sum && !r->weigh && plan->rows_per_sum)
+    if (IS_FLOAT && r->traits.is_sum && !r->weigh && plan->rows_per_sum)
         return (bo_sweeper){long_row, NULL, 0, LANES, HAS_PERMUTE};
     const bool has_loops = !(r->survey && plan->rows_per_sum) && (!suits_quick || suits_quick(plan));
     return (bo_sweeper){any_row, loops, has_loops ? loop_count : 0, LANES, HAS_PERMUTE};

@@ -1,4 +1,5 @@
 /* Lists where the taps of a range of results lie along one axis, for any dtype and vector width. */
+#include "base/tensor.h"
 #include "pool/direct/direct.h"
 
 enum { BAND_BYTES = 4 << 10, STRIP_BYTES = 32 << 10, LANE_OFFSET_LIMIT = 1 << 30, WIDTH = 2 };
@@ -108,6 +109,7 @@ static bo_item make_band(const bo_list *list, const bo_plan *plan, int64_t at, b
     const bo_reach reach = reach_of(plan, list->axis, at);
     band->skipped = reach.skipped * taps_after(plan, list->axis);
     band->divisor = divisor_of(plan, list->axis, at);
+    band->inputs = (double)reach.count;
     for (int64_t tap = 0; has_labels(plan) && tap < reach.count; tap++)
         band->labels[tap] = label_of(plan, list->axis, at, reach.first + tap * list->tap_step);
     return (bo_item){.src = reach.count ? reach.first : 0, .taps = reach.count, .band = band};
@@ -124,7 +126,9 @@ BO_INLINE void set_ints(bo_lanes *lanes, const bo_plan *plan, int64_t first, int
 
 BO_INLINE void set_reals(bo_lanes *lanes, const bo_plan *plan, int64_t first, int64_t count, double value)
 {
-    if (plan->real_bytes == 4)
+    if (!bo_is_float(plan->dtype))
+        set_ints(lanes, plan, first, count, value > 0 && value < 0x1p31 ? (int64_t)value : 0, 0);
+    else if (plan->real_bytes == 4)
         for (int64_t i = 0; i < count; i++) lanes->f32[first + i] = (float)value;
     else
         for (int64_t i = 0; i < count; i++) lanes->f64[first + i] = value;
@@ -155,7 +159,8 @@ static bo_item make_strip(const bo_list *list, const bo_plan *plan, int64_t at, 
     for (int64_t i = 0, lane = 0; i < width; i++, lane += group) {
         const bo_reach reach = reaches[i];
         is_adjacent &= reach.count == item.taps && (reach.count == 0 || reach.first - item.src == i);
-        set_ints(&strip->skipped, plan, lane, group, reach.skipped, 0);
+        if (plan->traits.counts_numbers) set_reals(&strip->inputs, plan, lane, group, (double)reach.count);
+        else set_ints(&strip->skipped, plan, lane, group, reach.skipped, 0);
         set_reals(&strip->divisors, plan, lane, group, divisor_of(plan, WIDTH, at + i));
         for (int64_t t = 0; t < tabled; t++) {
             bo_column *tap = &strip->columns[t];

@@ -10,13 +10,14 @@ typedef struct {
     const element *input;
     /* Of the current row. Nothing is stored at or past `limit`. */
     int64_t limit, skipped;
-    real divisor;
+    real divisor, inputs;
 } outputs;
 
 BO_INLINE void store_strip(const windows *w, const outputs *out, const reducer *r, const bo_strip *strip,
                            int64_t to, partial all, vec given, int64_t lanes)
 {
-    const result_context result = {(vec)ints_of(&strip->divisors) * out->divisor, given,
+    const result_context result = {(vec)ints_of(&strip->divisors) * out->divisor,
+                                   (vec)ints_of(&strip->inputs) * (IS_FLOAT ? out->inputs : 0), given,
                                    add_tags(ints_of(&strip->skipped), int_splat(out->skipped))};
     store_result(r, &w->c, &out->to, to, all, &result, lanes);
 }
@@ -79,7 +80,7 @@ BO_INLINE windows windows_of(const bo_sweep *sweep)
 
 BO_INLINE outputs outputs_of(const bo_pass *pass, int64_t limit)
 {
-    return (outputs){destination_of(pass), pass->input, limit, 0, 0};
+    return (outputs){destination_of(pass), pass->input, limit, 0, 0, 0};
 }
 
 BO_INLINE void enter_row(windows *w, outputs *out, const bo_band *depth, const bo_item *row)
@@ -87,7 +88,8 @@ BO_INLINE void enter_row(windows *w, outputs *out, const bo_band *depth, const b
     w->counts[1] = row->taps;
     w->labels[1] = row->band->labels;
     out->skipped = depth->skipped + row->band->skipped;
-    out->divisor = (real)(depth->divisor * row->band->divisor);
+    out->divisor = as_lane(depth->divisor * row->band->divisor);
+    out->inputs = as_lane(depth->inputs * row->band->inputs);
 }
 
 BO_INLINE void sweep_any_row(const bo_sweep *sweep, const reducer *r, const bool is_long, const bo_item *row,

@@ -134,14 +134,15 @@ static void sweep_lists(const bo_sweeper *sweeper, bo_sweep *sweep, const bo_box
         .plane = is_whole(rows, plan) ? anywhere : (rows->end - rows->begin) * pitch[BO_HEIGHT],
         .row = sweep->channels < bo_min(plan->inner, sweeper->lanes) ? 0
                : is_whole(columns, plan)                             ? anywhere
-                                         : (columns->end - columns->begin) * plan->inner,
+                                         : (columns->end - columns->begin) * pitch[BO_WIDTH],
         .reach = bo_max(sweep->channels, sweeper->lanes),
     };
     const bool is_flat = plan->dst_shape[BO_DEPTH] == 1;
     const int64_t images = is_flat ? box->end[BO_OUTER] - box->begin[BO_OUTER] : 1;
     for (int64_t outer = box->begin[BO_OUTER]; outer < box->end[BO_OUTER]; outer += images) {
-        room.end = is_whole(depths, plan) ? box->end[BO_OUTER] * pitch[BO_OUTER]
-                                          : outer * pitch[BO_OUTER] + depths->end * pitch[BO_DEPTH];
+        const int64_t last_image = is_whole(depths, plan) ? box->end[BO_OUTER] - 1 : outer;
+        room.end = offset_of(pitch, last_image, depths->end - 1, rows->end - 1, columns->end - 1) +
+                   box->end[BO_INNER];
         for (const bo_item *depth = depths->items, *end = depth + depths->count; depth < end;) {
             const int64_t alike = even_depths(depth, end);
             sweep->depth = depth;
@@ -196,7 +197,7 @@ void bo_walk_tiles(const bo_pass *pass, bo_sweeper sweeper, int64_t begin, int64
     const bo_plan *plan = pass->plan;
     const int64_t bytes = pass->src_size * plan->itemsize;
     bo_thread_trace.loops_listed |= (1ull << sweeper.loop_count) - 1;
-    if (!plan->is_backward || !plan->traits.divides || bytes > SMALL_GRADIENT_BYTES) {
+    if (!plan->is_backward || !plan->traits.divides || bytes > SMALL_GRADIENT_BYTES || pass->is_staged) {
         sweep_tiles(pass, sweeper, begin, end, scratch);
         return;
     }

@@ -66,8 +66,10 @@ BO_INLINE row open_row(const windows *w, const variant v, int64_t at, const bool
 BO_INLINE partial pick_tap(const windows *w, const variant v, const row *r, int64_t tap)
 {
     const ivec index = ints_of(&w->columns[tap].index);
-    if (v.fetch == BO_SHUFFLED) return (partial){shuffle(r->low.value, index), int_splat(0)};
-    return (partial){permute(r->low.value, r->high.value, index), int_splat(0)};
+    const partial picked = v.fetch == BO_PERMUTED ? pick(r->low, r->high, index)
+                                                  : (partial){shuffle(r->low.value, index),
+                                                              (ivec)shuffle((vec)r->low.tag, index)};
+    return v.r->traits.sums_tags ? picked : (partial){picked.value, int_splat(0)};
 }
 
 BO_INLINE partial read_tap(const windows *w, const variant v, const row *r, int64_t tap, const int vector,

@@ -95,7 +95,7 @@ BO_INLINE void reduce_window(const long_window *w, const reducer *r, const int64
     for (int64_t v = 0; v < vectors; v++) state[v] = identity_of(r);
     total totals[MAX_PERIOD / LANES];
     int64_t rows = 0;
-    const bool is_long = r->traits.is_sum && w->rows_per_sum;
+    const bool is_long = IS_FLOAT && r->traits.is_sum && w->rows_per_sum;
     if (is_long) memset(totals, 0, (size_t)vectors * sizeof(total));
     for (int64_t depth = 0; depth < w->rows[0]; depth++)
         for (int64_t height = 0; height < w->rows[1]; height++) {
@@ -184,11 +184,8 @@ static int64_t open_window(const bo_pass *pass, const int64_t at[3], long_window
                    width = window_of(&axes[2], at[2]);
     const int64_t skipped =
         (depth.skipped * axes[1].kernel + height.skipped) * axes[2].kernel + width.skipped;
-    double divisor = plan->divisor;
-    if (plan->traits.divides && divisor == 0) {
-        divisor = 1;
-        for (int i = 0; i < 3; i++) divisor *= (double)window_divisor(&axes[i], at[i], plan->counts_padding);
-    }
+    const bool has_own_divisor = plan->traits.divides && plan->divisor == 0;
+    const double divisor = has_own_divisor ? window_count(plan, at, plan->counts_padding) : plan->divisor;
     *w = (long_window){
         .array_end = (const element *)pass->src + pass->src_size,
         .rows = {depth.count, height.count},
@@ -198,7 +195,9 @@ static int64_t open_window(const bo_pass *pass, const int64_t at[3], long_window
         .rows_per_sum = plan->rows_per_sum,
         .c = constants_of(plan),
         .to = destination_of(pass),
-        .result = {.divisor = splat((real)divisor), .skipped = int_splat(skipped)},
+        .result = {.divisor = splat(as_lane(divisor)),
+                   .inputs = splat(as_lane((double)(depth.count * height.count * width.count))),
+                   .skipped = int_splat(skipped)},
     };
     return offset_of(pitch, 0, depth.first, height.first, width.first);
 }
@@ -219,8 +218,8 @@ BO_INLINE void pool_image(const long_window *w, const reducer *r, const int64_t 
     }
     reduce_window(w, r, inner, is_single, &p->layout, &p->result);
     for (int64_t channel = 0; channel < inner; channel += LANES) {
-        const result_context result = {w->result.divisor, load_reals(p->surveyed.values + channel),
-                                       w->result.skipped};
+        result_context result = w->result;
+        result.given = load_reals(p->surveyed.values + channel);
         store_result(r, &w->c, &w->to, to + channel, period_at(&p->result, channel), &result,
                      bo_min(LANES, inner - channel));
     }

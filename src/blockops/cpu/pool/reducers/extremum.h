@@ -5,10 +5,7 @@
 #include "pool/reducers/reducer.h"
 
 /* It is its own inverse. */
-BO_INLINE vec reorder(const constants *c, vec value)
-{
-    return (vec)((uvec)value ^ c->order_flip);
-}
+BO_INLINE vec reorder(const constants *c, vec value) { return (vec)((uvec)value ^ c->order_flip); }
 
 BO_INLINE partial load_ordered(const constants *c, vec value)
 {
@@ -60,6 +57,41 @@ BO_INLINE partial hasty_winner(partial so_far, partial later)
 
 static const reducer max = {EXTREMUM(false), IN_ORDER, .combine = greater};
 static const reducer argmax = {EXTREMUM(true), IN_ORDER, .combine = winner, .merge = earlier_winner};
+
+/* ---- Those that leave out NaNs, and so have a NaN for their identity ---- */
+
+#if IS_FLOAT
+BO_INLINE partial greater_skipping(partial so_far, partial later)
+{
+    return (partial){greater_number(so_far.value, later.value), so_far.tag};
+}
+
+BO_INLINE mask beats_number(vec later, vec best)
+{
+    return less(best, later) | (equal(later, later) & ~equal(best, best));
+}
+
+BO_INLINE partial winner_skipping(partial so_far, partial later)
+{
+    return choose_partial(beats_number(later.value, so_far.value), later, so_far);
+}
+
+BO_INLINE partial earlier_winner_skipping(partial a, partial b)
+{
+    const mask is_earlier_tie = int_less(b.tag, a.tag) & ~beats_number(a.value, b.value);
+    return choose_partial(beats_number(b.value, a.value) | is_earlier_tie, b, a);
+}
+
+#define SKIPPING(argmax)                                                                                  \
+    .traits = {.is_separable = true, .has_argmax = argmax, .tap_work = 1}, .identity = __builtin_nan(""), \
+    IN_ORDER
+
+static const reducer nanmax = {SKIPPING(false), .combine = greater_skipping};
+static const reducer nanargmax = {SKIPPING(true), .combine = winner_skipping,
+                                  .merge = earlier_winner_skipping};
+#endif
+
+/* ---- The shortcuts ---- */
 
 #define QUICK_VALUE EXTREMUM(false), .combine = hasty_greater, .doubt = add_up
 #define QUICK_ARGMAX EXTREMUM(true), .combine = hasty_winner, .doubt = add_up

@@ -9,13 +9,17 @@
 /* The state of a reduction of some taps, in each lane. */
 typedef struct {
     vec value;
-    ivec tag; /* the winning tap, if the reducer has an argmax */
+    ivec tag; /* the winning tap of an argmax, or the second word of a sum that has one */
 } partial;
 
 /* A copy of the plan's numbers, which the compiler can see that no store changes. */
 typedef struct {
     lane_uint order_flip;
-    real power, inverse_power, exact_inverse;
+    real power, inverse_power, exact_inverse, fixed_divisor;
+    real if_empty; /* the result of a window that has no number */
+    int shift;
+    bool adds_padding; /* to the count of a window's numbers */
+    const bo_plan *plan;
 } constants;
 
 /* What is known of a tap besides its value. */
@@ -28,6 +32,7 @@ typedef struct {
 /* What is known of a result besides its state. */
 typedef struct {
     vec divisor;
+    vec inputs;   /* the taps that are not padding, if the reducer counts numbers */
     vec given;    /* the value of the survey, or else the input of forward */
     ivec skipped; /* the taps in the padding, before the first that was read */
 } result_context;
@@ -53,8 +58,23 @@ typedef struct reducer {
 
 BO_INLINE constants constants_of(const bo_plan *plan)
 {
-    return (constants){(lane_uint)plan->order_flip, (real)plan->power, (real)plan->inverse_power,
-                       (real)plan->exact_inverse};
+    return (constants){
+        .order_flip = (lane_uint)plan->order_flip,
+        .power = (real)plan->power,
+        .inverse_power = (real)plan->inverse_power,
+        .exact_inverse = (real)plan->exact_inverse,
+        .fixed_divisor = IS_FLOAT ? (real)plan->fixed_divisor : 0,
+        .if_empty = IS_FLOAT && plan->reduction != BO_SUM ? (real)__builtin_nan("") : 0,
+        .shift = plan->shift,
+        .adds_padding = plan->counts_padding && plan->divisor == 0,
+        .plan = plan,
+    };
+}
+
+/* A divisor that does not fit an integer lane is the plan's own, and is read from there. */
+BO_INLINE real as_lane(double divisor)
+{
+    return IS_FLOAT ? (real)divisor : divisor > 0 && divisor < 0x1p31 ? (real)divisor : 0;
 }
 
 BO_INLINE partial load_plain(const constants *c BO_UNUSED, vec value)
@@ -67,7 +87,7 @@ BO_INLINE vec finish_plain(const constants *c BO_UNUSED, partial all, const resu
     return all.value;
 }
 
-BO_INLINE bool has_tag(const reducer *r) { return r->traits.has_argmax; }
+BO_INLINE bool has_tag(const reducer *r) { return r->traits.has_argmax || r->traits.sums_tags; }
 BO_INLINE partial identity_of(const reducer *r) { return (partial){splat(r->identity), int_splat(0)}; }
 
 /* Tags of lanes that hold no result may be anything, so they must be free to wrap. */

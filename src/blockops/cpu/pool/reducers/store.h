@@ -3,6 +3,9 @@
 #define BO_POOL_STORE_H
 
 #include "pool/reducers/reducer.h"
+#if !IS_FLOAT
+#include "pool/reducers/integer_store.h"
+#endif
 
 typedef struct {
     void *values, *argmax;
@@ -13,7 +16,9 @@ typedef struct {
 
 BO_INLINE destination destination_of(const bo_pass *pass)
 {
-    return (destination){pass->dst, pass->argmax, pass->plan->argmax_bytes, pass->plan->stores_reals, false};
+    const bo_plan *plan = pass->plan;
+    return (destination){pass->dst, pass->argmax, plan->argmax_bytes, plan->result_dtype != plan->dtype,
+                         false};
 }
 
 BO_INLINE void store_argmax(const destination *d, int64_t at, ivec taps, int64_t lanes)
@@ -28,6 +33,12 @@ BO_INLINE void store_argmax(const destination *d, int64_t at, ivec taps, int64_t
 BO_INLINE void store_result(const reducer *r, const constants *c, const destination *d, int64_t at,
                             partial all, const result_context *result, int64_t lanes)
 {
+#if !IS_FLOAT
+    if (r->traits.is_sum) {
+        store_total(r, c, d->values, at, all, result->divisor, lanes);
+        return;
+    }
+#endif
     const vec value = r->finish(c, all, result);
     element *const place = (element *)d->values + at;
     if (r->traits.has_argmax) store_argmax(d, at, add_tags(all.tag, result->skipped), lanes);

@@ -24,11 +24,12 @@ BO_INLINE void scatter_row(const scatter_tile *t, const int argmax_bytes, int64_
     const bo_plan *plan = t->plan;
     const bo_axis axis = plan->axes[2];
     const int64_t inner = plan->inner, lanes = t->lanes, src_step = t->src_step, dst_step = t->dst_step;
+    const int64_t src_pitch = plan->src_pitch[BO_WIDTH];
     const element *src = t->src;
     element *const dst = t->dst;
     real *const sums = t->sums;
     const uint64_t size = t->size;
-    for (int64_t column = columns.first; column < columns.first + columns.count; column++, at += inner) {
+    for (int64_t column = columns.first; column < columns.first + columns.count; column++, at += src_pitch) {
         int64_t from = at, start = row_start + window_start(&axis, column) * inner, left = lanes;
         do {
             const uint64_t to = (uint64_t)start + winner_offset(&t->decoder, argmax_bytes, from);
@@ -62,20 +63,21 @@ static void scatter(const bo_pass *pass, int64_t begin, int64_t end, void *scrat
         bo_reach near[3];
         for (int i = 0; i < 3; i++)
             near[i] = windows_over(&plan->axes[i], box.begin[BO_DEPTH + i], box.end[BO_DEPTH + i] - 1);
+        const int64_t channel = box.begin[BO_INNER];
         const int lane_axis = plan->inner > 1 ? BO_INNER : BO_OUTER;
         const int64_t images = box.end[BO_OUTER] - box.begin[BO_OUTER];
         const int64_t images_at_once = plan->inner > 1 ? 1 : images;
-        t.lanes = plan->inner > 1 ? plan->inner : images;
+        t.lanes = plan->inner > 1 ? box.end[BO_INNER] - channel : images;
         t.src_step = plan->src_pitch[lane_axis];
         t.dst_step = pitch[lane_axis];
         for (int64_t d = near[0].first; d < near[0].first + near[0].count; d++)
             for (int64_t h = near[1].first; near[2].count && h < near[1].first + near[1].count; h++)
                 for (int64_t outer = box.begin[BO_OUTER]; outer < box.end[BO_OUTER];
                      outer += images_at_once) {
-                    int64_t at = offset_of(plan->src_pitch, outer, d, h, near[2].first);
+                    int64_t at = offset_of(plan->src_pitch, outer, d, h, near[2].first) + channel;
                     int64_t row_start = offset_of(pitch, outer, window_start(&plan->axes[0], d),
-                                                  window_start(&plan->axes[1], h), 0) -
-                                        first;
+                                                  window_start(&plan->axes[1], h), 0) +
+                                        channel - first;
                     if (plan->argmax_bytes == 1) scatter_row(&t, 1, at, near[2], row_start);
                     else scatter_row(&t, plan->argmax_bytes, at, near[2], row_start);
                 }

@@ -42,20 +42,20 @@ static void place_tile(tile_state *t, const bo_box *box)
 }
 
 /* The last axis's factor of each window's divisor, for `channels` lanes a position. */
-BO_NOINLINE void list_divisors(const tile_state *t, const placement *columns, real *divisors)
+BO_NOINLINE void list_divisors(const tile_state *t, const placement *columns, bool counts_padding,
+                               real *divisors)
 {
     for (int64_t i = 0; i < columns->count; i++) {
-        vec divisor =
-            splat((real)window_divisor(&t->plan->axes[2], columns->first + i, t->plan->counts_padding));
+        vec divisor = splat((real)window_divisor(&t->plan->axes[2], columns->first + i, counts_padding));
         for (int64_t channel = 0; channel < t->channels; channel += LANES)
             store_reals(divisors + i * t->channels + channel, divisor);
     }
 }
 
-BO_NOINLINE real row_divisor(const bo_plan *plan, int64_t depth, int64_t height)
+BO_NOINLINE real row_divisor(const bo_plan *plan, int64_t depth, int64_t height, bool counts_padding)
 {
-    return (real)(window_divisor(&plan->axes[0], depth, plan->counts_padding) *
-                  window_divisor(&plan->axes[1], height, plan->counts_padding));
+    return (real)(window_divisor(&plan->axes[0], depth, counts_padding) *
+                  window_divisor(&plan->axes[1], height, counts_padding));
 }
 
 /* A window whose result is the identity may have picked padding. Its first input is right. */
@@ -81,7 +81,7 @@ typedef struct {
     buffer tile;
     int64_t src_size, ahead, depth, height;
     const real *divisors; /* if they vary along the row */
-    vec divisor;
+    vec divisor, inputs;
 } mover;
 
 /* Moves `lanes` elements between `at` in an array and `place` in the buffer, at `column` of a row. */
@@ -90,7 +90,12 @@ BO_INLINE void move_vector(const tile_state *t, const mover *m, const reducer *r
 {
     const mask is_inside = int_less(lane_numbers(), int_splat(lanes));
     result_context result = {.divisor = m->divisor};
-    if (divides && m->divisors) result.divisor *= load_reals(m->divisors + column);
+    /* Lanes past a row may hold anything, and integers must not overflow. */
+    if (divides && m->divisors && IS_FLOAT) result.divisor *= load_reals(m->divisors + column);
+    else if (divides && m->divisors)
+        result.divisor = (vec)((uvec)m->divisor * (uvec)load_reals(m->divisors + column));
+    if (r->traits.counts_numbers && m->divisors)
+        result.inputs = m->inputs * load_reals(t->buffers[1].values + column);
     bo_prefetch_far(is_out ? (const element *)m->to.values + at : m->src + at, m->ahead);
     if (!is_out) {
         const bool is_whole = lanes == LANES || at + LANES <= m->src_size;
@@ -99,6 +104,7 @@ BO_INLINE void move_vector(const tile_state *t, const mover *m, const reducer *r
         /* Lanes past a piece are padding, or belong to a piece that is still to come. */
         if (lanes != LANES) loaded = choose_partial(is_inside, loaded, identity_of(r));
         store_reals(m->tile.values + place, loaded.value);
+        if (r->traits.sums_tags) store_ints(m->tile.tags + place, loaded.tag);
         return;
     }
     partial all = read_buffer(r, m->tile, place, 0);
@@ -116,7 +122,7 @@ BO_INLINE void transfer(const tile_state *t, const reducer *r, const bool is_out
     const int64_t *pitch = is_out ? plan->dst_pitch : plan->src_pitch;
     const bool is_one_piece = p[2].step == 1 && t->channels == plan->inner;
     const int64_t row_length = t->channels * p[2].count, length = is_one_piece ? row_length : t->channels;
-    const int64_t whole = length / LANES * LANES, array_step = plan->inner,
+    const int64_t whole = length / LANES * LANES, array_step = pitch[BO_WIDTH],
                   buffer_step = p[2].step * t->channels;
     const int64_t array_pitch = pitch[BO_HEIGHT], buffer_pitch = p[1].step * t->pitch[1],
                   end = p[1].first + p[1].count;
@@ -131,10 +137,12 @@ BO_INLINE void transfer(const tile_state *t, const reducer *r, const bool is_out
         .src_size = t->pass->src_size,
         .ahead = ahead * ELEMENT_BYTES,
         .divisors = divides && plan->divisor == 0 ? t->buffers[2].values : NULL,
-        .divisor = splat(divides ? (real)plan->divisor : 1),
+        .divisor = splat(divides ? as_lane(plan->divisor) : 1),
     };
     if (!divides) m.c.exact_inverse = 1;
-    if (m.divisors) list_divisors(t, &p[2], t->buffers[2].values);
+    const bool counts_inputs = r->traits.counts_numbers && m.divisors;
+    if (m.divisors) list_divisors(t, &p[2], plan->counts_padding, t->buffers[2].values);
+    if (counts_inputs) list_divisors(t, &p[2], false, t->buffers[1].values);
     for (int64_t d = 0; d < p[0].count; d++) {
         m.depth = p[0].first + d;
         int64_t row_at = offset_of(pitch, t->outer, m.depth, p[1].first, p[2].first) + t->channel;
@@ -142,7 +150,8 @@ BO_INLINE void transfer(const tile_state *t, const reducer *r, const bool is_out
             (p[0].place + d * p[0].step) * t->pitch[0] + p[1].place * t->pitch[1] + p[2].place * t->channels;
         for (m.height = p[1].first; m.height < end;
              m.height++, row_at += array_pitch, row_place += buffer_pitch) {
-            if (m.divisors) m.divisor = splat(row_divisor(plan, m.depth, m.height));
+            if (m.divisors) m.divisor = splat(row_divisor(plan, m.depth, m.height, plan->counts_padding));
+            if (counts_inputs) m.inputs = splat(row_divisor(plan, m.depth, m.height, false));
             for (int64_t column = 0, at = row_at, place = row_place; column < row_length;
                  column += length, at += array_step, place += buffer_step) {
                 for (int64_t i = 0; i < whole; i += LANES)
@@ -163,7 +172,7 @@ BO_INLINE void pool_tile(tile_state *t, const reducer *r)
         BO_UNROLL
         for (int i = 0; i < BO_BUFFER_VECTORS; i++) write_buffer(r, tile, at + i * LANES, identity_of(r));
     }
-    const bool backward = r->traits.divides && plan->is_backward;
+    const bool backward = r->traits.divides && !r->traits.sums_tags && plan->is_backward;
     if (backward) transfer(t, r, false, true);
     else transfer(t, r, false, false);
     /* Outer axes shorten the buffer most, but ties resolve in C order only if the last goes first. */
@@ -185,7 +194,7 @@ BO_INLINE void separable_tiles(const bo_pass *pass, const reducer *r, int64_t be
     tile_state t = {.pass = pass, .plan = plan};
     const int64_t capacity = buffer_capacity(plan);
     /* Vectors run past the ends of results, where stale subnormals would slow the arithmetic. */
-    memset(scratch, 0, (size_t)plan->scratch_bytes);
+    if (!pass->is_staged) memset(scratch, 0, (size_t)plan->scratch_bytes);
     for (int i = 0; i < BO_BUFFERS; i++)
         t.buffers[i] = (buffer){scratch + i * capacity,
                                 has_tag(r) ? (lane_int *)scratch + (BO_BUFFERS + i) * capacity : NULL};

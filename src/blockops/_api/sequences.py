@@ -1,0 +1,86 @@
+"""Pooling of padded or ragged sequences, and its gradient."""
+
+from typing import Literal, overload
+
+from numpy.typing import ArrayLike
+
+from .._core.arguments import Ints, as_shape, flag
+from .._core.arrays import Array, as_comparables, as_floats
+from .._dense.reductions import EXTREMA, Reduction, reduction_code
+from .._dense.sequences import SequenceArgmax, read_sequences
+
+Steps = ArrayLike | None
+
+
+# fmt: off
+@overload
+def sequence_pool(x: ArrayLike, reduction: Reduction = ..., *, lengths: Steps = ..., mask: Steps = ...,
+    offsets: Steps = ..., return_argmax: Literal[False] = ...) -> Array: ...
+@overload
+def sequence_pool(x: ArrayLike, reduction: Reduction = ..., *, lengths: Steps = ..., mask: Steps = ...,
+    offsets: Steps = ..., return_argmax: Literal[True]) -> tuple[Array, SequenceArgmax]: ...
+@overload
+def sequence_pool(x: ArrayLike, reduction: Reduction = ..., *, lengths: Steps = ..., mask: Steps = ...,
+    offsets: Steps = ..., return_argmax: bool) -> Array | tuple[Array, SequenceArgmax]: ...
+# fmt: on
+def sequence_pool(
+    x: ArrayLike,
+    reduction: Reduction = "mean",
+    *,
+    lengths: Steps = None,
+    mask: Steps = None,
+    offsets: Steps = None,
+    return_argmax: bool = False,
+) -> Array | tuple[Array, SequenceArgmax]:
+    """Reduces each sequence over its own steps, to shape `(batch, features)`. An empty one gives 0.
+
+    Parameters
+    ----------
+    x : array of floats, integers or bool
+        `(batch, time, features)`, or with `offsets`, `(total, features)`.
+    reduction : "mean", "sum", "max" or "min"
+    lengths : array of shape (batch,)
+        Each sequence is its first so many steps.
+    mask : array of shape (batch, time)
+        Or else: true or 1 at the steps that belong, which may have gaps.
+    offsets : array of shape (batch + 1,)
+        Or else: sequence `i` is `x[offsets[i] : offsets[i + 1]]`. They run from 0 to `total`.
+    return_argmax : bool
+        For "max" and "min": return `(y, SequenceArgmax)`, for `max_pool_backward`.
+
+    Examples
+    --------
+    >>> sequence_pool([[[9.0], [-2.0], [-4.0]]], mask=[[0, 1, 1]])
+    array([[-3.]])
+    """
+    x, code = as_comparables("x", x), reduction_code(reduction)
+    with_argmax = flag("return_argmax", return_argmax)
+    if with_argmax and code not in EXTREMA:
+        raise ValueError(f"return_argmax is for 'max' and 'min', got reduction {reduction!r}")
+    sequences = read_sequences(x.shape, lengths, mask, offsets)
+    y, winners = sequences.pool(code, x, with_argmax)
+    return (y, SequenceArgmax(sequences, winners)) if with_argmax else y
+
+
+def sequence_pool_backward(
+    grad: ArrayLike,
+    input_shape: Ints,
+    reduction: Reduction = "mean",
+    *,
+    lengths: Steps = None,
+    mask: Steps = None,
+    offsets: Steps = None,
+) -> Array:
+    """The gradient of a mean or sum by `sequence_pool`. It is 0 at steps outside the sequences.
+
+    >>> sequence_pool_backward([[6.0]], (1, 3, 1), lengths=[2]).ravel()
+    array([3., 3., 0.])
+    """
+    grad, code = as_floats("grad", grad), reduction_code(reduction)
+    if code in EXTREMA:
+        raise ValueError(
+            f"the gradient of reduction {reduction!r} is max_pool_backward(grad, argmax), "
+            "with the argmax that sequence_pool gives for return_argmax=True"
+        )
+    sequences = read_sequences(as_shape("input_shape", input_shape), lengths, mask, offsets)
+    return sequences.pool_backward(code, grad, None, None)

@@ -1,0 +1,109 @@
+"""Reads which steps belong to each sequence, and keeps the winners of their extrema."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _kernels
+from .._core.arguments import Shape
+from .._core.arrays import Array, as_comparables
+from .._core.formats import FORMAT_VERSION, check_format
+from .argmax import Argmax
+
+
+def _refuse_entry(name: str, values: Array, is_wrong: Array, rule: str) -> None:
+    if is_wrong.any():
+        index = tuple(map(int, np.argwhere(is_wrong)[0]))
+        raise ValueError(f"{name}{list(index)} is {values[index]}, but must be {rule}")
+
+
+def _as_mask(value: Any) -> Array:
+    mask = as_comparables("mask", value)
+    if mask.ndim != 2:
+        raise ValueError(f"mask must have shape (batch, time), got {mask.shape}")
+    if mask.dtype.kind == "b":
+        return mask
+    is_one = mask == 1
+    if np.count_nonzero(is_one) != np.count_nonzero(mask):
+        _refuse_entry("mask", mask, ~is_one & (mask != 0), "0 or 1")
+    return is_one
+
+
+def _as_steps(name: str, value: Any) -> Array:
+    steps = as_comparables(name, value)
+    if steps.ndim != 1:
+        raise ValueError(f"{name} must have one axis, got shape {steps.shape}")
+    if steps.dtype.kind == "b":
+        raise TypeError(f"{name} must hold integers, got bool")
+    if steps.dtype.kind == "i":
+        return steps
+    # The sum of a float mask is a float.
+    with np.errstate(invalid="ignore"):
+        whole = steps.astype(np.int64)
+    _refuse_entry(name, steps, (whole < 0) | (whole != steps), "a whole number of steps")
+    return whole
+
+
+def read_sequences(
+    shape: Shape, lengths: Any = None, mask: Any = None, offsets: Any = None
+) -> _kernels.Sequences:
+    forms = {"lengths": lengths, "mask": mask, "offsets": offsets}
+    given = [form for form, steps in forms.items() if steps is not None]
+    if len(given) != 1:
+        raise TypeError(f"give one of lengths=, mask= and offsets=, got {' and '.join(given) or 'none'}")
+    (form,) = given
+    return _kernels.Sequences(shape, form, _as_mask(mask) if form == "mask" else _as_steps(form, forms[form]))
+
+
+class SequenceArgmax(Argmax):
+    """The Argmax of `sequence_pool`: the step at which each extremum lies."""
+
+    __slots__ = ("_sequences",)
+
+    def __init__(self, sequences: _kernels.Sequences, winners: Array) -> None:
+        self._sequences, self._winners = sequences, winners
+
+    @property
+    def shape(self) -> Shape:
+        return self._sequences.output_shape
+
+    @property
+    def input_shape(self) -> Shape:
+        return self._sequences.input_shape
+
+    @property
+    def nbytes(self) -> int:
+        return self._winners.nbytes + self._sequences.nbytes
+
+    def flat_indices(self) -> Array:
+        """Each winner's int64 index along the input's axis of steps, or -1 for an empty sequence."""
+        form, steps, indices = self._sequences.form, self._sequences.steps, self._winners.astype(np.int64)
+        if form == "offsets":
+            indices += steps[:-1, None]
+        counts = np.diff(steps) if form == "offsets" else steps.any(axis=1) if form == "mask" else steps
+        indices[counts == 0] = -1
+        return indices
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "input_shape": self.input_shape,
+            "steps": {self._sequences.form: self._sequences.steps},
+            "taps": self._winners,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state)
+        sequences, winners = (
+            read_sequences(tuple(state["input_shape"]), **state["steps"]),
+            np.asarray(state["taps"]),
+        )
+        if (winners.shape, winners.dtype.newbyteorder("=")) != (
+            sequences.output_shape,
+            sequences.argmax_dtype,
+        ):
+            raise ValueError(
+                f"an Argmax of these sequences stores {sequences.argmax_dtype} of shape {sequences.output_shape}, "
+                f"got {winners.dtype} of shape {winners.shape}"
+            )
+        SequenceArgmax.__init__(self, sequences, winners)

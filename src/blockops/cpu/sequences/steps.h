@@ -1,0 +1,20 @@
+/* Which steps belong to a sequence, in any of the three forms. */
+#ifndef BO_SEQUENCES_STEPS_H
+#define BO_SEQUENCES_STEPS_H
+
+#include "base/tensor.h"
+
+/* Steps count from the sequence's own step 0. */
+typedef struct {
+    int64_t first, end; /* from the first that belongs to past the last */
+    int64_t count;
+    const uint8_t *mask; /* NULL if there are no gaps */
+} bo_sequence;
+
+/* `steps` is the T of a padded input. */
+bo_sequence bo_sequence_at(const bo_sequences *sequences, int64_t index, int64_t steps);
+
+/* The first run of steps that belong, among some. It is empty if there is none. */
+bo_span bo_next_run(const bo_sequence *sequence, bo_span among);
+
+#endif

@@ -1,0 +1,83 @@
+/* The vector loops of copy.c. */
+#ifndef BO_STAGING_SHUFFLES_H
+#define BO_STAGING_SHUFFLES_H
+
+#include "simd/simd.h"
+#include "staging/copy.h"
+
+enum { SHUFFLES_AHEAD = 96, TRANSPOSED_AHEAD = 32 };
+
+BO_INLINE piece load_piece(const void *src)
+{
+    piece value;
+    memcpy(&value, src, sizeof value);
+    return value;
+}
+
+BO_INLINE void shuffle_from(const bo_row_copy *row, char *dst, const char *src, int64_t shuffles,
+                            const int pieces)
+{
+    const piece first = load_piece(row->index[0]), second = load_piece(row->index[1]);
+    const int64_t src_step = row->groups_a_shuffle * row->groups.src,
+                  dst_step = row->groups_a_shuffle * row->groups.dst;
+    src += row->low;
+    for (int64_t i = 0; i < shuffles; i++) {
+        piece picked = pick_bytes(load_piece(src + i * src_step), first);
+        if (pieces == 2) picked |= pick_bytes(load_piece(src + i * src_step + sizeof(piece)), second);
+        bo_prefetch(src, (i + SHUFFLES_AHEAD) * src_step);
+        memcpy(dst + i * dst_step, &picked, sizeof picked);
+    }
+}
+
+BO_UNUSED static void shuffle_pieces(const bo_row_copy *row, char *dst, const char *src, int64_t shuffles)
+{
+    if (row->pieces == 1) shuffle_from(row, dst, src, shuffles, 1);
+    else shuffle_from(row, dst, src, shuffles, 2);
+}
+
+BO_INLINE void transpose_square(char *dst, int64_t dst_pitch, const char *src, int64_t src_pitch,
+                                const int size)
+{
+    const int side = sizeof(piece) / size;
+    piece rows[sizeof(piece)], mixed[sizeof(piece)];
+    BO_UNROLL
+    for (int i = 0; i < side; i++) rows[i] = load_piece(src + i * src_pitch);
+    BO_UNROLL
+    for (int round = 0; round < __builtin_ctz(side); round++) {
+        BO_UNROLL
+        for (int i = 0; i < side; i++)
+            mixed[i] = interleave(rows[i / 2], rows[i / 2 + side / 2], size, i % 2);
+        BO_UNROLL
+        for (int i = 0; i < side; i++) rows[i] = mixed[i];
+    }
+    BO_UNROLL
+    for (int i = 0; i < side; i++) memcpy(dst + i * dst_pitch, &rows[i], sizeof(piece));
+}
+
+/* A last square that would be partial steps back. */
+BO_INLINE void transpose_items(char *dst, const char *src, bo_copy_axis across, bo_copy_axis along,
+                               const int size)
+{
+    const int64_t side = sizeof(piece) / size, band = BO_CACHE_LINE / size;
+    for (int64_t first = 0; first < across.count; first += band)
+        for (int64_t next = 0; next < along.count; next += side) {
+            const int64_t column = bo_min(next, along.count - side);
+            for (int64_t i = 0; i < side; i++)
+                bo_prefetch(src, (column + i + TRANSPOSED_AHEAD) * along.src + first * size);
+            for (int64_t i = first; i < bo_min(first + band, across.count); i += side) {
+                const int64_t row = bo_min(i, across.count - side);
+                transpose_square(dst + row * across.dst + column * size, across.dst,
+                                 src + column * along.src + row * size, along.src, size);
+            }
+        }
+}
+
+static void transpose(char *dst, const char *src, int64_t itemsize, bo_copy_axis across, bo_copy_axis along)
+{
+    if (itemsize == 1) transpose_items(dst, src, across, along, 1);
+    else if (itemsize == 2) transpose_items(dst, src, across, along, 2);
+    else if (itemsize == 4) transpose_items(dst, src, across, along, 4);
+    else transpose_items(dst, src, across, along, 8);
+}
+
+#endif

@@ -1,0 +1,81 @@
+"""Sequences, one at a time."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._arguments import (
+    Array,
+    Ints,
+    Shape,
+    entries,
+    read_flag,
+    read_gradient,
+    read_int,
+    read_ordered,
+    read_shape,
+)
+from ._pooling import Argmax
+from ._values import means, read_reduction, sums, winners
+
+
+def _steps(shape: Shape, lengths: Any = None, mask: Any = None, offsets: Any = None) -> list[Array]:
+    """For each sequence, its indices along the input's axis of steps."""
+    if sum(given is not None for given in (lengths, mask, offsets)) != 1:
+        raise TypeError("give one of lengths, mask and offsets")
+    if len(shape) != (3 if offsets is None else 2):
+        raise ValueError(f"the input cannot have shape {shape}")
+    if offsets is not None:
+        bounds = [read_int("offsets", bound, 0) for bound in entries(offsets)]
+        if bounds != sorted(bounds) or bounds[:1] != [0] or bounds[-1] != shape[0]:
+            raise ValueError(f"offsets must rise from 0 to {shape[0]}")
+        return [np.arange(bounds[i], bounds[i + 1]) for i in range(len(bounds) - 1)]
+    if mask is None:
+        steps = [np.arange(read_int("lengths", length, 0, shape[1])) for length in entries(lengths)]
+    elif np.shape(mask) != shape[:2] or not np.isin(np.asarray(mask, float), (0, 1)).all():
+        raise ValueError(f"mask must be zeros and ones of shape {shape[:2]}")
+    else:
+        steps = [np.flatnonzero(row) for row in np.asarray(mask, float)]
+    if len(steps) != shape[0]:
+        raise ValueError(f"there must be {shape[0]} lengths")
+    return steps
+
+
+def sequence_pool(x: ArrayLike, reduction: str = "mean", *, return_argmax: bool = False, **given: Any) -> Any:
+    x, reduction = read_ordered("x", x), read_reduction(reduction)
+    if read_flag("return_argmax", return_argmax) and reduction in ("mean", "sum"):
+        raise ValueError("return_argmax is for an extremum")
+    if reduction == "mean" and x.dtype.kind == "b":
+        raise TypeError("bool has no mean")
+    sequences, features = _steps(x.shape, **given), np.arange(x.shape[-1])
+    dtype = sums(np.zeros(0, x.dtype), True).dtype if reduction == "sum" else x.dtype
+    y, indices = (
+        np.zeros((len(sequences), len(features)), dtype),
+        np.full((len(sequences), len(features)), -1),
+    )
+    for i, steps in enumerate(sequences):
+        values = (x[i] if x.ndim == 3 else x)[steps].T
+        if len(steps) == 0:
+            continue
+        if reduction in ("max", "min"):
+            taps = winners(values, reduction == "min")
+            y[i], indices[i] = values[features, taps], steps[taps]
+        else:
+            y[i] = sums(values, True) if reduction == "sum" else means(values, True, len(steps))
+    return (y, Argmax(indices, range(0), x.shape)) if return_argmax else y
+
+
+def sequence_pool_backward(
+    grad: ArrayLike, input_shape: Ints, reduction: str = "mean", **given: Any
+) -> Array:
+    shape = read_shape("input_shape", input_shape)
+    if read_reduction(reduction) in ("max", "min"):
+        raise ValueError("the gradient of an extremum is max_pool_backward")
+    sequences = _steps(shape, **given)
+    grad = read_gradient(grad, (len(sequences), shape[-1]))
+    dx = np.zeros(shape)
+    for i, steps in enumerate(sequences):
+        divisor = max(len(steps), 1) if reduction == "mean" else 1
+        (dx[i] if len(shape) == 3 else dx)[steps] = grad[i].astype(np.float64) / divisor
+    return dx.astype(grad.dtype)

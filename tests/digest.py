@@ -130,6 +130,31 @@ def minima(dtype: np.dtype) -> Results:
             yield "min_pool indices", bo.min_pool(x, *window, return_argmax=True)[1].flat_indices()
 
 
+def any_reductions(dtype: np.dtype) -> Results:
+    """Integers, gaps, blocks, views and sequences."""
+    wanted = [np.float32] if dtype.kind == "b" else [None, np.float64]
+    for shape, *window in WINDOWS[:8]:
+        for x in layouts(sample(shape, dtype, awkward=True)):
+            yield "skip_nan max_pool", unsigned_zeros(bo.max_pool(x, *window, skip_nan=True))
+            for result in wanted:
+                yield "any avg_pool", bo.avg_pool(x, *window, skip_nan=True, dtype=result)
+    image = sample((19, 700, 3), dtype)
+    for x in (image, image[:, :, 1], image[::-1, ::2, ::-1], image.T, image.reshape(19, 7, 10, 10, 3)):
+        for size in (2, 3, 40):
+            yield "block_reduce mean", bo.block_reduce(x, size, dtype=wanted[0])
+            yield "block_reduce sum", bo.block_reduce(x, size, "sum")
+            yield "block_reduce min", unsigned_zeros(bo.block_reduce(x, size, "min"))
+    for x in (sample((3, 700, 3), dtype), sample((3, 700, 101), dtype)):
+        for steps in ({"lengths": [700, 0, 65]}, {"mask": ~sample((3, 700), np.dtype(bool))}):
+            yield "sequence_pool sum", (y := bo.sequence_pool(x, "sum", **steps))
+            yield (
+                "sequence_pool indices",
+                bo.sequence_pool(x, "max", return_argmax=True, **steps)[1].flat_indices(),
+            )
+            if dtype in FLOATS:
+                yield "sequence_pool_backward", bo.sequence_pool_backward(y, x.shape, **steps)
+
+
 def sums(x: np.ndarray, *window: Any) -> Results:
     for counts_padding in (True, False):
         y = bo.avg_pool(x, *window, count_include_pad=counts_padding)
@@ -188,6 +213,7 @@ def everything(dtype: np.dtype) -> Results:
     yield from promised(dtype)
     yield from argmax_uses(dtype)
     yield from minima(dtype)
+    yield from any_reductions(dtype)
     if dtype in FLOATS:
         yield from summed_poolings(dtype)
         yield from sparse_backward(dtype)

@@ -123,7 +123,7 @@ def pick(rng, *options):
 
 
 def random_view(rng, x):
-    """The same values in a writable array with any order of axes, crop, steps, flips, alignment or byte order."""
+    """The same values in a writable view, with any order of axes, crop, steps, alignment or byte order."""
     order = pick(rng, *[range(x.ndim)] * 2, rng.permutation(x.ndim), range(x.ndim)[::-1])
     steps = [pick(rng, 1, 1, 1, 1, 1, -1, 2, -3) for _ in order] if rng.random() < 0.6 else [1] * x.ndim
     margins = [pick(rng, 0, 0, 1, 5) for _ in order]

@@ -70,7 +70,7 @@ def test_random_blocks(seed):
 @pytest.mark.parametrize("dtype", INTEGERS[1:5], ids=str)
 @pytest.mark.parametrize("channels", [1, 3, 20])
 def test_images_of_narrow_integers(dtype, channels):
-    for width in (97, 128, 263, 9000 // channels):
+    for width in (401, 512, 663, 9000 // channels):
         x = sample((21, width, channels), dtype, width)
         for sizes in [(2, 2, 1), (3, 3, 1), (16, 16, 1), (1, 2, 1)]:
             for reduction in ("mean", "sum", "min"):

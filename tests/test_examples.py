@@ -20,3 +20,12 @@ def test_deeppep_learns_and_resumes_to_the_bit():
     losses = [float(loss) for loss in re.findall(r"step +\d+  loss ([\d.]+)", output)]
     assert losses[-1] < losses[0] / 2
     assert "after resuming: True" in output
+
+
+@pytest.mark.slow
+def test_sentence_embeddings_are_the_models_own():
+    pytest.importorskip("sentence_transformers")
+    output = run_example("sentence_embeddings.py")
+    differences = [float(value) for value in re.findall(r"the model's own: (\S+)", output)]
+    assert len(differences) == 3 and max(differences) < 1e-6
+    assert "'The kitten" in output

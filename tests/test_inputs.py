@@ -116,7 +116,7 @@ def test_unusable_inputs(name, x, cause):
         OPERATIONS[name](x)
 
 
-@pytest.mark.parametrize("name", sorted(set(OPERATIONS) - {"max_pool"}))
+@pytest.mark.parametrize("name", sorted(set(OPERATIONS) - {"max_pool", "avg_pool"}))
 def test_integers_are_told_what_to_cast_to(name):
     with pytest.raises(TypeError, match=r"int64.*astype\('float32'\)"):
         OPERATIONS[name](np.zeros(SHAPE, np.int64))

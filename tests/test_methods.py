@@ -40,7 +40,7 @@ def mean(library, x, window):
     yield "value", lambda: library.avg_pool(x, *window, count_include_pad=False)
     grad = sample_like(reference.avg_pool(x, *window), x)
     yield "gradient", lambda: library.avg_pool_backward(grad, x.shape, *window, divisor_override=9)
-    if len(window) > 2:
+    if len(window) > 2 and np.any(window[2]):
         yield "weighted", lambda: library.avg_pool_backward(grad, x.shape, *window, count_include_pad=False)
 
 
@@ -152,6 +152,6 @@ def test_the_choice_can_be_seen():
     assert traced(bo.max_pool, x, 2)["method"] == "direct"
     assert traced(bo.max_pool, x, 15, 1)["method"] == "separable"
     assert traced(bo.global_avg_pool, x)["method"] == "long_window"
-    assert traced(bo.block_reduce, sample((50, 200), "u1"), 2)["method"] == "lines"
+    assert traced(bo.block_reduce, sample((50, 600), "u1"), 2)["method"] == "lines"
     assert traced(bo.global_max_pool, sample((1, 1, 10**5))[..., ::-1])["method"] == "tally"
     assert traced(bo.max_pool_backward, *bo.max_pool(x, 15, 1, return_argmax=True))["method"] == "scatter"

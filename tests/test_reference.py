@@ -111,7 +111,9 @@ def test_other_refusals():
     for unusable in (x.astype(complex), x.astype(object), np.ma.array(x)):
         assert not agree("max_pool", unusable, 2)
         assert not agree("dropout", unusable, seed=1)
-    assert not agree("avg_pool", x.astype(int), 2)
+    assert not agree("avg_pool", x > 0, 2)
+    assert not agree("avg_pool", x.astype(int), 2, divisor_override=3)
+    assert not agree("avg_pool", x, 2, dtype=int)
     assert not agree("avg_pool", x, 2, axes=1, channels_last=True)
     assert not agree("avg_pool_backward", x, x.shape, 2)
     assert not agree("lp_pool", x, 0, 2)

@@ -29,6 +29,10 @@ def program(x: NDArray[np.float32], blocks: bo.SparseBlocks, wanted: bool) -> No
     pooled, sparse_argmax = bo.temporal_max_pool(blocks, 2, return_argmax=True)
     assert_type(bo.max_pool_backward(pooled, sparse_argmax), bo.SparseBlocks)
 
+    assert_type(bo.min_pool(x, 2, return_argmax=True), tuple[Array, bo.Argmax])
+    assert_type(bo.sequence_pool(x, "max", mask=x, return_argmax=True), tuple[Array, bo.SequenceArgmax])
+
+    assert_type(bo.SequencePool()(x, lengths=[1]), Array)
     assert_type(bo.MaxPool(2)(x), Array)
     assert_type(bo.MaxPool(2).argmax, bo.Argmax)
     assert_type(bo.AvgPool(2).backward(x), Array)

@@ -113,7 +113,7 @@ def test_dropout_of_random_views(seed):
 )
 def test_a_large_permuted_mask_goes_a_shard_at_a_time(shape, order, where):
     x = in_order(np.ones(shape, np.float16), order)
-    bias = (np.arange(shape[-1]) % 7).astype(x.dtype)
+    bias = np.broadcast_to((np.arange(shape[-1]) % 7).astype(x.dtype), shape)
     # Each band's mask is small enough to be drawn at once.
     whole, origin = (
         (where["shard"].shape, where["shard"].origin) if "shard" in where else (shape, (0,) * x.ndim)
@@ -122,7 +122,9 @@ def test_a_large_permuted_mask_goes_a_shard_at_a_time(shape, order, where):
     for start in range(0, shape[1], 40):
         part = np.s_[:, start : start + 40]
         shard = bo.Shard(whole, (origin[0], origin[1] + start, *origin[2:]))
-        expected[part] = bo.dropout_add(x[part], x[part], 0.5, seed=3, bias=bias, **{**where, "shard": shard})
+        expected[part] = bo.dropout_add(
+            x[part], x[part], 0.5, seed=3, bias=bias[part], **{**where, "shard": shard}
+        )
     assert np.array_equal(y.view(np.uint16), expected.view(np.uint16))
 
 

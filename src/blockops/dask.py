@@ -1,6 +1,7 @@
 """Dropout and pooling on Dask arrays: lazy, for any chunking, and equal to the result in one process."""
 
 from ._dask.argmax import LazyArgmax
+from ._dask.block_reduce import block_reduce
 from ._dask.dropout import (
     alpha_dropout,
     alpha_dropout_backward,
@@ -20,6 +21,7 @@ from ._dask.pooling import (
     global_max_pool,
     max_pool,
     max_pool_backward,
+    min_pool,
     temporal_max_pool,
 )
 
@@ -32,6 +34,7 @@ __all__ = [
     "alpha_dropout_backward",
     "avg_pool",
     "avg_pool_backward",
+    "block_reduce",
     "dropout",
     "dropout_add",
     "dropout_backward",
@@ -41,5 +44,6 @@ __all__ = [
     "global_max_pool",
     "max_pool",
     "max_pool_backward",
+    "min_pool",
     "temporal_max_pool",
 ]

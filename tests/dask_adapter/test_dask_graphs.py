@@ -180,8 +180,8 @@ def test_no_task_takes_more_than_a_few_chunks(operation, shape, chunks):
 
 
 def test_values_and_argmax_computed_together_pool_once(monkeypatch):
-    calls, pool = [], halos.pool_maximum
-    monkeypatch.setattr(halos, "pool_maximum", lambda *arguments: calls.append(1) or pool(*arguments))
+    calls, pool = [], halos.maximum
+    monkeypatch.setattr(halos, "maximum", lambda *arguments: calls.append(1) or pool(*arguments))
     y, argmax = bd.max_pool(da.ones(SHAPE, chunks=(2, 3, 4, 4)), 2, return_argmax=True)
     dask.compute(y, argmax)
     assert len(calls) == 4
@@ -200,8 +200,8 @@ def test_tasks_use_one_thread_and_limit_no_one_else(monkeypatch, scheduler):
         seen.add((bo.get_num_threads(), count_on_new_thread()))
         return pool(*arguments)
 
-    seen, pool, before = set(), halos.pool_maximum, (bo.get_num_threads(), count_on_new_thread())
-    monkeypatch.setattr(halos, "pool_maximum", pool_and_note_threads)
+    seen, pool, before = set(), halos.maximum, (bo.get_num_threads(), count_on_new_thread())
+    monkeypatch.setattr(halos, "maximum", pool_and_note_threads)
     bd.max_pool(da.ones(SHAPE, chunks=4), 2).compute(scheduler=scheduler)
     assert seen == {(1, before[1])}
     assert (bo.get_num_threads(), count_on_new_thread()) == before

@@ -1,5 +1,6 @@
 """No kernel reads or writes past either end of an array. A failure here is a segmentation fault."""
 
+import itertools
 import os
 import signal
 import sys
@@ -148,6 +149,60 @@ def test_average_and_lp_pooling(check, dtype):
     for shape, size in ADAPTIVE:
         for x in both_layouts(shape, dtype):
             check(bo.adaptive_avg_pool_backward, check(bo.adaptive_avg_pool, x, size), shape, size)
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:3] + INTEGERS, ids=str)
+def test_means_of_any_type_and_gaps(check, dtype):
+    long_rows = [
+        ((1, 1, 3, 403), 2, 2, 0, 1, True),
+        ((1, 3, 9, 141), (8, 3), (1, 2), 1),
+        ((1, 1, 2, 431), 11, 1, 5),
+    ]
+    for shape, *window in WINDOWS + long_rows:
+        for x in both_layouts(shape, dtype):
+            check(bo.avg_pool, x, *window, skip_nan=True)
+            check(bo.avg_pool, x, *window, dtype=np.float32)
+            check(bo.min_pool, x, *window, skip_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [np.dtype(code) for code in ("u1", "f2", "f4", "f8")], ids=str)
+def test_views_that_reach_the_ends_of_their_memory(check, dtype):
+    options = {"kernel_size": 3, "stride": 1, "padding": 1, "axes": (0, 1)}
+    views = [
+        lambda x: x[:, 1:],
+        lambda x: x[:, :-1],
+        lambda x: x[::-1, ::-1],
+        lambda x: x[:, ::2],
+        lambda x: x[:, ::-2, ::-1],
+        lambda x: x[..., ::-1],
+        lambda x: x[..., -3:],
+        lambda x: x[..., :3],
+        lambda x: x.swapaxes(0, 1),
+        lambda x: x.T,
+        lambda x: x.view(x.dtype.newbyteorder()),
+    ]
+    for shape, view in itertools.product([(19, 37, 1), (3, 23, 3), (18, 17, 4)], views):
+        x = sample(shape, dtype)
+        check(lambda x, view=view: bo.max_pool(view(x), return_argmax=True, **options), x, takes_out=False)
+        check(lambda x, view=view: bo.block_reduce(view(x), 2, "min"), x, takes_out=False)
+        check(
+            lambda x, out, view=view: bo.max_pool(view(x), out=view(out), **options),
+            x,
+            out=x * 0,
+            takes_out=False,
+        )
+
+
+@pytest.mark.parametrize("dtype", FLOATS + INTEGERS, ids=str)
+@pytest.mark.parametrize("features", [1, 3, 9, 17])
+def test_sequences(check, dtype, features):
+    x = sample((2, 37, features), dtype)
+    for steps in ({"lengths": [3, 37]}, {"mask": np.arange(74).reshape(2, 37) % 5 < 4}):
+        y = check(bo.sequence_pool, x, takes_out=False, **steps)
+        _, argmax = check(bo.sequence_pool, x, "max", return_argmax=True, takes_out=False, **steps)
+        if dtype in FLOATS:
+            check(bo.sequence_pool_backward, y, x.shape, takes_out=False, **steps)
+            check(bo.max_pool_backward, y, argmax)
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)

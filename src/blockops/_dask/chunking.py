@@ -13,6 +13,7 @@ from .._api.arguments import Axis, Shape
 from .._kernels import Geometry
 from .boxes import Chunks
 from .inputs import as_chunks
+from .windows import Windows
 
 
 def _cut(size: int, cuts: Iterable[int]) -> Shape:
@@ -33,10 +34,12 @@ def _input_sizes(geometry: Geometry, dim: int, output_sizes: Shape) -> Shape:
     return _cut(axis.size, (start + axis.before for start in starts))
 
 
-def output_chunks(geometry: Geometry, chunks: Chunks) -> Chunks:
+def output_chunks(geometry: Windows, chunks: Chunks) -> Chunks:
     """The input's chunks divided by the stride, without empty ones on the pooled axes."""
-    pooled = map(_output_sizes, geometry.axes, chunks[geometry.first_axis :])
-    return (*chunks[: geometry.first_axis], *pooled, *chunks[geometry.pooled.stop :])
+    axes = dict(zip(geometry.pooled, geometry.axes, strict=True))
+    return tuple(
+        _output_sizes(axes[dim], sizes) if dim in axes else sizes for dim, sizes in enumerate(chunks)
+    )
 
 
 def input_chunks(geometry: Geometry, grad: da.Array, wanted: Any) -> Chunks:

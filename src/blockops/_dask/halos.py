@@ -4,24 +4,47 @@ from collections.abc import Callable
 from typing import Any
 
 import dask.array as da
+import numpy as np
 
 from .. import _kernels
 from .._api.arguments import Array
 from .._kernels import MAX, MEAN, Geometry, ranking_of
 from .boxes import Box, Chunks, Grid, assemble
 from .graph import Graph
+from .windows import Windows
 
 
-def maximum(geometry: Geometry, windows: Box, x: Array, return_argmax: bool) -> Any:
+def maximum(
+    geometry: Geometry,
+    windows: Box,
+    x: Array,
+    return_argmax: bool,
+    reduction: int = MAX,
+    skips_nan: bool = False,
+) -> Any:
     if not return_argmax:
-        return _kernels.pool(geometry.part(windows), MAX, x, None)
+        return _kernels.pool(geometry.part(windows), reduction, x, None, skips_nan=skips_nan)
     # Taps count from a window's own start, so they mean the same in a chunk and in the whole array.
-    y, _, winners = _kernels.pool(geometry.part(windows), MAX, x, None, True)
+    y, _, winners = _kernels.pool(geometry.part(windows), reduction, x, None, True, skips_nan=skips_nan)
     return y, winners
 
 
-def average(geometry: Geometry, windows: Box, x: Array, counts_padding: bool, divisor: float | None) -> Array:
-    return _kernels.pool(geometry.part(windows), MEAN, x, None, False, counts_padding, divisor or 0)
+def average(
+    geometry: Geometry,
+    windows: Box,
+    x: Array,
+    counts_padding: bool,
+    divisor: float | None,
+    skips_nan: bool = False,
+    dtype: np.dtype[Any] | None = None,
+) -> Array:
+    part = geometry.part(windows)
+    return _kernels.pool(part, MEAN, x, None, False, counts_padding, divisor or 0, 0, skips_nan, dtype)
+
+
+def blocks(geometry: Windows, windows: Box, x: Array, reduce: Callable[[Array], Array]) -> Array:
+    """The inputs under some blocks start where the first does, so they need no geometry of their own."""
+    return reduce(x)
 
 
 def _cropped(geometry: Geometry, windows: Box, inputs: Box, gradient: Array) -> Array:
@@ -42,7 +65,7 @@ def average_gradient(
 
 
 def add_forward(
-    graph: Graph, geometry: Geometry, chunks: Chunks, x: da.Array, pool: Callable[..., Any], *options: Any
+    graph: Graph, geometry: Windows, chunks: Chunks, x: da.Array, pool: Callable[..., Any], *options: Any
 ) -> None:
     """Gives each chunk of the output the inputs under its windows."""
     for index, windows in Grid(chunks):

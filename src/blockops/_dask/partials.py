@@ -5,27 +5,32 @@ It serves adaptive windows and those larger than a chunk, which no task then has
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
 from dask.task_spec import Task
 
-from .._api.arguments import Array, Axis, compute_dtype
-from .._api.averages import avg_pool
-from .._api.extrema import max_pool
-from .._kernels import Geometry
+from .._api.arguments import Array, Axis, compute_dtype, is_float
+from .._api.block_reduce import block_reduce
+from .._api.extrema import max_pool, min_pool
+from .._kernels import MAX, MEAN, Geometry
+from . import planes
 from .boxes import Box, Chunks, Grid, common, shape_of, size_of, within
 from .graph import Graph
-from .windows import along, pooled_spans, winner_positions
+from .tasks import run_task
+from .windows import Windows, along, pooled_spans, winner_positions
 
 _SHARES_PER_MERGE = 4
 _NO_TAP = -1
 
+Steps = tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any]]
+
 
 class Sums(NamedTuple):
     windows: Box
-    values: Array
+    values: Array  # with a last axis of planes
 
 
 class Maxima(NamedTuple):
@@ -46,7 +51,7 @@ def suits(geometry: Geometry, input_chunks: Chunks) -> bool:
     )
 
 
-def _clipped_windows(geometry: Geometry, dim: int, inputs: Box) -> tuple[Array, Array]:
+def _clipped_windows(geometry: Windows, dim: int, inputs: Box) -> tuple[Array, Array]:
     """The starts and stops, within a chunk, of the windows over it."""
     bounds = geometry.window_spans(dim, geometry.windows_over(inputs)[dim])
     starts, stops = np.clip(bounds - inputs[dim].start, 0, len(inputs[dim]))
@@ -65,17 +70,25 @@ def _segment_sums(array: Array, dim: int, starts: Array, stops: Array) -> Array:
     segments, is_filling = _evened(array, dim, starts, stops)
     if is_filling.any():
         segments[(slice(None),) * dim + (is_filling.ravel(),)] = 0
-    return avg_pool(segments, is_filling.shape[1], axes=dim, divisor_override=1)
+    sizes = [is_filling.shape[1] if axis == dim else 1 for axis in range(array.ndim)]
+    return block_reduce(segments, sizes, "sum")
 
 
-def sums(geometry: Geometry, inputs: Box, x: Array) -> Sums:
-    x = x.astype(compute_dtype(x.dtype), copy=False)
+def sums(
+    geometry: Windows,
+    inputs: Box,
+    x: Array,
+    skips_nan: bool = False,
+    result_dtype: np.dtype[Any] | None = None,
+) -> Sums:
+    parts = planes.split(x, skips_nan, result_dtype)
     for dim in geometry.pooled:
-        x = _segment_sums(x, dim, *_clipped_windows(geometry, dim, inputs))
-    return Sums(geometry.windows_over(inputs), x)
+        parts = [_segment_sums(part, dim, *_clipped_windows(geometry, dim, inputs)) for part in parts]
+    return Sums(geometry.windows_over(inputs), planes.stacked(parts))
 
 
-def maxima(geometry: Geometry, inputs: Box, x: Array) -> Maxima:
+def maxima(geometry: Windows, inputs: Box, x: Array, reduction: int = MAX, skips_nan: bool = False) -> Maxima:
+    pool = max_pool if reduction == MAX else min_pool
     windows = geometry.windows_over(inputs)
     taps, tap_stride = np.broadcast_to(np.int64(0), x.shape), 1
     # From the last axis to the first, so that of equal values the first in C order wins.
@@ -83,7 +96,7 @@ def maxima(geometry: Geometry, inputs: Box, x: Array) -> Maxima:
         starts, stops = _clipped_windows(geometry, dim, inputs)
         segments, is_filling = _evened(x, dim, starts, stops)
         width = is_filling.shape[1]
-        x, argmax = max_pool(segments, width, axes=dim, return_argmax=True)
+        x, argmax = pool(segments, width, axes=dim, return_argmax=True, skip_nan=skips_nan)
         winners = argmax.flat_indices() % width + along(dim, x.ndim, starts)
         offsets = along(dim, x.ndim, span.start - geometry.window_spans(dim, windows[dim])[0])
         taps = np.take_along_axis(taps, winners, dim) + (winners + offsets) * tap_stride
@@ -92,14 +105,17 @@ def maxima(geometry: Geometry, inputs: Box, x: Array) -> Maxima:
 
 
 def merge_sums(windows: Box, dtype: np.dtype[Any], *shares: Sums) -> Sums:
-    total = np.zeros(shape_of(windows), compute_dtype(dtype))
+    like = shares[0].values if shares else np.empty(1, compute_dtype(dtype) if is_float(dtype) else np.int64)
+    total = np.zeros((*shape_of(windows), like.shape[-1]), like.dtype)
     for share in shares:
         part = common(windows, share.windows)
         total[within(part, windows)] += share.values[within(part, share.windows)]
     return Sums(windows, total)
 
 
-def merge_maxima(windows: Box, dtype: np.dtype[Any], *shares: Maxima) -> Maxima:
+def merge_maxima(
+    windows: Box, dtype: np.dtype[Any], *shares: Maxima, reduction: int = MAX, skips_nan: bool = False
+) -> Maxima:
     best = Maxima(windows, np.zeros(shape_of(windows), dtype), np.full(shape_of(windows), _NO_TAP))
     for share in shares:
         part = common(windows, share.windows)
@@ -111,25 +127,34 @@ def merge_maxima(windows: Box, dtype: np.dtype[Any], *shares: Maxima) -> Maxima:
             share.taps[there],
         )
         old_nan, new_nan = old != old, new != new
-        is_greater = (new > old) | (new_nan & ~old_nan)
+        is_better = (new > old if reduction == MAX else new < old) | (
+            (new_nan != old_nan) & (new_nan != skips_nan)
+        )
         is_earlier_tie = ((new == old) | (new_nan & old_nan)) & (new_taps < old_taps)
-        wins = (new_taps != _NO_TAP) & ((old_taps == _NO_TAP) | is_greater | is_earlier_tie)
+        wins = (new_taps != _NO_TAP) & ((old_taps == _NO_TAP) | is_better | is_earlier_tie)
         np.copyto(old, new, where=wins)
         np.copyto(old_taps, new_taps, where=wins)
     return best
 
 
-def _divided(geometry: Geometry, windows: Box, values: Array, divisor_override: float | None) -> Array:
-    counts = math.prod(
-        along(dim, values.ndim, np.diff(geometry.window_spans(dim, windows[dim]), axis=0))
-        for dim in geometry.pooled
+def _counts(geometry: Windows, windows: Box) -> Any:
+    """How many inputs each window holds."""
+    return math.prod(
+        along(dim, len(windows), np.diff(geometry.window_spans(dim, span).clip(max=axis.size), axis=0))
+        for dim, axis, span in pooled_spans(geometry, windows)
     )
-    dtype = compute_dtype(values.dtype)
-    return values.astype(dtype, copy=False) / np.asarray(divisor_override or counts, dtype)
 
 
-def average(total: Sums, geometry: Geometry, dtype: np.dtype[Any], divisor_override: float | None) -> Array:
-    return _divided(geometry, total.windows, total.values, divisor_override).astype(dtype, copy=False)
+def average(
+    total: Sums,
+    geometry: Windows,
+    dtype: np.dtype[Any],
+    divisor_override: float | None,
+    reduction: int = MEAN,
+    result_dtype: np.dtype[Any] | None = None,
+) -> Array:
+    counts, wanted = _counts(geometry, total.windows), dtype if result_dtype is None else result_dtype
+    return planes.joined(total.values, counts, divisor_override, reduction == MEAN, dtype, wanted)
 
 
 def maximum(best: Maxima, geometry: Geometry, return_argmax: bool) -> Any:
@@ -139,7 +164,10 @@ def maximum(best: Maxima, geometry: Geometry, return_argmax: bool) -> Any:
 def average_gradient(
     geometry: Geometry, windows: Box, inputs: Box, grad: Array, divisor_override: float | None
 ) -> Array:
-    gradient = _divided(geometry, windows, grad, divisor_override)
+    dtype = compute_dtype(grad.dtype)
+    gradient = grad.astype(dtype, copy=False) / np.asarray(
+        divisor_override or _counts(geometry, windows), dtype
+    )
     for dim in reversed(geometry.pooled):
         starts, stops = geometry.cover_spans(dim, inputs[dim]) - windows[dim].start
         gradient = _segment_sums(gradient, dim, starts, stops)
@@ -158,12 +186,21 @@ def maximum_gradient(geometry: Geometry, windows: Box, inputs: Box, grad: Array,
     return gradient.astype(grad.dtype, copy=False)
 
 
+def extremum_steps(reduction: int, skips_nan: bool) -> Steps:
+    options: dict[str, Any] = {"reduction": reduction, "skips_nan": skips_nan}
+    return partial(maxima, **options), partial(merge_maxima, **options), maximum
+
+
+def sum_steps(skips_nan: bool, result_dtype: np.dtype[Any]) -> Steps:
+    return partial(sums, skips_nan=skips_nan, result_dtype=result_dtype), merge_sums, average
+
+
 def add_forward(
     graph: Graph,
-    geometry: Geometry,
+    geometry: Windows,
     chunks: Chunks,
     x: da.Array,
-    steps: tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any]],
+    steps: Steps,
     *options: Any,
 ) -> None:
     """`steps` reduce a chunk, merge shares and finish a chunk of the output. The last takes `options`."""
@@ -181,4 +218,6 @@ def add_forward(
                 graph.add_step("merge", merge, windows, x.dtype, *shares[first : first + _SHARES_PER_MERGE])
                 for first in range(0, len(shares), _SHARES_PER_MERGE)
             ]
-        graph.add_chunk(index, finish, Task(None, merge, windows, x.dtype, *shares), geometry, *options)
+        graph.add_chunk(
+            index, finish, Task(None, run_task, merge, windows, x.dtype, *shares), geometry, *options
+        )

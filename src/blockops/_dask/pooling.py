@@ -3,8 +3,10 @@
 from typing import Any
 
 import dask.array as da
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
+from .._api import averages as core
 from .._api.arguments import (
     Ints,
     OutputSize,
@@ -14,10 +16,11 @@ from .._api.arguments import (
     as_shape,
     fixed_divisor,
     flag,
+    float_result,
     show,
     temporal_geometry,
 )
-from .._kernels import Geometry, adaptive_geometry, pooled_axes, window_geometry
+from .._kernels import MAX, MEAN, MIN, Geometry, adaptive_geometry, pooled_axes, window_geometry
 from . import halos, partials
 from .argmax import LazyArgmax
 from .backward import input_gradient
@@ -26,14 +29,16 @@ from .graph import Graph
 from .inputs import as_lazy
 
 
-def _maximum(x: da.Array, geometry: Geometry, return_argmax: Any) -> Any:
-    return_argmax = flag("return_argmax", return_argmax)
-    graph, chunks = Graph("max_pool", [x], geometry, return_argmax), output_chunks(geometry, x.chunks)
+def _extremum(x: da.Array, geometry: Geometry, reduction: int, return_argmax: Any, skip_nan: Any) -> Any:
+    return_argmax, skips_nan = flag("return_argmax", return_argmax), flag("skip_nan", skip_nan)
+    graph = Graph("max_pool" if reduction == MAX else "min_pool", [x], geometry, return_argmax, skips_nan)
+    chunks = output_chunks(geometry, x.chunks)
     if partials.suits(geometry, x.chunks):
-        steps = partials.maxima, partials.merge_maxima, partials.maximum
-        partials.add_forward(graph, geometry, chunks, x, steps, return_argmax)
+        partials.add_forward(
+            graph, geometry, chunks, x, partials.extremum_steps(reduction, skips_nan), return_argmax
+        )
     else:
-        halos.add_forward(graph, geometry, chunks, x, halos.maximum, return_argmax)
+        halos.add_forward(graph, geometry, chunks, x, halos.maximum, return_argmax, reduction, skips_nan)
     if not return_argmax:
         return graph.array(chunks, x.dtype)
     y, taps = graph.arrays(chunks, x.dtype, geometry.argmax_dtype)
@@ -44,15 +49,23 @@ def _divisor(count_include_pad: Any, divisor_override: Any) -> tuple[bool, float
     return flag("count_include_pad", count_include_pad), fixed_divisor(divisor_override) or None
 
 
-def _average(x: da.Array, geometry: Geometry, counts_padding: bool, divisor: float | None) -> da.Array:
-    graph = Graph("avg_pool", [x], geometry, counts_padding, divisor)
+def _average(
+    x: da.Array, geometry: Geometry, skip_nan: Any, dtype: Any, counts_padding: bool, divisor: float | None
+) -> da.Array:
+    skips_nan, wanted = flag("skip_nan", skip_nan), float_result(dtype, MEAN, x.dtype)
+    result_dtype = core.avg_pool(
+        np.zeros(1, x.dtype), 1, axes=0, divisor_override=divisor, dtype=wanted
+    ).dtype
+    graph = Graph("avg_pool", [x], geometry, counts_padding, divisor, skips_nan, result_dtype)
     chunks = output_chunks(geometry, x.chunks)
     if partials.suits(geometry, x.chunks):
-        steps = partials.sums, partials.merge_sums, partials.average
-        partials.add_forward(graph, geometry, chunks, x, steps, x.dtype, divisor)
+        steps = partials.sum_steps(skips_nan, result_dtype)
+        partials.add_forward(graph, geometry, chunks, x, steps, x.dtype, divisor, MEAN, result_dtype)
     else:
-        halos.add_forward(graph, geometry, chunks, x, halos.average, counts_padding, divisor)
-    return graph.array(chunks, x.dtype)
+        halos.add_forward(
+            graph, geometry, chunks, x, halos.average, counts_padding, divisor, skips_nan, wanted
+        )
+    return graph.array(chunks, result_dtype)
 
 
 def _average_gradient(
@@ -77,6 +90,7 @@ def max_pool(
     axes: Ints | None = None,
     channels_last: bool = False,
     return_argmax: bool = False,
+    skip_nan: bool = False,
 ) -> Any:
     """`blockops.max_pool`. With `return_argmax`, it returns `(y, LazyArgmax)`.
 
@@ -85,7 +99,34 @@ def max_pool(
     """
     lazy = as_lazy("x", x, as_comparables)
     window = kernel_size, stride, padding, dilation, ceil_mode
-    return _maximum(lazy, window_geometry(lazy.shape, axes, channels_last, *window), return_argmax)
+    return _extremum(
+        lazy, window_geometry(lazy.shape, axes, channels_last, *window), MAX, return_argmax, skip_nan
+    )
+
+
+def min_pool(
+    x: ArrayLike,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    *,
+    axes: Ints | None = None,
+    channels_last: bool = False,
+    return_argmax: bool = False,
+    skip_nan: bool = False,
+) -> Any:
+    """`blockops.min_pool`. With `return_argmax`, it returns `(y, LazyArgmax)`.
+
+    >>> min_pool(da.from_array([1, 5, 2, 3], chunks=3), 2, axes=0).compute()
+    array([1, 2])
+    """
+    lazy = as_lazy("x", x, as_comparables)
+    window = kernel_size, stride, padding, dilation, ceil_mode
+    return _extremum(
+        lazy, window_geometry(lazy.shape, axes, channels_last, *window), MIN, return_argmax, skip_nan
+    )
 
 
 def adaptive_max_pool(
@@ -95,17 +136,27 @@ def adaptive_max_pool(
     axes: Ints | None = None,
     channels_last: bool = False,
     return_argmax: bool = False,
+    skip_nan: bool = False,
 ) -> Any:
     """`blockops.adaptive_max_pool`. A window may be larger than memory."""
     lazy = as_lazy("x", x, as_comparables)
-    return _maximum(lazy, adaptive_geometry(lazy.shape, axes, channels_last, output_size), return_argmax)
+    return _extremum(
+        lazy, adaptive_geometry(lazy.shape, axes, channels_last, output_size), MAX, return_argmax, skip_nan
+    )
 
 
 def global_max_pool(
-    x: ArrayLike, *, axes: Ints | None = None, channels_last: bool = False, return_argmax: bool = False
+    x: ArrayLike,
+    *,
+    axes: Ints | None = None,
+    channels_last: bool = False,
+    return_argmax: bool = False,
+    skip_nan: bool = False,
 ) -> Any:
     """The maximum over the pooled axes, which are kept with size 1."""
-    return adaptive_max_pool(x, 1, axes=axes, channels_last=channels_last, return_argmax=return_argmax)
+    return adaptive_max_pool(
+        x, 1, axes=axes, channels_last=channels_last, return_argmax=return_argmax, skip_nan=skip_nan
+    )
 
 
 def temporal_max_pool(
@@ -118,11 +169,13 @@ def temporal_max_pool(
 ) -> Any:
     """`blockops.temporal_max_pool` of `(T, F)` or `(B, T, F)`."""
     lazy = as_lazy("x", x, as_comparables)
-    return _maximum(lazy, temporal_geometry(lazy.shape, kernel_size, stride, relax), return_argmax)
+    return _extremum(
+        lazy, temporal_geometry(lazy.shape, kernel_size, stride, relax), MAX, return_argmax, False
+    )
 
 
 def max_pool_backward(grad: ArrayLike, argmax: LazyArgmax) -> da.Array:
-    """The gradient of any max pooling, with the chunks of its input. `grad` may have any chunks."""
+    """The gradient of any max or min pooling, with the chunks of its input. `grad` may have any chunks."""
     if not isinstance(argmax, LazyArgmax):
         raise TypeError(
             f"argmax must be a LazyArgmax from blockops.dask, got {show(argmax)}; "
@@ -146,11 +199,13 @@ def avg_pool(
     channels_last: bool = False,
     count_include_pad: bool = True,
     divisor_override: float | None = None,
+    skip_nan: bool = False,
+    dtype: DTypeLike | None = None,
 ) -> da.Array:
-    """`blockops.avg_pool`, equal to it to the rounding of a sum."""
-    lazy, window = as_lazy("x", x, as_floats), (kernel_size, stride, padding, dilation, ceil_mode)
+    """`blockops.avg_pool`, equal to it to the rounding of a sum of floats."""
+    lazy, window = as_lazy("x", x, as_comparables), (kernel_size, stride, padding, dilation, ceil_mode)
     geometry = window_geometry(lazy.shape, axes, channels_last, *window)
-    return _average(lazy, geometry, *_divisor(count_include_pad, divisor_override))
+    return _average(lazy, geometry, skip_nan, dtype, *_divisor(count_include_pad, divisor_override))
 
 
 def avg_pool_backward(
@@ -175,11 +230,19 @@ def avg_pool_backward(
 
 
 def adaptive_avg_pool(
-    x: ArrayLike, output_size: OutputSize, *, axes: Ints | None = None, channels_last: bool = False
+    x: ArrayLike,
+    output_size: OutputSize,
+    *,
+    axes: Ints | None = None,
+    channels_last: bool = False,
+    skip_nan: bool = False,
+    dtype: DTypeLike | None = None,
 ) -> da.Array:
     """`blockops.adaptive_avg_pool`. A window may be larger than memory."""
-    lazy = as_lazy("x", x, as_floats)
-    return _average(lazy, adaptive_geometry(lazy.shape, axes, channels_last, output_size), True, None)
+    lazy = as_lazy("x", x, as_comparables)
+    return _average(
+        lazy, adaptive_geometry(lazy.shape, axes, channels_last, output_size), skip_nan, dtype, True, None
+    )
 
 
 def adaptive_avg_pool_backward(
@@ -201,9 +264,16 @@ def adaptive_avg_pool_backward(
     return _average_gradient(lazy, geometry, chunks, True, None)
 
 
-def global_avg_pool(x: ArrayLike, *, axes: Ints | None = None, channels_last: bool = False) -> da.Array:
+def global_avg_pool(
+    x: ArrayLike,
+    *,
+    axes: Ints | None = None,
+    channels_last: bool = False,
+    skip_nan: bool = False,
+    dtype: DTypeLike | None = None,
+) -> da.Array:
     """The mean over the pooled axes, which are kept with size 1."""
-    return adaptive_avg_pool(x, 1, axes=axes, channels_last=channels_last)
+    return adaptive_avg_pool(x, 1, axes=axes, channels_last=channels_last, skip_nan=skip_nan, dtype=dtype)
 
 
 def global_avg_pool_backward(

@@ -1,14 +1,50 @@
 """Helpers for the windows of a box."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from .._api.arguments import Array, Axis
-from .._kernels import Geometry
+from .._api.arguments import Array, Axis, Shape
+from .._kernels import Geometry, window_geometry
 from .boxes import Box
 
 
-def pooled_spans(geometry: Geometry, box: Box) -> list[tuple[int, Axis, range]]:
-    return list(zip(geometry.pooled, geometry.axes, box[geometry.first_axis :], strict=False))
+class BlockGeometry(NamedTuple):
+    """What a Geometry tells, for the blocks of `block_reduce`, which may lie along any number of axes."""
+
+    pooled: Shape
+    each: tuple[Geometry, ...]  # of one pooled axis
+
+    @classmethod
+    def of(cls, shape: Shape, sizes: Shape) -> "BlockGeometry":
+        pooled = tuple(dim for dim, size in enumerate(sizes) if size > 1)
+        return cls(
+            pooled, tuple(window_geometry(shape, dim, False, sizes[dim], None, 0, 1, True) for dim in pooled)
+        )
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return tuple(geometry.axes[0] for geometry in self.each)
+
+    def windows_over(self, box: Box) -> Box:
+        for geometry in self.each:
+            box = geometry.windows_over(box)
+        return box
+
+    def inputs_under(self, box: Box) -> Box:
+        for geometry in self.each:
+            box = geometry.inputs_under(box)
+        return box
+
+    def window_spans(self, dim: int, windows: range) -> Array:
+        return self.each[self.pooled.index(dim)].window_spans(dim, windows)
+
+
+Windows = Geometry | BlockGeometry
+
+
+def pooled_spans(geometry: Windows, box: Box) -> list[tuple[int, Axis, range]]:
+    return [(dim, axis, box[dim]) for dim, axis in zip(geometry.pooled, geometry.axes, strict=True)]
 
 
 def along(dim: int, ndim: int, values: Array) -> Array:

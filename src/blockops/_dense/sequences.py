@@ -103,7 +103,7 @@ class SequenceArgmax(Argmax):
             sequences.argmax_dtype,
         ):
             raise ValueError(
-                f"an Argmax of these sequences stores {sequences.argmax_dtype} of shape {sequences.output_shape}, "
-                f"got {winners.dtype} of shape {winners.shape}"
+                f"an Argmax of these sequences stores {sequences.argmax_dtype} "
+                f"of shape {sequences.output_shape}, got {winners.dtype} of shape {winners.shape}"
             )
         SequenceArgmax.__init__(self, sequences, winners)

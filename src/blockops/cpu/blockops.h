@@ -302,7 +302,7 @@ bo_status bo_set_setting(bo_setting setting, int64_t value);
 typedef struct {
     const char *method;               /* of the latest pooling */
     uint64_t loops_listed, loops_run; /* a bit for each of its fixed loops */
-    int64_t temporary_bytes;          /* allocated in all */
+    int64_t temporary_bytes;          /* the most that was allocated at once */
 } bo_trace;
 
 bo_trace bo_take_trace(void);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 static _Thread_local char last_error[640];
+static _Thread_local int64_t held_bytes;
 _Thread_local bo_trace bo_thread_trace;
 
 const char *bo_last_error(void) { return last_error; }
@@ -47,22 +48,29 @@ bo_trace bo_take_trace(void)
     return taken;
 }
 
+typedef struct {
+    void *block;
+    int64_t bytes;
+} header;
+
 /* Aligns by hand, as glibc does not reuse the blocks of aligned_alloc well. */
 void *bo_allocate(double bytes, const char *what)
 {
-    char *block = bytes < 0x1p52 ? malloc((size_t)bytes + BO_CACHE_LINE) : NULL;
+    char *block = bytes < 0x1p52 ? malloc((size_t)bytes + 2 * BO_CACHE_LINE) : NULL;
     if (!block) {
         bo_fail(BO_NO_MEMORY, "no memory for %s of %.0f bytes", what, bytes);
         return NULL;
     }
-    bo_thread_trace.temporary_bytes += (int64_t)bytes;
-    char *start = block + BO_CACHE_LINE - (uintptr_t)block % BO_CACHE_LINE;
-    start[-1] = (char)(start - block);
+    char *start = block + 2 * BO_CACHE_LINE - (uintptr_t)block % BO_CACHE_LINE;
+    ((header *)start)[-1] = (header){block, (int64_t)bytes};
+    bo_thread_trace.temporary_bytes = bo_max(bo_thread_trace.temporary_bytes, held_bytes += (int64_t)bytes);
     return start;
 }
 
 void bo_release(void *temporary)
 {
-    char *start = temporary;
-    if (start) free(start - start[-1]);
+    if (!temporary) return;
+    const header held = ((header *)temporary)[-1];
+    held_bytes -= held.bytes;
+    free(held.block);
 }

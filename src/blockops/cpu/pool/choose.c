@@ -39,8 +39,9 @@ enum {
     LONG_WINDOW_LEAST_STRIDE = 4,
     LONG_WINDOW_FEW_OUTPUTS = 8,
     LONG_WINDOW_MOST_OVERLAP = 3,
-    LINES_LEAST_ROW = 96, /* elements */
-    LINES_LEAST_OUTPUTS = 8,
+    LINES_LEAST_ROW = 96,       /* elements */
+    LINES_LEAST_ROW_TAPS = 400, /* a row costs as much to start as the direct method takes for these */
+    LINES_LEAST_OUTPUTS = 4,
     LINES_MOST_STRIDE = 32,
     TALLY_LEAST_TAPS = 256,
 };
@@ -168,7 +169,14 @@ static bool lines_accepts(const bo_plan *plan)
 static bool lines_pays(const bo_plan *plan)
 {
     const bo_axis *axis = &plan->axes[2];
-    return axis->size * plan->inner >= LINES_LEAST_ROW && axis->outputs >= LINES_LEAST_OUTPUTS &&
+    const int64_t row = axis->size * plan->inner;
+    /* On the widest vectors, a fixed loop picks the pixels of a 16-bit image apart in one pass. */
+    const bool has_small_pixels = plan->itemsize == 2 && 1 < plan->inner && plan->inner <= BO_MAX_LANES / 4;
+    if (plan->lanes == BO_MAX_LANES && has_small_pixels && axis->stride == 2 && axis->kernel <= 3 &&
+        (!plan->traits.divides || plan->shift))
+        return false;
+    return row >= LINES_LEAST_ROW && (double)row * overlap_of(plan) >= LINES_LEAST_ROW_TAPS &&
+           axis->outputs >= LINES_LEAST_OUTPUTS &&
            axis->stride <= bo_min(LINES_MOST_STRIDE, 2 * axis->kernel);
 }
 
@@ -236,6 +244,7 @@ static bo_method first_method(const bo_plan *plan, const bo_reducer_kernels *ker
 
 void bo_choose_method(bo_plan *plan, const bo_reducer_kernels *kernels)
 {
+    plan->lanes = kernels->lanes;
     const bo_method method = plan->method = first_method(plan, kernels);
     plan->kernel = kernels->methods[method];
     bo_thread_trace.method = methods[method].name;

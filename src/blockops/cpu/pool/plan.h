@@ -66,6 +66,7 @@ typedef struct {
     const bo_traits *traits;
     bo_kernel methods[BO_METHODS];
     const bo_tally_kernels *tally;
+    int lanes;
 } bo_reducer_kernels;
 
 /* The reducers of one bo_reduction. One that a dtype lacks is NULL. */
@@ -117,6 +118,7 @@ struct bo_plan {
     int64_t dst_shape[BO_POOL_DIMS], dst_pitch[BO_POOL_DIMS];
     int64_t most_taps[3]; /* that one result reads along each axis */
 
+    int lanes; /* of this CPU's vectors. Only the methods of exact reductions may be chosen by it. */
     bo_method method;
     bo_kernel kernel;
     const bo_tally_kernels *tally;

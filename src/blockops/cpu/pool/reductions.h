@@ -17,7 +17,7 @@
     static const bo_reducer_kernels name##_kernels = {&general.traits, { \
         [BO_DIRECT] = name##_direct, [BO_LONG_WINDOW] = general##_long_window, \
         [BO_SEPARABLE] = general##_separable, [BO_TALLY] = bo_tally_windows, [BO_LINES] = lines, \
-    }, &general##_tally};
+    }, &general##_tally, LANES};
 #define DEFINE_METHODS(name, ...) \
     DEFINE_DIRECT(name, __VA_ARGS__) DEFINE_LONG_WINDOW(name) DEFINE_SEPARABLE(name) DEFINE_TALLY(name)
 

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { PIECE = 16, LONGEST_REPEAT = 4 << 10 };
+enum { PIECE = 16, LONGEST_REPEAT = 4 << 10, AHEAD_BYTES = 4 << 10, LONG_ROW_BYTES = 64 << 10 };
 
 /* ---- Rows ---- */
 
@@ -196,5 +196,10 @@ void bo_copy(void *untyped_dst, const void *untyped_src, int64_t itemsize, bool 
     plane_copy plane;
     plane.transpose = across >= 0 ? bo_current_kernels()->transpose : NULL;
     bo_plan_row_copy(&plane.row, itemsize, swaps, items, groups);
+    /* Along a long row, and else in a later one. */
+    const int64_t row_bytes = groups.count * llabs(groups.src);
+    plane.row.ahead = groups.src < 0 ? -AHEAD_BYTES : AHEAD_BYTES;
+    if (ndim && row_bytes && row_bytes < LONG_ROW_BYTES)
+        plane.row.ahead = axes[ndim - 1].src * bo_ceil_div(AHEAD_BYTES, row_bytes);
     copy_planes(&plane, dst, src, axes, ndim);
 }

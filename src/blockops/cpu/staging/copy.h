@@ -19,6 +19,7 @@ typedef struct bo_row_copy {
 
     /* One shuffle takes so many groups out of one or two pieces of 16 bytes, which start at `low`. */
     int64_t groups_a_shuffle, pieces, low;
+    int64_t ahead; /* the bytes from what is read to what is fetched meanwhile */
     uint8_t index[2][16];
     void (*shuffle)(const struct bo_row_copy *row, char *dst, const char *src, int64_t shuffles);
 } bo_row_copy;

@@ -5,7 +5,7 @@
 #include "simd/simd.h"
 #include "staging/copy.h"
 
-enum { SHUFFLES_AHEAD = 96, TRANSPOSED_AHEAD = 32 };
+enum { SHUFFLES_A_TURN = 4, TRANSPOSED_AHEAD = 32 };
 
 BO_INLINE piece load_piece(const void *src)
 {
@@ -14,19 +14,31 @@ BO_INLINE piece load_piece(const void *src)
     return value;
 }
 
+BO_INLINE void shuffle_once(char *dst, const char *src, piece first, piece second, const int pieces)
+{
+    piece picked = pick_bytes(load_piece(src), first);
+    if (pieces == 2) picked |= pick_bytes(load_piece(src + sizeof(piece)), second);
+    memcpy(dst, &picked, sizeof picked);
+}
+
 BO_INLINE void shuffle_from(const bo_row_copy *row, char *dst, const char *src, int64_t shuffles,
                             const int pieces)
 {
     const piece first = load_piece(row->index[0]), second = load_piece(row->index[1]);
     const int64_t src_step = row->groups_a_shuffle * row->groups.src,
                   dst_step = row->groups_a_shuffle * row->groups.dst;
+    const int64_t ahead = row->ahead;
+    const bool fetches_twice = SHUFFLES_A_TURN * (src_step < 0 ? -src_step : src_step) > BO_CACHE_LINE;
+    int64_t i = 0;
     src += row->low;
-    for (int64_t i = 0; i < shuffles; i++) {
-        piece picked = pick_bytes(load_piece(src + i * src_step), first);
-        if (pieces == 2) picked |= pick_bytes(load_piece(src + i * src_step + sizeof(piece)), second);
-        bo_prefetch(src, (i + SHUFFLES_AHEAD) * src_step);
-        memcpy(dst + i * dst_step, &picked, sizeof picked);
+    for (; i + SHUFFLES_A_TURN <= shuffles; i += SHUFFLES_A_TURN) {
+        bo_prefetch_far(src + i * src_step, ahead);
+        if (fetches_twice) bo_prefetch_far(src + (i + SHUFFLES_A_TURN / 2) * src_step, ahead);
+        BO_UNROLL
+        for (int j = 0; j < SHUFFLES_A_TURN; j++)
+            shuffle_once(dst + (i + j) * dst_step, src + (i + j) * src_step, first, second, pieces);
     }
+    for (; i < shuffles; i++) shuffle_once(dst + i * dst_step, src + i * src_step, first, second, pieces);
 }
 
 BO_UNUSED static void shuffle_pieces(const bo_row_copy *row, char *dst, const char *src, int64_t shuffles)

@@ -12,8 +12,16 @@ typedef struct {
     const element *src;
     int64_t counts[2], steps[2];
     int64_t length, ahead; /* in elements */
-    bool takes_pairs;      /* a lane is then two neighbours, which is all of a window's row */
 } source_rows;
+
+/* Where the columns go. A line gets exactly their lanes, combined with those of `earlier` unless that is
+   NULL. If neighbours pair up into whole windows, there is no need for a line, and these are results. */
+typedef struct {
+    char *start;
+    const char *earlier;
+    int shift;
+    bytes flip;
+} column_sink;
 
 BO_INLINE bytes load_columns(const narrow_reducer *r, const element *src, int64_t count, bytes flip,
                              const bool pairs, const bool is_partial)
@@ -27,11 +35,10 @@ BO_INLINE bytes load_columns(const narrow_reducer *r, const element *src, int64_
 }
 
 /* Takes `vectors` times `count` elements of each row, from element `at`. */
-BO_INLINE void take_columns(const narrow_reducer *r, const source_rows *rows, char *line, const char *earlier,
+BO_INLINE void take_columns(const narrow_reducer *r, const source_rows *rows, const column_sink *to,
                             int64_t at, int64_t count, const int vectors, const bool pairs,
                             const bool is_partial)
 {
-    const bytes flip = flips(rows->plan, pairs ? (int)sizeof(doubled) : r->lane_bytes);
     bytes all[COLUMN_VECTORS] = {0};
     for (int64_t depth = 0; depth < rows->counts[0]; depth++)
         for (int64_t height = 0; height < rows->counts[1]; height++) {
@@ -40,44 +47,36 @@ BO_INLINE void take_columns(const narrow_reducer *r, const source_rows *rows, ch
             for (int i = 0; i < vectors; i++) {
                 if (i * count * ELEMENT_BYTES % BO_CACHE_LINE == 0)
                     bo_prefetch(src + i * count, rows->ahead * ELEMENT_BYTES);
-                all[i] = r->combine(all[i], load_columns(r, src + i * count, count, flip, pairs, is_partial));
+                all[i] =
+                    r->combine(all[i], load_columns(r, src + i * count, count, to->flip, pairs, is_partial));
             }
         }
-    const int64_t each = (count >> pairs) * r->lane_bytes, first = (at >> pairs) * r->lane_bytes;
+    const int size = pairs ? ELEMENT_BYTES : r->lane_bytes;
+    const int64_t each = (count >> pairs) * size, first = (at >> pairs) * size;
     BO_UNROLL
     for (int i = 0; i < vectors; i++) {
-        bytes lanes = pairs ? narrow_lanes(all[i], sizeof(doubled), r->lane_bytes) : all[i];
-        if (earlier) lanes = r->combine(lanes, load_low(earlier + first + i * each, VECTOR_BYTES));
-        if (is_partial) store_some(line + first, lanes, each);
-        else store_low(line + first + i * each, lanes, (int)each);
+        bytes lanes = all[i];
+        if (pairs)
+            lanes = narrow_lanes(r->finish(lanes, to->flip, to->shift), sizeof(doubled), ELEMENT_BYTES);
+        else if (to->earlier)
+            lanes = r->combine(lanes, load_low(to->earlier + first + i * each, VECTOR_BYTES));
+        if (pairs && i * each % BO_CACHE_LINE == 0) bo_prefetch(to->start + first + i * each, RESULTS_AHEAD);
+        if (is_partial) store_some(to->start + first, lanes, each);
+        else store_low(to->start + first + i * each, lanes, (int)each);
     }
 }
 
-BO_INLINE void take_all_columns(const narrow_reducer *r, const source_rows rows, char *line,
-                                const char *earlier, const bool pairs)
+BO_INLINE void take_all_columns(const narrow_reducer *r, const source_rows rows, char *start,
+                                const char *earlier, int shift, const bool pairs)
 {
+    const column_sink to = {start, earlier, shift,
+                            flips(rows.plan, pairs ? (int)sizeof(doubled) : r->lane_bytes)};
     const int64_t count = VECTOR_BYTES / (pairs ? ELEMENT_BYTES : r->lane_bytes);
     int64_t at = 0;
     for (; at + COLUMN_VECTORS * count <= rows.length; at += COLUMN_VECTORS * count)
-        take_columns(r, &rows, line, earlier, at, count, COLUMN_VECTORS, pairs, false);
-    for (; at + count <= rows.length; at += count)
-        take_columns(r, &rows, line, earlier, at, count, 1, pairs, false);
-    if (at < rows.length) take_columns(r, &rows, line, earlier, at, rows.length - at, 1, pairs, true);
-}
-
-/* Writes exactly the lanes of these columns, combined with those of `earlier` unless that is NULL. */
-BO_INLINE void take_source_rows(const narrow_reducer *r, source_rows rows, char *line, const char *earlier)
-{
-    if (rows.takes_pairs) {
-        const int64_t rest = rows.length % 2, done = rows.length / 2 * r->lane_bytes;
-        rows.length -= rest;
-        take_all_columns(r, rows, line, earlier, true);
-        rows.src += rows.length;
-        rows.length = rest;
-        line += done;
-        if (earlier) earlier += done;
-    }
-    take_all_columns(r, rows, line, earlier, false);
+        take_columns(r, &rows, &to, at, count, COLUMN_VECTORS, pairs, false);
+    for (; at + count <= rows.length; at += count) take_columns(r, &rows, &to, at, count, 1, pairs, false);
+    if (at < rows.length) take_columns(r, &rows, &to, at, rows.length - at, 1, pairs, true);
 }
 
 #endif

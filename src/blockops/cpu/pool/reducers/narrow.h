@@ -9,6 +9,9 @@ typedef uint16_t doubled;
 #else
 typedef uint32_t doubled;
 #endif
+
+enum { RESULTS_AHEAD = 1024 };
+
 typedef VECTOR_OF(element) elements;
 typedef VECTOR_OF(doubled) doubled_lanes;
 
@@ -17,7 +20,10 @@ typedef struct {
     /* `flip` has the plan's order_flip wherever `value` has an element. */
     bytes (*load)(bytes value, bytes flip);
     bytes (*combine)(bytes a, bytes b);
-    /* `count` results, which have one divisor, from a buffer that has a vector to spare. */
+    /* The results, in the same lanes, for a divisor that `shift_for` has a shift for. */
+    bytes (*finish)(bytes lanes, bytes flip, int shift);
+    int (*shift_for)(const bo_plan *plan, int64_t divisor); /* or -1 */
+    /* For any other: `count` results with that divisor, from a buffer that has a vector to spare. */
     void (*store)(const bo_pass *pass, int64_t at, const char *lanes, int64_t count, int64_t divisor);
 } narrow_reducer;
 
@@ -36,14 +42,8 @@ BO_INLINE void store_bytes(void *dst, bytes value, int64_t left, const int whole
 BO_INLINE bytes flipped(bytes value, bytes flip) { return value ^ flip; }
 BO_INLINE bytes greater_element(bytes a, bytes b) { return narrow_maximum(a, b, ELEMENT_BYTES); }
 
-static void store_extrema(const bo_pass *pass, int64_t at, const char *lanes, int64_t count,
-                          int64_t divisor BO_UNUSED)
-{
-    const bytes flip = flips(pass->plan, ELEMENT_BYTES);
-    char *const dst = (char *)pass->dst + at * ELEMENT_BYTES;
-    for (int64_t i = 0, end = count * ELEMENT_BYTES; i < end; i += VECTOR_BYTES)
-        store_bytes(dst + i, load_low(lanes + i, VECTOR_BYTES) ^ flip, end - i, VECTOR_BYTES);
-}
+BO_INLINE bytes unflipped(bytes lanes, bytes flip, int shift BO_UNUSED) { return lanes ^ flip; }
+static int no_shift(const bo_plan *plan BO_UNUSED, int64_t divisor BO_UNUSED) { return 0; }
 
 BO_INLINE bytes sign_extended(bytes value, bytes flip)
 {
@@ -52,23 +52,22 @@ BO_INLINE bytes sign_extended(bytes value, bytes flip)
 
 BO_INLINE bytes add_doubled(bytes a, bytes b) { return (bytes)((doubled_lanes)a + (doubled_lanes)b); }
 
+/* Only the low half is kept, so the sign makes no difference. */
+BO_INLINE bytes rounded_mean(bytes lanes, bytes flip BO_UNUSED, int shift)
+{
+    const doubled_lanes sum = (doubled_lanes)lanes;
+    return (bytes)((sum + (doubled)((1 << (shift - 1)) - 1) + (sum >> shift & 1)) >> shift & (element)-1);
+}
+
+static int shift_for_mean(const bo_plan *plan, int64_t divisor)
+{
+    const bool is_shift = plan->result_dtype == plan->dtype && divisor > 1 && !(divisor & (divisor - 1));
+    return is_shift && divisor <= (element)-1 ? __builtin_ctzll((uint64_t)divisor) : -1;
+}
+
 static void store_sums(const bo_pass *pass, int64_t at, const char *lanes, int64_t count, int64_t divisor)
 {
     const bo_plan *plan = pass->plan;
-    const bool is_shift = plan->result_dtype == plan->dtype && divisor > 1 && !(divisor & (divisor - 1)) &&
-                          divisor <= (element)-1;
-    if (is_shift) {
-        const int shift = __builtin_ctzll((uint64_t)divisor);
-        const doubled nearly_half = (doubled)(divisor / 2 - 1);
-        char *const dst = (char *)pass->dst + at * ELEMENT_BYTES;
-        for (int64_t i = 0, end = count * ELEMENT_BYTES; i < end; i += VECTOR_BYTES / 2) {
-            const doubled_lanes sum = (doubled_lanes)load_low(lanes + 2 * i, VECTOR_BYTES);
-            const doubled_lanes mean = (sum + nearly_half + (sum >> shift & 1)) >> shift & (element)-1;
-            store_bytes(dst + i, narrow_lanes((bytes)mean, sizeof(doubled), ELEMENT_BYTES), end - i,
-                        VECTOR_BYTES / 2);
-        }
-        return;
-    }
     const lane_int sign = ELEMENT_BYTES == 1 ? (lane_int)plan->order_flip << 8 : 0;
     for (int64_t i = 0; i < count; i += LANES) {
         const bytes loaded = load_low(lanes + i * sizeof(doubled), LANES * sizeof(doubled));
@@ -78,7 +77,8 @@ static void store_sums(const bo_pass *pass, int64_t at, const char *lanes, int64
     }
 }
 
-static const narrow_reducer narrow_max = {ELEMENT_BYTES, flipped, greater_element, store_extrema};
-static const narrow_reducer narrow_sum = {sizeof(doubled), sign_extended, add_doubled, store_sums};
+static const narrow_reducer narrow_max = {ELEMENT_BYTES, flipped, greater_element, unflipped, no_shift, NULL};
+static const narrow_reducer narrow_sum = {sizeof(doubled), sign_extended,  add_doubled,
+                                          rounded_mean,    shift_for_mean, store_sums};
 
 #endif

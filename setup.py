@@ -26,7 +26,7 @@ X86_TARGETS = {
 # Fused or reordered arithmetic would give other bits on other CPUs.
 FLAGS = ["-std=c11", "-O2", "-g0", "-ffp-contract=off", "-fno-fast-math", "-fno-strict-aliasing"]
 FLAGS += ["-fvisibility=hidden", f"-I{CPU}"]
-BINDING_FLAGS = ["-isystem", numpy.get_include()]
+BINDING_FLAGS = ["-O1", "-isystem", numpy.get_include()]
 BINDING_FLAGS += [
     f"-D{name}=NPY_1_22_API_VERSION" for name in ("NPY_NO_DEPRECATED_API", "NPY_TARGET_VERSION")
 ]
@@ -53,7 +53,9 @@ def library_units() -> list[Unit]:
     for dtype, (target, flags) in itertools.product(DTYPES, targets().items()):
         variant = [*flags, f"-DBO_TARGET={target}", f"-DBO_TARGET_{target}"]
         variant += [f"-DBO_DTYPE={dtype}", f"-DBO_DTYPE_{dtype}"]
-        units.append((typed, f"{target}-{dtype}", variant))
+        # -O1 compiles a third faster, into code about a fifth slower.
+        is_rare = dtype in ("int32", "int64") or (target == "sse2" and dtype != "float32")
+        units.append((typed, f"{target}-{dtype}", [*variant, "-O1"] if is_rare else variant))
         if dtype == "float32":
             units.append((untyped, target, [*variant, "-O3"]))
     baseline, *others = targets()
@@ -82,9 +84,14 @@ class BuildKernels(build_ext):
             # Cython still works out a prange's chunk size.
             threading = ["-Wno-unused-but-set-variable"]
         includes = [f"-I{folder}" for folder in (PACKAGE, *self.include_dirs)]
-        binding = Path(ext.sources[0]), "binding", [*BINDING_FLAGS, *includes, *threading]
+
+        def compile_binding() -> str:
+            (translated,) = cythonize([ext], build_dir="build/cython")[0].sources
+            return self.compile_unit((Path(translated), "binding", [*BINDING_FLAGS, *includes, *threading]))
+
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            objects = list(pool.map(self.compile_unit, [binding, *library_units()]))
+            binding, library = pool.submit(compile_binding), pool.map(self.compile_unit, library_units())
+            objects = [binding.result(), *library]
         # For programs that link the library without Python.
         Path("build/library.objects").write_text("\n".join(objects[1:]))
         linked = copy.copy(ext)
@@ -118,4 +125,4 @@ class BuildKernels(build_ext):
 kernels = Extension(
     "blockops._kernels", [str(PACKAGE / "_kernels.pyx")], extra_link_args=[*KERNEL_FLAGS], libraries=["m"]
 )
-setup(ext_modules=cythonize([kernels], build_dir="build/cython"), cmdclass={"build_ext": BuildKernels})
+setup(ext_modules=[kernels], cmdclass={"build_ext": BuildKernels})

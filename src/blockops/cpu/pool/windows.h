@@ -4,6 +4,14 @@
 
 #include "pool/plan.h"
 
+/* Kernels need the functions with this mark once a row at most, and a copy at each call would lengthen the
+   build. */
+#ifdef BO_TARGET
+#define BO_SELDOM BO_NOINLINE
+#else
+#define BO_SELDOM BO_INLINE
+#endif
+
 /* Source positions along one axis: `count` of them from `first`, at the axis's tap step. */
 typedef struct {
     int64_t first, count;
@@ -41,7 +49,7 @@ BO_INLINE int64_t window_end(const bo_axis *axis, int64_t output)
                           : window_start(axis, output) + window_extent(axis);
 }
 
-BO_INLINE bo_reach window_of(const bo_axis *axis, int64_t output)
+BO_SELDOM bo_reach window_of(const bo_axis *axis, int64_t output)
 {
     int64_t start = window_start(axis, output), end = bo_min(window_end(axis, output), axis->size);
     int64_t skipped = start < 0 ? bo_ceil_div(-start, axis->dilation) : 0;
@@ -51,7 +59,7 @@ BO_INLINE bo_reach window_of(const bo_axis *axis, int64_t output)
 }
 
 /* This axis's factor of a window's divisor. What overhangs the padding never counts. */
-BO_INLINE int64_t window_divisor(const bo_axis *axis, int64_t output, bool counts_padding)
+BO_SELDOM int64_t window_divisor(const bo_axis *axis, int64_t output, bool counts_padding)
 {
     if (!counts_padding) return window_of(axis, output).count;
     int64_t end = bo_min(window_end(axis, output), axis->size + axis->after);
@@ -67,13 +75,14 @@ BO_INLINE bool have_one_divisor(const bo_axis axes[3], bool counts_padding)
     return are_alike;
 }
 
-/* The whole of a window's divisor. */
-BO_INLINE double window_count(const bo_plan *plan, const int64_t at[3], bool counts_padding)
-{
-    double count = 1;
-    for (int i = 0; i < 3; i++) count *= (double)window_divisor(&plan->axes[i], at[i], counts_padding);
-    return count;
-}
+/* One window of a forward plan. */
+typedef struct {
+    bo_reach reach[3];
+    int64_t skipped; /* the argmax of its first input */
+    double divisor, inputs;
+} bo_whole_window;
+
+void bo_find_window(const bo_plan *plan, const int64_t at[3], bo_whole_window *window);
 
 BO_INLINE int64_t common_divisor(int64_t a, int64_t b)
 {
@@ -92,7 +101,7 @@ BO_INLINE int64_t cover_step(const bo_axis *axis)
 }
 
 /* The windows that start at or before input `last` and end after input `first`. */
-BO_INLINE bo_reach windows_over(const bo_axis *axis, int64_t first, int64_t last)
+BO_SELDOM bo_reach windows_over(const bo_axis *axis, int64_t first, int64_t last)
 {
     int64_t begin, end;
     if (axis->adaptive) {
@@ -124,7 +133,7 @@ BO_INLINE bo_reach cover_of(const bo_axis *axis, int64_t input)
 /* Tiles of one range of columns are consecutive, as the direct method prepares each range once. */
 static const int tile_order[BO_POOL_DIMS] = {BO_INNER, BO_HEIGHT, BO_DEPTH, BO_OUTER, BO_WIDTH};
 
-BO_INLINE bo_box tile_at(const bo_plan *plan, int64_t index)
+BO_SELDOM bo_box tile_at(const bo_plan *plan, int64_t index)
 {
     bo_box box;
     for (int i = 0; i < BO_POOL_DIMS; i++) {

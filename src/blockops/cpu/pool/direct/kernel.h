@@ -4,8 +4,8 @@
 
 #include "pool/direct/fixed_sweep.h"
 
-/* Each loop is (fetch, depths, rows, taps). They are most of the time that a build takes, so only float32
-   has those for one size of window. */
+/* Each loop is (fetch, depths, rows, taps). They are most of the time that a build takes, so float32
+   has nearly all of those for one size of window. */
 // clang-format off
 #if HAS_PERMUTE
 #define IF_PERMUTE(loops) loops
@@ -21,6 +21,7 @@
     X(__VA_ARGS__, ADJACENT, 2, 2, 2) \
     IF_PERMUTE(X(__VA_ARGS__, PERMUTED, 2, 2, 2) X(__VA_ARGS__, PERMUTED, 1, 1, 4))
 #define PAIR_LOOPS(X, ...) X(__VA_ARGS__, ADJACENT, 1, 2, 2) IF_PERMUTE(X(__VA_ARGS__, PERMUTED, 1, 2, 2))
+#define COVER_LOOPS(X, ...) X(__VA_ARGS__, ADJACENT, 1, 2, 2) IF_PERMUTE(X(__VA_ARGS__, SHUFFLED, 1, 2, 2))
 #define ONE_TAP_LOOPS(X, ...) X(__VA_ARGS__, ADJACENT, 1, 1, 1) IF_PERMUTE(X(__VA_ARGS__, SHUFFLED, 1, 1, 1))
 #define NARROW_LOOPS(X, ...) \
     X(__VA_ARGS__, ADJACENT, 0, 0, 3) \
@@ -32,8 +33,10 @@
 
 #if defined(BO_DTYPE_float32)
 #define IF_FLOAT32(loops) loops
+#define UNLESS_FLOAT32(loops)
 #else
 #define IF_FLOAT32(loops)
+#define UNLESS_FLOAT32(loops) loops
 #endif
 #define MAX_LOOPS(...) \
     IF_FLOAT32(SQUARE_LOOPS(__VA_ARGS__) TILE_LOOPS(__VA_ARGS__)) \
@@ -44,7 +47,9 @@
 #define ARGMAX_LOOPS(...)
 #endif
 #define MEAN_LOOPS(...) ONE_TAP_LOOPS(__VA_ARGS__) MAX_LOOPS(__VA_ARGS__)
-#define BACKWARD_LOOPS(...) ONE_TAP_LOOPS(__VA_ARGS__) IF_FLOAT32(SQUARE_LOOPS(__VA_ARGS__)) NARROW_LOOPS(__VA_ARGS__)
+#define BACKWARD_LOOPS(...) \
+    ONE_TAP_LOOPS(__VA_ARGS__) IF_FLOAT32(SQUARE_LOOPS(__VA_ARGS__)) UNLESS_FLOAT32(COVER_LOOPS(__VA_ARGS__)) \
+    NARROW_LOOPS(__VA_ARGS__)
 #define MIN_LOOPS(...) IF_FLOAT32(NARROW_LOOPS(__VA_ARGS__))
 #define SKIPPING_LOOPS(...) IF_FLOAT32(PAIR_LOOPS(__VA_ARGS__)) NARROW_LOOPS(__VA_ARGS__)
 #define RARE_FORWARD_LOOPS(...) IF_FLOAT32(NARROW_LOOPS(__VA_ARGS__) WIDE_LOOPS(__VA_ARGS__))
@@ -58,14 +63,22 @@
 #define LIST_LOOP(name, quick, way, depth_count, row_count, tap_count) \
     {quick##_##way##_##depth_count##row_count##tap_count, BO_##way, depth_count, row_count, tap_count},
 
-#define DEFINE_ROW(row_name, name, is_long) \
+#define DEFINE_ROW(row_name, name, is_needed, is_long) \
     BO_NOINLINE void row_name(const bo_sweep *sweep, const bo_item *row, const bo_item *columns, \
                               const bo_item *columns_end, int64_t src, int64_t dst, int64_t limit) \
     { \
-        sweep_any_row(sweep, &name, is_long, row, columns, columns_end, src, dst, limit); \
+        if (is_needed) sweep_any_row(sweep, &name, is_long, name##_wide, row, columns, columns_end, \
+                                     src, dst, limit); \
     }
 
-#define DEFINE_ROWS(name) DEFINE_ROW(name##_row, name, name.survey) DEFINE_ROW(name##_long_row, name, true)
+#define DEFINE_ROWS(name) \
+    BO_NOINLINE void name##_wide(windows w, outputs out, const bo_strip *strip, int64_t at, int64_t to, \
+                                 int64_t channels) \
+    { \
+        if (takes_wide_sums(&name)) pool_wide_sums(&w, &out, &name, strip, at, to, channels); \
+    } \
+    DEFINE_ROW(name##_row, name, true, name.survey) \
+    DEFINE_ROW(name##_long_row, name, takes_wide_sums(&name), true)
 
 /* Defines name##_direct, on the rows of reducer `general`. The fixed loops run `quick`, in plans that
    `suits_quick`, if given, allows. */
@@ -88,8 +101,7 @@ BO_INLINE bo_sweeper sweeper_for(const bo_plan *plan, const reducer *r, bo_any_r
                                  bo_any_row long_row, const bo_fixed_loop *loops, int loop_count,
                                  bool (*suits_quick)(const bo_plan *))
 {
-    if (IS_FLOAT && r->traits.is_sum && !r->weigh && plan->rows_per_sum)
-        return (bo_sweeper){long_row, NULL, 0, LANES, HAS_PERMUTE};
+    if (takes_wide_sums(r) && plan->rows_per_sum) return (bo_sweeper){long_row, NULL, 0, LANES, HAS_PERMUTE};
     const bool has_loops = !(r->survey && plan->rows_per_sum) && (!suits_quick || suits_quick(plan));
     return (bo_sweeper){any_row, loops, has_loops ? loop_count : 0, LANES, HAS_PERMUTE};
 }

@@ -39,14 +39,14 @@ BO_INLINE void pool_vectors(const windows *w, const outputs *out, const variant 
         given = results[0].value;
     }
     reduce_windows(w, v, at, prepared(w, v.r, given), results);
-    if (v.vectors == 1 && BO_RARELY(to + LANES > out->limit)) {
-        store_strip(w, out, v.r, strip, to, results[0], given, lanes);
-        return;
-    }
+    if (v.vectors > 1 || !BO_RARELY(to + LANES > out->limit)) lanes = LANES;
     BO_UNROLL
     for (int i = 0; i < v.vectors; i++)
-        store_strip(w, out, v.r, strip, to + i * LANES, results[i], given, LANES);
+        store_strip(w, out, v.r, strip, to + i * LANES, results[i], given, lanes);
 }
+
+typedef void (*wide_sums)(windows w, outputs out, const bo_strip *strip, int64_t at, int64_t to,
+                          int64_t channels);
 
 BO_INLINE void pool_wide_sums(const windows *w, const outputs *out, const reducer *r, const bo_strip *strip,
                               int64_t at, int64_t to, int64_t channels)
@@ -92,8 +92,9 @@ BO_INLINE void enter_row(windows *w, outputs *out, const bo_band *depth, const b
     out->inputs = as_lane(depth->inputs * row->band->inputs);
 }
 
-BO_INLINE void sweep_any_row(const bo_sweep *sweep, const reducer *r, const bool is_long, const bo_item *row,
-                             const bo_item *item, const bo_item *end, int64_t src, int64_t dst, int64_t limit)
+BO_INLINE void sweep_any_row(const bo_sweep *sweep, const reducer *r, const bool is_long, wide_sums wide,
+                             const bo_item *row, const bo_item *item, const bo_item *end, int64_t src,
+                             int64_t dst, int64_t limit)
 {
     windows w = windows_of(sweep);
     outputs out = outputs_of(sweep->pass, limit);
@@ -110,8 +111,8 @@ BO_INLINE void sweep_any_row(const bo_sweep *sweep, const reducer *r, const bool
         const int64_t lanes = w.lanes = channels < LANES && !w.is_shared ? channels : strip->lanes;
         w.counts[2] = item->taps;
         w.columns = strip->columns;
-        if (IS_FLOAT && r->traits.is_sum && !r->weigh && suits_wide_sum(&w, channels)) {
-            pool_wide_sums(&w, &out, r, strip, at, to, channels);
+        if (takes_wide_sums(r) && suits_wide_sum(&w, channels)) {
+            wide(w, out, strip, at, to, channels);
             continue;
         }
         if (strip->fetch == BO_ADJACENT &&

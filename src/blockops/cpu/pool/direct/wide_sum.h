@@ -7,6 +7,8 @@
 
 enum { WIDE_SUM_VECTORS = 4096 / VECTOR_BYTES, WIDE_SUM_MIN_TAPS = 16, TAPS_A_PASS = 4 };
 
+BO_INLINE bool takes_wide_sums(const reducer *r) { return IS_FLOAT && r->traits.is_sum && !r->weigh; }
+
 /* Short sums of several rows go down the columns first, which is another order. */
 BO_INLINE bool suits_wide_sum(const windows *w, int64_t channels)
 {

@@ -175,17 +175,14 @@ BO_INLINE void pool_images(const bo_plan *plan, const long_window *w, const redu
 typedef void (*image_batch)(const bo_plan *plan, const long_window *w, int64_t to);
 
 /* Sets all of `w` but its start, and returns the offset of the window in an image. */
-static int64_t open_window(const bo_pass *pass, const int64_t at[3], long_window *w)
+BO_NOINLINE int64_t open_window(const bo_pass *pass, const int64_t at[3], long_window *w)
 {
     const bo_plan *plan = pass->plan;
     const int64_t *pitch = plan->src_pitch;
     const bo_axis *axes = plan->axes;
-    const bo_reach depth = window_of(&axes[0], at[0]), height = window_of(&axes[1], at[1]),
-                   width = window_of(&axes[2], at[2]);
-    const int64_t skipped =
-        (depth.skipped * axes[1].kernel + height.skipped) * axes[2].kernel + width.skipped;
-    const bool has_own_divisor = plan->traits.divides && plan->divisor == 0;
-    const double divisor = has_own_divisor ? window_count(plan, at, plan->counts_padding) : plan->divisor;
+    bo_whole_window window;
+    bo_find_window(plan, at, &window);
+    const bo_reach depth = window.reach[0], height = window.reach[1], width = window.reach[2];
     *w = (long_window){
         .array_end = (const element *)pass->src + pass->src_size,
         .rows = {depth.count, height.count},
@@ -195,9 +192,9 @@ static int64_t open_window(const bo_pass *pass, const int64_t at[3], long_window
         .rows_per_sum = plan->rows_per_sum,
         .c = constants_of(plan),
         .to = destination_of(pass),
-        .result = {.divisor = splat(as_lane(divisor)),
-                   .inputs = splat(as_lane((double)(depth.count * height.count * width.count))),
-                   .skipped = int_splat(skipped)},
+        .result = {.divisor = splat(as_lane(window.divisor)),
+                   .inputs = splat(as_lane(window.inputs)),
+                   .skipped = int_splat(window.skipped)},
     };
     return offset_of(pitch, 0, depth.first, height.first, width.first);
 }

@@ -116,24 +116,18 @@ BO_INLINE partial pick(partial low, partial high, ivec index)
 }
 
 /* Long sums move to double block by block, so their error does not grow with their length. */
-typedef struct {
-    double lanes[LANES];
-} total;
+typedef double total __attribute__((vector_size(LANES * sizeof(double)), aligned(sizeof(double))));
 
 BO_INLINE void flush_sum(total *sum, vec *block)
 {
-    real values[LANES];
-    store_reals(values, *block);
-    for (int i = 0; i < LANES; i++) sum->lanes[i] += (double)values[i];
+    *sum += __builtin_convertvector(*block, total);
     *block = splat(0);
 }
 
 BO_INLINE vec finish_sum(total *sum, vec block)
 {
-    real values[LANES];
     flush_sum(sum, &block);
-    for (int i = 0; i < LANES; i++) values[i] = (real)sum->lanes[i];
-    return load_reals(values);
+    return __builtin_convertvector(*sum, vec);
 }
 
 #endif

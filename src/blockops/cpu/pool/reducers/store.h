@@ -21,13 +21,16 @@ BO_INLINE destination destination_of(const bo_pass *pass)
                          false};
 }
 
+BO_NOINLINE void store_wide_argmax(void *argmax, int size, int64_t at, ivec taps, int64_t lanes)
+{
+    if (size == 2) store_lanes((uint16_t *)argmax + at, narrow_lanes((bytes)taps, REAL_BYTES, 2), lanes, 2);
+    else store_lanes((uint32_t *)argmax + at, narrow_lanes((bytes)taps, REAL_BYTES, 4), lanes, 4);
+}
+
 BO_INLINE void store_argmax(const destination *d, int64_t at, ivec taps, int64_t lanes)
 {
-    if (d->argmax_bytes == 1)
-        store_lanes((uint8_t *)d->argmax + at, narrow_lanes((bytes)taps, REAL_BYTES, 1), lanes, 1);
-    else if (d->argmax_bytes == 2)
-        store_lanes((uint16_t *)d->argmax + at, narrow_lanes((bytes)taps, REAL_BYTES, 2), lanes, 2);
-    else store_lanes((uint32_t *)d->argmax + at, narrow_lanes((bytes)taps, REAL_BYTES, 4), lanes, 4);
+    if (BO_RARELY(d->argmax_bytes > 1)) store_wide_argmax(d->argmax, d->argmax_bytes, at, taps, lanes);
+    else store_lanes((uint8_t *)d->argmax + at, narrow_lanes((bytes)taps, REAL_BYTES, 1), lanes, 1);
 }
 
 BO_INLINE void store_result(const reducer *r, const constants *c, const destination *d, int64_t at,

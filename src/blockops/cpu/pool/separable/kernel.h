@@ -20,7 +20,7 @@ typedef struct {
     buffer buffers[BO_BUFFERS];
 } tile_state;
 
-static void place_tile(tile_state *t, const bo_box *box)
+BO_NOINLINE void place_tile(tile_state *t, const bo_box *box)
 {
     const bo_plan *plan = t->plan;
     const bool backward = plan->is_backward;
@@ -164,7 +164,7 @@ BO_INLINE void transfer(const tile_state *t, const reducer *r, const bool is_out
     }
 }
 
-BO_INLINE void pool_tile(tile_state *t, const reducer *r)
+BO_INLINE void pool_tile(tile_state *t, const reducer *r, const slide_loops *loops)
 {
     const bo_plan *plan = t->plan;
     const buffer tile = t->buffers[0];
@@ -181,14 +181,14 @@ BO_INLINE void pool_tile(tile_state *t, const reducer *r)
         const slider s = {plan->axes[i].kernel, plan->axes[i].dilation * t->pitch[i], tap_weight};
         count -= (s.taps - 1) * s.unit;
         tap_weight *= s.taps;
-        if (s.taps > 1) slide(r, t->buffers, s, count);
+        if (s.taps > 1) slide(loops, t->buffers, s, count);
     }
     if (r->traits.divides && !backward) transfer(t, r, true, true);
     else transfer(t, r, true, false);
 }
 
-BO_INLINE void separable_tiles(const bo_pass *pass, const reducer *r, int64_t begin, int64_t end,
-                               real *scratch)
+BO_INLINE void separable_tiles(const bo_pass *pass, const reducer *r, const slide_loops *loops, int64_t begin,
+                               int64_t end, real *scratch)
 {
     const bo_plan *plan = pass->plan;
     tile_state t = {.pass = pass, .plan = plan};
@@ -201,14 +201,24 @@ BO_INLINE void separable_tiles(const bo_pass *pass, const reducer *r, int64_t be
     for (int64_t index = begin; index < end; index++) {
         const bo_box box = tile_at(plan, index);
         place_tile(&t, &box);
-        for (t.outer = box.begin[BO_OUTER]; t.outer < box.end[BO_OUTER]; t.outer++) pool_tile(&t, r);
+        for (t.outer = box.begin[BO_OUTER]; t.outer < box.end[BO_OUTER]; t.outer++) pool_tile(&t, r, loops);
     }
 }
 
-#define DEFINE_SEPARABLE(name)                                                                   \
+// clang-format off
+#define DEFINE_SEPARABLE(name) \
+    static void name##_fold(buffer dst, const tap_range *head, const tap_range *tail, int64_t count) \
+    { \
+        fold_taps(&name, dst, *head, *tail, count); \
+    } \
+    static void name##_scan(buffer dst, buffer src, slider s, int64_t count) \
+    { \
+        scan_blocks(&name, dst, src, s, count); \
+    } \
     static void name##_separable(const bo_pass *pass, int64_t begin, int64_t end, void *scratch) \
-    {                                                                                            \
-        separable_tiles(pass, &name, begin, end, scratch);                                       \
+    { \
+        separable_tiles(pass, &name, &(slide_loops){name##_fold, name##_scan}, begin, end, scratch); \
     }
+// clang-format on
 
 #endif

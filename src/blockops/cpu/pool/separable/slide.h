@@ -97,8 +97,14 @@ BO_INLINE void swap_buffers(buffer *a, buffer *b)
     *b = old;
 }
 
+/* The two loops above, for one reducer. */
+typedef struct {
+    void (*fold)(buffer dst, const tap_range *head, const tap_range *tail, int64_t count);
+    void (*scan)(buffer dst, buffer src, slider s, int64_t count);
+} slide_loops;
+
 /* Leaves `count` results in buffers[0], and uses the other two as it likes. */
-BO_INLINE void slide(const reducer *r, buffer buffers[BO_BUFFERS], slider s, int64_t count)
+BO_NOINLINE void slide(const slide_loops *loops, buffer buffers[BO_BUFFERS], slider s, int64_t count)
 {
     const tap_range none = {0};
     tap_range tail = none;
@@ -108,21 +114,21 @@ BO_INLINE void slide(const reducer *r, buffer buffers[BO_BUFFERS], slider s, int
         const tap_range neighbours = {buffers[0], s, 0, RADIX},
                         left_over = {buffers[0], s, s.taps / RADIX * RADIX, s.taps};
         if (s.taps % RADIX && tail.end) {
-            fold_taps(r, buffers[1], left_over, tail, count);
+            loops->fold(buffers[1], &left_over, &tail, count);
             tail = (tap_range){buffers[1], s, 0, 1};
         } else if (s.taps % RADIX) {
             tail = left_over;
             swap_buffers(&buffers[0], &buffers[1]);
         }
         s = (slider){s.taps / RADIX, s.unit * RADIX, s.tap_weight * RADIX};
-        fold_taps(r, buffers[0], neighbours, none, count + (s.taps - 1) * s.unit);
+        loops->fold(buffers[0], &neighbours, &none, count + (s.taps - 1) * s.unit);
     }
     if (s.taps > DIRECT_TAPS) {
-        scan_blocks(r, buffers[2], buffers[0], s, count);
+        loops->scan(buffers[2], buffers[0], s, count);
         swap_buffers(&buffers[0], &buffers[2]);
         s.taps = 1;
     }
-    if (s.taps > 1 || tail.end) fold_taps(r, buffers[0], (tap_range){buffers[0], s, 0, s.taps}, tail, count);
+    if (s.taps > 1 || tail.end) loops->fold(buffers[0], &(tap_range){buffers[0], s, 0, s.taps}, &tail, count);
 }
 
 #endif

@@ -22,10 +22,10 @@ static void pool_window(const bo_pass *pass, bo_box box, const int64_t at[3], vo
 {
     const bo_plan *plan = pass->plan;
     const bo_axis *axes = plan->axes;
-    const bo_reach depth = window_of(&axes[0], at[0]), height = window_of(&axes[1], at[1]),
-                   width = window_of(&axes[2], at[2]);
-    const int64_t skipped =
-        (depth.skipped * axes[1].kernel + height.skipped) * axes[2].kernel + width.skipped;
+    bo_whole_window window;
+    bo_find_window(plan, at, &window);
+    const bo_reach depth = window.reach[0], height = window.reach[1], width = window.reach[2];
+    const int64_t skipped = window.skipped;
     const int64_t rows = plan->src_box[BO_HEIGHT], steps = plan->src_box[BO_WIDTH];
     bo_tally tally;
     bo_start_tally(&tally, plan, scratch, box.end[BO_INNER] - box.begin[BO_INNER],
@@ -43,8 +43,7 @@ static void pool_window(const bo_pass *pass, bo_box box, const int64_t at[3], vo
             }
     const int64_t to =
         offset_of(plan->dst_pitch, box.begin[BO_OUTER], at[0], at[1], at[2]) + box.begin[BO_INNER];
-    bo_finish_tally(&tally, pass, to, window_count(plan, at, plan->counts_padding),
-                    window_count(plan, at, false));
+    bo_finish_tally(&tally, pass, to, window.divisor, window.inputs);
 }
 
 void bo_tally_windows(const bo_pass *pass, int64_t begin, int64_t end, void *scratch)

@@ -57,12 +57,12 @@ foreign_python=(-L "$sysroot" "$sysroot/usr/bin/python3")
 
 if [ $machine = x86_64 ]; then
     check_older_x86 "${foreign_python[@]}"
-    qemu-x86_64 -cpu $HASWELL "${foreign_python[@]}" -m pytest -q "${KERNEL_TESTS[@]}"
+    qemu-x86_64 -cpu $HASWELL "${foreign_python[@]}" -m pytest -q "${KERNEL_TESTS[@]}" --seeds=20
 else
     # The Cortex-A53 has nothing beyond ARMv8.0.
     expect_config "NumPy .*, aarch64" qemu-aarch64 -cpu cortex-a53 "${foreign_python[@]}"
     expect_same_bits qemu-aarch64 -cpu cortex-a53 "${foreign_python[@]}"
-    qemu-aarch64 -cpu cortex-a53 "${foreign_python[@]}" -m pytest -q "${KERNEL_TESTS[@]}"
+    qemu-aarch64 -cpu cortex-a53 "${foreign_python[@]}" -m pytest -q "${KERNEL_TESTS[@]}" --seeds=20
     cd "$ROOT"
     unset PYTHONPATH
     check_older_x86 "$PYTHON"

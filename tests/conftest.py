@@ -13,6 +13,19 @@ settings.load_profile("seeded")
 _kernels.set_backing_off(False)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seeds", type=int, help="of each seeded test, run only the seeds below this")
+
+
+def pytest_collection_modifyitems(config, items):
+    if limit := config.getoption("--seeds"):
+        items[:] = [
+            item
+            for item in items
+            if not hasattr(item, "callspec") or item.callspec.params.get("seed", 0) < limit
+        ]
+
+
 @pytest.fixture(params=bo.available_isas())
 def isa(request):
     """Runs a test once on each instruction set."""

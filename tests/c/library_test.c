@@ -166,7 +166,7 @@ static void *call_library(void *untyped)
 {
     const int caller = *(const int *)untyped;
     for (int round = 0; round < ROUNDS; round++) {
-        const int kernel = (int[]){2, 3, 9, 20}[(caller + round) % 4], stride = 1 + round % 3 * 2;
+        const int kernel = (int[]){2, 3, 9, 16}[(caller + round) % 4], stride = 1 + round % 3 * 2;
         check_known_mask();
         check_dropout((uint64_t)(caller * ROUNDS + round));
         check_pooling(BO_MAX, kernel, stride);

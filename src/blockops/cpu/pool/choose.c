@@ -44,6 +44,7 @@ enum {
     LINES_LEAST_OUTPUTS = 4,
     LINES_MOST_STRIDE = 32,
     TALLY_LEAST_TAPS = 256,
+    TALLY_LEAST_CHANNELS = 4 * BO_MAX_LANES,
 };
 
 static double positions(const int64_t shape[BO_POOL_DIMS])
@@ -187,12 +188,18 @@ static bool tally_accepts(const bo_plan *plan)
     return plan->axes[1].dilation == 1 && plan->axes[2].dilation == 1;
 }
 
-/* The other methods would need a buffer for the whole window. */
 static bool tally_pays(const bo_plan *plan)
 {
-    return plan->reaching.stages_src && taps_read(plan) >= TALLY_LEAST_TAPS &&
-           taps_read(plan) * (double)(plan->inner * plan->itemsize) > BO_STAGE_BYTES &&
-           overlap_of(plan) < LONG_WINDOW_MOST_OVERLAP;
+    const double taps = taps_read(plan), window_bytes = taps * (double)(plan->inner * plan->itemsize);
+    if (taps < TALLY_LEAST_TAPS || overlap_of(plan) >= LONG_WINDOW_MOST_OVERLAP) return false;
+    /* The other methods would need a buffer for the whole window. */
+    if (plan->reaching.stages_src && window_bytes > BO_STAGE_BYTES) return true;
+    /* The direct method reads a global window of many channels front to back only if it is one row of floats
+     * to sum. */
+    const bool has_rows = plan->most_taps[0] * plan->most_taps[1] > 1;
+    if (positions(plan->dst_shape) > 1 || plan->inner <= BO_LONG_WINDOW_MOST_INNER) return false;
+    if (has_rows) return plan->reaching.src_pitch;
+    return plan->inner > TALLY_LEAST_CHANNELS && !(plan->traits.is_sum && bo_is_float(plan->dtype));
 }
 
 /* ---- Scatter ---- */

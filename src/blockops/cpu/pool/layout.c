@@ -2,7 +2,7 @@
 #include "pool/windows.h"
 
 /* Rows this short leave vectors part empty, unless the windows are long enough to fill them. */
-enum { SHORT_ROW = 256, LONG_WINDOW = 16 };
+enum { SHORT_ROW = 256, LONG_WINDOW = 16, LEAST_OWN_ROW = 48 };
 
 void bo_find_layout(bo_pooled_shape input, const bo_ranking *ranking, bo_layout *layout)
 {
@@ -92,7 +92,7 @@ static void drop_last_axis(bo_axis axes[3])
 }
 
 /* Fewer and longer axes make longer loops. Each argmax keeps its number. */
-static void simplify(bo_problem *problem)
+static void simplify(bo_problem *problem, bool joins_rows)
 {
     bo_axis *const axes = problem->axes, *const last = &axes[2];
     int first = 0;
@@ -104,7 +104,8 @@ static void simplify(bo_problem *problem)
         problem->inner *= last->size;
         drop_last_axis(axes);
     }
-    for (; first < 2 && is_global(last) && is_global(&axes[1]); first++) {
+    joins_rows |= last->size * problem->inner < LEAST_OWN_ROW;
+    for (; joins_rows && first < 2 && is_global(last) && is_global(&axes[1]); first++) {
         axes[1] = tiled_axis(1, axes[1].size * last->size);
         drop_last_axis(axes);
     }
@@ -147,7 +148,7 @@ static bool fit_in_order(int32_t ndim, const bo_axis *axes, const bo_order *orde
     }
     for (int32_t i = 0, own = count - 3; i < 3; i++, own++)
         problem->axes[i] = own < 0 ? tiled_axis(1, 1) : merged[own];
-    simplify(problem);
+    simplify(problem, true);
     return true;
 }
 
@@ -176,6 +177,14 @@ BO_NOINLINE void fit_permuted(const bo_geometry *geometry, const bo_ranking *ran
     BO_ASSERT(fits);
 }
 
+static bool is_like_a_crop(const bo_tensor *tensor, const bo_geometry *geometry, const bo_layout *layout)
+{
+    const int64_t row_step = tensor->strides[geometry->first_axis + geometry->rank - 1];
+    for (int32_t axis = 0; axis < tensor->ndim; axis++)
+        if (tensor->shape[axis] > 1 && tensor->strides[axis] <= 0) return false;
+    return !tensor->is_swapped && row_step == layout->inner * bo_itemsize(tensor->dtype);
+}
+
 void bo_fit_problem(const bo_geometry *geometry, const bo_tensor *like, bo_order *order, bo_problem *problem)
 {
     bo_ranking ranking;
@@ -189,5 +198,7 @@ void bo_fit_problem(const bo_geometry *geometry, const bo_tensor *like, bo_order
     }
     *order = layout.order;
     bo_pose_problem(geometry, &layout, problem);
-    simplify(problem);
+    /* The rows of a crop can be read where they lie, but joined only by staging. */
+    simplify(problem, problem->is_backward || bo_is_contiguous(like, order) ||
+                          !is_like_a_crop(like, geometry, &layout));
 }

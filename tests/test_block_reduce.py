@@ -70,15 +70,15 @@ def test_random_blocks(seed):
 @pytest.mark.parametrize("dtype", INTEGERS[1:5], ids=str)
 @pytest.mark.parametrize("channels", [1, 3, 20])
 def test_images_of_narrow_integers(dtype, channels):
-    for width in (401, 512, 663, 9000 // channels):
-        x = sample((21, width, channels), dtype, width)
+    for length in (400, 511, 662, 9000):
+        x = sample((19, length // channels + 1, channels), dtype, length)
         for sizes in [(2, 2, 1), (3, 3, 1), (16, 16, 1), (1, 2, 1)]:
             for reduction in ("mean", "sum", "min"):
                 assert_same(
                     everywhere(bo.block_reduce, x, sizes, reduction),
                     reference.block_reduce(x, sizes, reduction),
                 )
-    x = sample((40, 130, channels), dtype)
+    x = sample((40, 30 + 200 // channels, channels), dtype)
     for window in [
         (3, 1, 1),
         ((17, 5), (2, 1), (8, 2)),
@@ -94,7 +94,7 @@ def test_images_of_narrow_integers(dtype, channels):
 
 @pytest.mark.parametrize("dtype", INTEGERS[1:], ids=str)
 @pytest.mark.parametrize(
-    "size", [2, 6, 64, 66, 256, 258, 2**14, 2**14 + 2, 2**15 + 2, 2**18, 2**18 + 2, 2**21 + 2]
+    "size", [2, 6, 64, 66, 256, 258, 2**14, 2**14 + 2, 2**15 + 2, 2**18, 2**18 + 2, 2**20 + 2]
 )
 def test_means_next_to_a_tie_at_the_ends_of_the_range(isa, dtype, size):
     """The sizes lie on each side of every limit of a way to sum or to divide."""

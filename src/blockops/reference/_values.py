@@ -1,4 +1,4 @@
-"""What is made of each window's values, which lie along the last axis. Integers are summed in Python's."""
+"""What is made of each window's values, which lie along the last axis. Sums of integers are exact."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ def _result_type(own: np.dtype[Any], dtype: Any) -> np.dtype[Any]:
 def _totals(values: Array, is_input: Any, skip_nan: Any) -> tuple[Array, Array]:
     """The sums, and how many NaNs were left out of each."""
     is_float = values.dtype.name in FLOAT_TYPES
-    exact = values.astype(np.float64 if is_float else object)
+    exact = values.astype(np.float64 if is_float else object if values.itemsize == 8 else np.int64)
     is_skipped = is_input & (exact != exact) & read_flag("skip_nan", skip_nan)
     totals = np.where(is_input & ~is_skipped, exact, 0).sum(axis=-1, initial=0)
     return np.asarray(totals, exact.dtype), is_skipped.sum(axis=-1)
@@ -49,7 +49,7 @@ def sums(values: Array, is_input: Any, skip_nan: Any = False, dtype: Any = None)
     totals, wanted = _totals(values, is_input, skip_nan)[0], _result_type(own, dtype)
     if wanted.name in FLOAT_TYPES:
         return totals.astype(np.float64).astype(wanted)
-    return np.asarray(totals % 2**64, np.uint64).astype(wanted)
+    return np.asarray(totals.astype(object) % 2**64, np.uint64).astype(wanted)
 
 
 @np.errstate(all="ignore")
@@ -69,7 +69,7 @@ def means(
         return np.where(skipped == inputs, np.nan, quotients).astype(wanted)
     if divisor is not None:
         raise TypeError("divisor_override needs a float dtype")
-    counts = np.asarray(counts).astype(object)
+    counts = np.asarray(counts).astype(totals.dtype)
     nearest = (2 * totals + counts) // (2 * counts)
     is_odd_tie = ((2 * totals + counts) % (2 * counts) == 0) & (nearest % 2 == 1)
-    return np.asarray(nearest - np.asarray(is_odd_tie).astype(object), object).astype(wanted)
+    return np.asarray(nearest - np.asarray(is_odd_tie).astype(totals.dtype), totals.dtype).astype(wanted)

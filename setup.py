@@ -20,8 +20,8 @@ CPU = PACKAGE / "cpu"
 # The slowest to compile come first, so that no core is left with one of them at the end.
 DTYPES = ["float32", "float16", "bfloat16", "float64", "int8", "int16", "int32", "int64"]
 X86_TARGETS = {
-    "avx2": ["-mavx2", "-mf16c", "-mbmi2"],
-    "avx512": ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mf16c", "-mbmi2"],
+    "avx2": ["-mavx2", "-mf16c", "-mfma", "-mbmi2"],
+    "avx512": ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mf16c", "-mfma", "-mbmi2"],
 }
 # Fused or reordered arithmetic would give other bits on other CPUs.
 FLAGS = ["-std=c11", "-O2", "-g0", "-ffp-contract=off", "-fno-fast-math", "-fno-strict-aliasing"]
@@ -49,6 +49,7 @@ def targets() -> dict[str, list[str]]:
 def library_units() -> list[Unit]:
     """Each source with the name of its variant and the flags that select it."""
     typed, untyped = CPU / "runtime/typed_kernels.c", CPU / "runtime/target_kernels.c"
+    attention = CPU / "attention/kernels.c"
     units: list[Unit] = []
     for dtype, (target, flags) in itertools.product(DTYPES, targets().items()):
         variant = [*flags, f"-DBO_TARGET={target}", f"-DBO_TARGET_{target}"]
@@ -58,9 +59,12 @@ def library_units() -> list[Unit]:
         units.append((typed, f"{target}-{dtype}", [*variant, "-O1"] if is_rare else variant))
         if dtype == "float32":
             units.append((untyped, target, [*variant, "-O3"]))
+        if dtype in ("float32", "float64"):
+            units.append((attention, f"{target}-{dtype}", variant))
     baseline, *others = targets()
     shared = [f"-DBO_BASELINE={baseline}", *(["-DBO_HAS_X86_TARGETS"] if others else [])]
-    return units + [(source, "shared", shared) for source in sorted(set(CPU.rglob("*.c")) - {typed, untyped})]
+    plain = set(CPU.rglob("*.c")) - {typed, untyped, attention}
+    return units + [(source, "shared", shared) for source in sorted(plain)]
 
 
 def is_current(built: Path) -> bool:

@@ -127,6 +127,29 @@ bo_status bo_apply_bools(const bo_tensor *kept, const bo_rule *rule, const bo_te
 bo_status bo_apply_packed(const uint8_t *packed, const bo_rule *rule, const bo_tensor *x, const bo_tensor *y,
                           const bo_executor *executor);
 
+/* ---- Attention ---- */
+
+/* dropout(softmax(scale * query @ key.T + bias)) @ value, without ever holding all the weights. The query
+   has every leading axis in full. The others may broadcast, and `key` and `value` may serve groups of heads
+   along the last leading axis. Nothing may be empty, and here no result may overlap another tensor. */
+typedef struct {
+    const bo_tensor *query, *key, *value; /* (..., L, E), (..., S, E) and (..., S, Ev) */
+    const bo_tensor *bias;  /* NULL, or (..., L, S): floats, or bools that are set where a key is seen */
+    const bo_mask *dropout; /* of the whole (..., L, S), with no noise shape or shard */
+    double scale;
+    bool is_causal;
+} bo_attention;
+
+bo_status bo_check_attention(const bo_attention *attention);
+/* Results are float64 for float64, and otherwise float32. `log_sums` is (..., L, 1). */
+bo_status bo_attend(const bo_attention *attention, const bo_tensor *out, const bo_tensor *log_sums,
+                    const bo_executor *executor);
+/* `out` and `grad` have the query's dtype. `gradients` are those of the query, key, value and bias, in their
+   shapes. Any of them may be NULL. */
+bo_status bo_attend_backward(const bo_attention *attention, const bo_tensor *out, const bo_tensor *log_sums,
+                             const bo_tensor *grad, const bo_tensor *const gradients[4],
+                             const bo_executor *executor);
+
 /* ---- Pooling: geometry ---- */
 
 typedef enum { BO_EXPLICIT, BO_SAME, BO_SAME_LOWER } bo_padding;
@@ -215,6 +238,10 @@ bo_status bo_block_reduce(const int64_t *block_size, const bo_pooling *pooling, 
 /* Each winner's int64 index, in C order within the pooled axes. */
 bo_status bo_flat_indices(const bo_geometry *geometry, const bo_tensor *argmax, const bo_tensor *indices,
                           const bo_executor *executor);
+
+/* The gradient of max pooling from such indices. One out of range is passed over. */
+bo_status bo_add_at_indices(const bo_geometry *geometry, const bo_tensor *grad, const bo_tensor *indices,
+                            const bo_tensor *dx, const bo_executor *executor);
 
 typedef enum {
     BO_PLACE,  /* from `few` to their places in `many`, with zeros elsewhere */
@@ -313,8 +340,9 @@ bo_trace bo_take_trace(void);
 #define BO_FUNCTIONS(X) \
     X(last_error) X(rank_axes) X(lay_out) \
     X(scaling_rule) X(alpha_rule) X(check_mask) X(dropout) X(draw_bools) X(apply_bools) \
+    X(check_attention) X(attend) X(attend_backward) \
     X(window_geometry) X(adaptive_geometry) X(argmax_dtype) X(lay_out_pooled) \
-    X(pool) X(pool_backward) X(flat_indices) X(unpool)
+    X(pool) X(pool_backward) X(flat_indices) X(unpool) X(add_at_indices)
 // clang-format on
 
 #define BO_TABLE_FIELD(name) __typeof__(bo_##name) *name;

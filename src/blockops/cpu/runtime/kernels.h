@@ -14,10 +14,12 @@ typedef struct {
     void (*from_float32)(void *dst, const void *src, int64_t count);
     void (*add_rows)(void *sums, const void *values, int64_t rows, int64_t pitch, int64_t columns,
                      double sign);
+    void (*add_at)(void *result, const void *values, const int64_t *indices, int64_t few, int64_t many,
+                   int64_t inner, void *scratch);
 } bo_typed_kernels;
 
 /* From target_kernels.c. */
-typedef struct {
+typedef struct bo_kernels {
     void (*draw)(const bo_stream *stream, const bo_index_map *map, int64_t begin, int64_t end,
                  const bo_bit_sink *sink);
     void (*plan_view)(bo_bit_view *view);
@@ -29,6 +31,9 @@ typedef struct {
                            int64_t shuffles); /* or NULL */
     bo_transpose transpose;
     const bo_typed_kernels *typed[BO_DTYPES];
+    void (*index_taps)(int64_t *indices, const uint8_t *taps, const int32_t *offsets, int64_t tap_count,
+                       const int32_t *starts, int64_t count, int64_t inner);
+    const struct bo_attention_kernels *attention[2]; /* from attention/kernels.c, for float32 and float64 */
 } bo_kernels;
 
 /* Those of the instruction set in use. A call asks once, so that all its shares agree. */

@@ -25,7 +25,7 @@ static int32_t runnable_targets(void)
 {
     /* Clang before 19 has no __builtin_cpu_supports("f16c"). */
     unsigned eax, ebx, ecx, edx;
-    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !(ecx & bit_F16C)) return 1;
+    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !(ecx & bit_F16C) || !(ecx & bit_FMA)) return 1;
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2")) return 1;
     return 2 + (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                 __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"));

@@ -1,6 +1,7 @@
 /* Compiled once for each target (BO_TARGET). */
 #include "dropout/bit_view.h"
 #include "dropout/bools.h"
+#include "pool/index_taps.h"
 #include "random/bernoulli.h"
 #include "runtime/kernels.h"
 #include "staging/shuffles.h"
@@ -9,8 +10,11 @@
 
 extern const bo_typed_kernels NAMED(float16), NAMED(bfloat16), NAMED(float32), NAMED(float64), NAMED(int8),
     NAMED(int16), NAMED(int32), NAMED(int64);
+extern const struct bo_attention_kernels NAMED(attention_float32), NAMED(attention_float64);
 
 const bo_kernels NAMED(kernels) = {
+    .attention = {&NAMED(attention_float32), &NAMED(attention_float64)},
+    .index_taps = index_taps,
     .draw = draw,
     .plan_view = plan_view,
     .apply_view = apply_view,

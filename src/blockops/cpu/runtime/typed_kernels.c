@@ -3,6 +3,7 @@
 #include "runtime/kernels.h"
 #if IS_FLOAT
 #include "dropout/apply.h"
+#include "pool/add_at.h"
 #include "sparse/add_rows.h"
 #include "staging/convert.h"
 #endif
@@ -14,5 +15,6 @@ const bo_typed_kernels BO_PASTE(BO_PASTE(bo, BO_TARGET), BO_DTYPE) = {
     .to_float32 = to_float32,
     .from_float32 = from_float32,
     .add_rows = add_rows,
+    .add_at = add_at,
 #endif
 };

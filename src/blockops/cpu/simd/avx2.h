@@ -81,6 +81,12 @@ BO_INLINE vec greater_number(vec best, vec later)
     return (vec)int_select((ivec)(best == best), (ivec)hasty_maximum(best, later), (ivec)later);
 }
 
+#define multiply_add multiply_add
+BO_INLINE vec multiply_add(vec a, vec b, vec c)
+{
+    return BY_WIDTH(_mm256_fmadd_ps, _mm256_fmadd_pd)(a, b, c);
+}
+
 #define square_root square_root
 BO_INLINE vec square_root(vec value) { return BY_WIDTH(_mm256_sqrt_ps, _mm256_sqrt_pd)(value); }
 #elif !IS_64_BIT

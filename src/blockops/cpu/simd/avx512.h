@@ -3,6 +3,7 @@
 #define BO_SIMD_AVX512_H
 
 #define VECTOR_BYTES 64
+#define VECTOR_REGISTERS 32
 #define HAS_PERMUTE 1
 #define HAS_DEPOSIT 1
 #define PHILOX_SETS 4
@@ -127,6 +128,9 @@ BO_INLINE vec greater_number(vec best, vec later)
 {
     return FLOAT_OP(_mm512_mask_max)(later, equal(best, best), later, best);
 }
+
+#define multiply_add multiply_add
+BO_INLINE vec multiply_add(vec a, vec b, vec c) { return FLOAT_OP(_mm512_fmadd)(a, b, c); }
 
 #define square_root square_root
 BO_INLINE vec square_root(vec value) { return FLOAT_OP(_mm512_sqrt)(value); }

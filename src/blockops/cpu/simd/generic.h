@@ -200,6 +200,14 @@ BO_INLINE vec square_root(vec value)
 }
 #endif
 
+#if IS_FLOAT && !defined(multiply_add)
+BO_INLINE vec multiply_add(vec a, vec b, vec c) { return a * b + c; }
+#endif
+
+#ifndef VECTOR_REGISTERS
+#define VECTOR_REGISTERS 16
+#endif
+
 #ifndef permute
 BO_INLINE vec permute(vec low, vec high, ivec index)
 {

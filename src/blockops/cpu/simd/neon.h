@@ -3,6 +3,7 @@
 #define BO_SIMD_NEON_H
 
 #define VECTOR_BYTES 16
+#define VECTOR_REGISTERS 32
 #define HAS_PERMUTE 1
 
 #include "simd/vectors.h"
@@ -55,6 +56,12 @@ BO_INLINE vec maximum(vec best, vec later)
 
 #define hasty_maximum hasty_maximum
 BO_INLINE vec hasty_maximum(vec best, vec later) { return maximum(best, later); }
+
+#define multiply_add multiply_add
+BO_INLINE vec multiply_add(vec a, vec b, vec c)
+{
+    return (vec)BY_WIDTH(vfmaq_f32, vfmaq_f64)((native_floats)c, (native_floats)a, (native_floats)b);
+}
 
 #define square_root square_root
 BO_INLINE vec square_root(vec value) { return (vec)BY_WIDTH(vsqrtq_f32, vsqrtq_f64)((native_floats)value); }

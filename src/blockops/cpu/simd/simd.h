@@ -66,6 +66,8 @@ static inline vec greater_number(vec best, vec later);
 static inline bytes narrow_maximum(bytes a, bytes b, const int size);
 #if IS_FLOAT
 static inline vec square_root(vec value);
+/* `a * b + c`, fused where the target can. Its bits differ between targets, so it is for attention alone. */
+static inline vec multiply_add(vec a, vec b, vec c);
 #endif
 
 /* ---- Moves between lanes. HAS_PERMUTE says whether they are fast. ---- */

@@ -80,6 +80,8 @@ class BuildKernels(build_ext):
     def build_extension(self, ext: Extension) -> None:
         if self.compiler.compiler_type == "msvc":
             raise PlatformError("blockops needs GCC or Clang: MSVC has no vector extensions")
+        if ext.name != kernels.name:
+            return super().build_extension(ext)
         if self.has_openmp():
             threading = ["-fopenmp"]
             ext.extra_link_args += threading
@@ -129,4 +131,13 @@ class BuildKernels(build_ext):
 kernels = Extension(
     "blockops._kernels", [str(PACKAGE / "_kernels.pyx")], extra_link_args=[*KERNEL_FLAGS], libraries=["m"]
 )
-setup(ext_modules=[kernels], cmdclass={"build_ext": BuildKernels})
+# It finds PyTorch at run time, and PyTorch's C++ exceptions pass through it.
+torch_glue = Extension(
+    "blockops.torch._glue",
+    [str(PACKAGE / "torch/native/module.c")],
+    depends=[str(path) for path in (CPU / "blockops.h", *sorted(PACKAGE.glob("torch/native/*.h")))],
+    extra_compile_args=[*FLAGS, "-fexceptions", *KERNEL_FLAGS],
+    extra_link_args=[*KERNEL_FLAGS],
+    libraries=["m"],
+)
+setup(ext_modules=[kernels, torch_glue], cmdclass={"build_ext": BuildKernels})

@@ -8,9 +8,12 @@ from pathlib import Path
 
 import blockops as bo
 
-from . import chart, data, dropout, pooling, pytorch, report, small_calls, sparse
+from . import attention, chart, data, dropout, pooling, pytorch, report, small_calls, sparse
 from .targets import Results
 from .timing import measure, on_threads
+
+# The seconds of a turn, and how many turns stand for one. To show 1%, contenders must alternate often.
+TURNS = dict.fromkeys(("PyTorch models", "compiled models", "attention"), (0.4, 1)) | {"batch 1": (0.03, 6)}
 
 
 def parse_options() -> argparse.Namespace:
@@ -24,16 +27,16 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    cases = [
-        case for module in (dropout, pooling, data, small_calls, sparse, pytorch) for case in module.cases()
-    ]
+    modules = dropout, pooling, data, small_calls, sparse, pytorch, attention
+    cases = [case for module in modules for case in module.cases()]
     cases = [case for case in cases if re.search(options.filter, f"{case.group}: {case.name}")]
     if not cases:
         sys.exit(f"no case matches {options.filter!r}")
     results: Results = {}
     for number, (group, name, prepare, threads) in enumerate(cases, 1):
+        turn_seconds, repeats = TURNS.get(group, (0.03, 1))
         with on_threads(threads):
-            seconds = measure(prepare(), options.turns, 0.4 if group == "PyTorch models" else 0.03)
+            seconds = measure(prepare(), options.turns * repeats, turn_seconds)
         results.setdefault(group, {})[name] = seconds
         print(f"[{number}/{len(cases)}] {group}: {name}: {report.one_line(seconds)}", file=sys.stderr)
     saved = {

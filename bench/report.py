@@ -60,7 +60,7 @@ def targets_table(results: Results, isa: str) -> str:
     rows = (
         [
             f"{', '.join(filter(None, (target.group, target.part)))}: {target.what}",
-            f"{'≤' if target.summary is max else '≥'} {target.goal:g}",
+            f"{'≤' if target.is_ceiling else '≥'} {target.goal:g}",
             figure(reached),
             "yes" if is_met else "**no**",
         ]

@@ -25,8 +25,13 @@ def cost(prefix: str) -> Ratio:
     return lambda seconds: seconds[OURS] / fastest(seconds, prefix)
 
 
-def _extra_microseconds(seconds: Seconds) -> float:
-    return (seconds[OURS] - fastest(seconds, "PyTorch")) * 1e6
+def _cost_less_a_microsecond(seconds: Seconds) -> float:
+    return (seconds[OURS] - 1e-6) / fastest(seconds, "PyTorch")
+
+
+def mean_cost(ratios: list[float]) -> float:
+    """A mean that must stay low."""
+    return geometric_mean(ratios)
 
 
 PEERS = "PyTorch", "oneDNN", "ONNX Runtime"
@@ -42,6 +47,10 @@ class Target(NamedTuple):
     ratio: Ratio
     summary: Callable[[list[float]], float]
     goal: float
+
+    @property
+    def is_ceiling(self) -> bool:
+        return self.summary in (max, mean_cost)
 
 
 def _targets(easing: int) -> list[Target]:
@@ -72,10 +81,19 @@ def _targets(easing: int) -> list[Target]:
         Target("ten times the data", "", "most time over ten tenths", cost("ten"), max, 1.3),
         Target("100 small calls", "", "most time over x * 2", cost(NUMPY), max, 4),
         Target("sparse blocks", "", "speed over a PyTorch loop", over_pytorch, min, 20),
-        Target("PyTorch models", "Transformer", "speed over stock", over_pytorch, min, 1.35),
-        Target("PyTorch models", "CNN", "speed over stock", over_pytorch, min, 1.5),
-        Target("adapter forward", "", "most µs over stock", _extra_microseconds, max, 10),
-        Target("adapter training", "", "most µs over stock", _extra_microseconds, max, 10),
+        Target("PyTorch models", "Transformer", "speed over stock", over_pytorch, min, 1.5),
+        Target("PyTorch models", "CNN", "speed over stock", over_pytorch, min, 1.8),
+        Target("PyTorch models", "BERT at length 512", "speed over stock", over_pytorch, min, 1.8),
+        Target("batch 1", "", "most time over stock", cost("PyTorch"), max, 1.01),
+        Target(
+            "adapter forward", "", "most time, less 1 µs, over stock", _cost_less_a_microsecond, max, 1.15
+        ),
+        Target(
+            "adapter training", "", "most time, less 1 µs, over stock", _cost_less_a_microsecond, max, 1.15
+        ),
+        Target("attention", "", "mean time over stock without dropout", cost("tiled"), mean_cost, 1.25),
+        Target("attention", "", "most time over the unfused path", cost("unfused"), max, 1),
+        Target("compiled models", "Transformer", "speed over Inductor", speedup("Inductor"), min, 2),
     ]
 
 
@@ -86,4 +104,4 @@ def outcomes(results: Results, isa: str) -> Iterator[tuple[Target, float, bool]]
         ratios = [target.ratio(seconds) for name, seconds in cases.items() if target.part in name]
         if ratios:
             reached = target.summary(ratios)
-            yield target, reached, reached <= target.goal if target.summary is max else reached >= target.goal
+            yield target, reached, reached <= target.goal if target.is_ceiling else reached >= target.goal

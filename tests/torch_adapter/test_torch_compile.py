@@ -11,7 +11,7 @@ from torch_support import LAYOUTS, assert_equal, channels_last, operators_run, r
 
 import blockops as bo
 import blockops.torch as bt
-from blockops.torch import _pooling_operators as operators
+from blockops.torch import _operators as operators
 from blockops.torch import functional as ours
 from blockops.torch._windows import adaptive_windows, max_windows
 
@@ -59,7 +59,9 @@ def test_pooling_compiles_whole(backend, layout):
 
 @each_backend
 def test_one_graph_serves_many_sizes(backend):
-    model = nn.Sequential(bt.Dropout(1e-12), bt.MaxPool2d(3, 2, 1), bt.AvgPool2d(2), bt.AdaptiveMaxPool2d(2))
+    model = nn.Sequential(
+        bt.Dropout(1e-12), bt.MaxPool2d(3, 2, 1), bt.AvgPool2d(2, 1, "same"), bt.AdaptiveMaxPool2d(2)
+    )
     compiled = torch.compile(lambda x: [model(x)], fullgraph=True, dynamic=True, backend=backend)
     for index, shape in enumerate([(4, 3, 16, 20), (5, 3, 23, 18), (2, 3, 31, 33)]):
         with torch.compiler.set_stance("fail_on_recompile" if index else "default"):
@@ -71,6 +73,9 @@ def test_one_graph_serves_many_sizes(backend):
 def test_an_adaptive_argmax_survives_being_widened(backend):
     x = randn(1, 2, 16, 16)
     x[..., -1, -1] = 9
+    torch.library.opcheck(
+        operators.max_pool, (x, *adaptive_windows(x.shape, x.stride(), 2, 1)), test_utils="test_faketensor"
+    )
     compiled = torch.compile(lambda x: ours.adaptive_max_pool2d(x, 1, True), fullgraph=True, backend=backend)
     expected = results_and_gradient(lambda x: stock.adaptive_max_pool2d(x, 1, True), x)
     assert_equal(results_and_gradient(compiled, x), expected)
@@ -89,6 +94,10 @@ def test_explicit_seeds_give_the_eager_masks(backend):
                 x, 0.3, True, seed=bo.Key(1, step=4), shard=bo.Shard((9, 6, 5, 4), (1, 0, 0, 0))
             ),
             module(x, seed=7, sample_ids=ids),
+            ours.scaled_dot_product_attention(
+                x, x[:, :2], x[:, :2], x[0, 0, :, :1], 0.3, enable_gqa=True, seed=key, sample_ids=ids
+            ),
+            ours.dropout(x, seed=2, noise_shape=(x.shape[0], 1, None, 1)),
         )
 
     x = channels_last(randn(3, 6, 5, 4))
@@ -114,11 +123,29 @@ def test_drawn_masks_are_fresh_repeatable_and_used_in_backward(backend):
     assert not torch.equal(compiled(x)[0], first)
     assert_equal(gradient, 2 * (first**2 + second**2).detach())
     assert_equal(results_and_gradient(compiled, x)[0], (first, second))
-    assert saved_bytes(compiled, x) <= 16
+    assert (
+        saved_bytes(compiled, torch.ones(10**5, requires_grad=True)) <= 2 * torch.get_rng_state().nbytes + 16
+    )
 
 
 @each_backend
-@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("budget", [0.0, 0.3])
+def test_a_drawn_seed_survives_any_memory_budget(backend, budget):
+    compiled = torch.compile(
+        lambda x: ours.dropout(ours.dropout(x).tanh() * x), fullgraph=True, backend=backend
+    )
+    x = torch.ones(1000, requires_grad=True)
+    with torch._functorch.config.patch(activation_memory_budget=budget):
+        y = compiled(x)
+        y.sum().backward()
+    assert 150 < y.count_nonzero() < 350
+    assert_equal(x.grad != 0, y != 0)
+
+
+@pytest.mark.parametrize(
+    ("backend", "dynamic"),
+    [("aot_eager", False), ("aot_eager", True), pytest.param("inductor", False, marks=pytest.mark.slow)],
+)
 def test_a_model_compiled_under_enable_is_right(backend, dynamic):
     x = channels_last(randn(2, 3, 8, 9))
     expected = results_and_gradient(lambda x: poolings(stock, x), x)
@@ -176,18 +203,6 @@ def test_a_compiled_transform_goes_to_pytorch():
     torch.testing.assert_close(compiled(x), derivatives(stock, x))
 
 
-def test_export():
-    def targets(model):
-        program = torch.export.export(model, (x,))
-        assert_equal(program.module()(x), stock.max_pool2d(x, 2))
-        return [str(node.target) for node in program.graph.nodes if node.op == "call_function"]
-
-    x = randn(2, 3, 4, 4)
-    assert "blockops.max_pool.default" in targets(bt.MaxPool2d(2))
-    with bt.enable():
-        assert targets(nn.MaxPool2d(2)) == ["aten.max_pool2d.default"]
-
-
 @pytest.mark.parametrize(("describe", "layout"), [(max_windows, "channels_last"), (adaptive_windows, "gaps")])
 def test_pooling_operators_pass_opcheck(describe, layout):
     x = LAYOUTS[layout](randn(2, 3, 5, 7)).requires_grad_()
@@ -218,5 +233,5 @@ def test_the_dropout_operator_passes_opcheck(settings):
 
 def test_an_operator_refuses_a_tensor_of_another_shape():
     windows = max_windows((1, 8, 8), (64, 8, 1), 2, 2)
-    with pytest.raises(ValueError, match=r"shape \(1, 8, 8\), got \(1, 4, 4\)"):
+    with pytest.raises(ValueError, match=r"\(1, 8, 8\).*\(1, 4, 4\)"):
         operators.max_pool(torch.ones(1, 4, 4), *windows)

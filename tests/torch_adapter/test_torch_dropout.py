@@ -81,6 +81,7 @@ def test_signatures_extend_pytorchs(name):
         return [(p.name, p.default) for p in inspect.signature(function).parameters.values()]
 
     added = [("seed", None), ("shard", None), ("sample_ids", None)]
+    added += [("noise_shape", None)] * (name in ("dropout", "alpha_dropout"))
     assert defaults(getattr(ours, name)) == defaults(getattr(stock, name)) + added
 
 
@@ -91,20 +92,22 @@ def test_second_derivatives(name, shape, noise_shape):
     def squared(x):
         return getattr(ours, name)(x, 0.3, True, seed=1) ** 2
 
-    assert torch.autograd.gradcheck(squared, x, fast_mode=True, check_batched_grad=True)
+    assert torch.autograd.gradcheck(
+        squared, x, fast_mode=True, check_batched_grad=True, check_forward_ad=True
+    )
     assert torch.autograd.gradgradcheck(squared, x, fast_mode=True)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
 @pytest.mark.parametrize("inplace", [False, True])
-def test_nothing_is_copied_or_saved(dtype, layout, inplace):
+def test_nothing_is_copied_and_only_the_seed_is_saved(dtype, layout, inplace):
     x = LAYOUTS[layout](randn(2, 3, 4, 5, dtype=dtype)).requires_grad_()
     hidden, grad = -x, torch.ones_like(x)
     run = operators_run(lambda: torch.autograd.grad(ours.dropout(hidden, inplace=inplace), x, grad))
-    assert "BlockopsDropoutBackward" in run
+    assert ("blockops::dropout_" if inplace else "blockops::dropout") in run
     assert "aten::copy_" not in run
-    assert saved_bytes(lambda x: ours.dropout(x, inplace=inplace), -x) == 0
+    assert saved_bytes(lambda x: ours.dropout(x, inplace=inplace), -x) <= 8
 
 
 @pytest.mark.parametrize("x", [torch.tensor(3.0), torch.ones(0, 3), unaligned(randn(40))])
@@ -163,6 +166,17 @@ def test_shards_join_to_the_whole(name, shape, noise_shape):
     bounds = [(0, 1), (1, 1), (1, len(x))]
     parts = [two_passes(x[start:stop], shard=bo.Shard(shape, (start, *rest))) for start, stop in bounds]
     assert_equal(torch.cat(parts), two_passes(x))
+
+
+@pytest.mark.parametrize("name", ["dropout", "alpha_dropout"])
+@pytest.mark.parametrize("noise_shape", [(4, 1, 6), (None, 1, 1), (6,), ()])
+def test_noise_shape(name, noise_shape):
+    x, grad = randn(4, 5, 6).requires_grad_(), randn(4, 5, 6, seed=1)
+    module = bt.Dropout(0.3) if name == "dropout" else bt.AlphaDropout(0.3)
+    y = module(x, seed=KEY, noise_shape=noise_shape)
+    for actual, twin, given in [(y, name, x), (*torch.autograd.grad(y, x, grad), f"{name}_backward", grad)]:
+        expected = getattr(reference, twin)(given.detach().numpy(), 0.3, seed=KEY, noise_shape=noise_shape)
+        assert_near(actual, torch.from_numpy(expected), torch.float32)
 
 
 @pytest.mark.parametrize("form", [list, np.array, torch.tensor])
@@ -229,6 +243,9 @@ def test_inference_mode_and_autocast():
         ({"seed": 0.5}, TypeError, "seed"),
         ({"shard": (4, 3)}, TypeError, "must be a Shard"),
         ({"shard": bo.Shard((4, 3), (3, 0))}, ValueError, "outside"),
+        ({"noise_shape": (2, 2)}, ValueError, "does not broadcast"),
+        ({"noise_shape": (-1, 1)}, ValueError, "noise_shape"),
+        ({"noise_shape": (1.5, 1)}, TypeError, "noise_shape"),
         ({"sample_ids": [1]}, ValueError, "one id for each"),
         ({"sample_ids": torch.tensor([0, -1])}, ValueError, "out of range"),
         ({"sample_ids": torch.ones(2)}, TypeError, "must hold integers"),
@@ -252,8 +269,6 @@ def test_other_tensors_go_to_pytorch_unless_a_seed_would_be_lost():
 def test_transforms_go_to_pytorch_unless_a_seed_would_be_lost():
     x = torch.ones(50)
     assert_equal(*torch.func.jvp(ours.dropout, (x,), (x,)))
-    with pytest.raises(NotImplementedError, match="forward-mode"):
-        torch.func.jvp(lambda x: ours.dropout(x, seed=1), (x,), (x,))
     with pytest.raises(NotImplementedError, match=r"torch\.func"):
         torch.func.grad(lambda x: ours.dropout(x, seed=1).sum())(x)
 

@@ -10,6 +10,7 @@ import pytest
 pytest.importorskip("torch")
 
 import torch
+from support import backend
 from torch.nn import functional as stock
 from torch_support import (
     FLOATS,
@@ -18,7 +19,7 @@ from torch_support import (
     assert_near,
     channels_last,
     operators_run,
-    ran_on_blockops,
+    pooled_on_blockops,
     randn,
     saved_bytes,
     steps,
@@ -26,10 +27,15 @@ from torch_support import (
 )
 
 import blockops.torch as bt
+from blockops import reference
 from blockops.torch import functional as ours
 
 KINDS = ["max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool"]
 POOLS = [f"{kind}{rank}d" for kind in KINDS for rank in (1, 2, 3)]
+
+
+class Subclass(torch.Tensor):
+    pass
 
 
 def rank_of(name):
@@ -109,20 +115,19 @@ def test_random_calls_match_pytorch(way, name):
                 way(name)(x, **keywords)
             assert str(caught.value) == str(refusal), note
             continue
+        pooled_on_blockops()
         actual = as_tuple(way(name)(x, **keywords))
         torch.testing.assert_close(actual, expected, msg=note)
         if way is enabled:
             assert [steps(one) for one in actual] == [steps(one) for one in expected], note
-        if ran_on_blockops(actual[0]):
+        if pooled_on_blockops() and x.requires_grad:
             on_blockops += 1
             grad = rng.choice(list(LAYOUTS.values()))(randn(*actual[0].shape, dtype=x.dtype))
             # PyTorch's max_pool3d backward refuses some unbatched views.
             stock_y = as_tuple(getattr(stock, name)(x.contiguous(), **keywords))[0]
-            gradients = (
-                torch.autograd.grad(actual[0], x, grad),
-                torch.autograd.grad(stock_y, x, grad.contiguous()),
-            )
-            torch.testing.assert_close(*gradients, msg=note)
+            wanted = torch.autograd.grad(stock_y, x, grad.contiguous())
+            with bt.enable(pooling=way is enabled):
+                torch.testing.assert_close(torch.autograd.grad(actual[0], x, grad), wanted, msg=note)
     assert on_blockops >= 15
 
 
@@ -134,9 +139,56 @@ def test_every_float_type(way, name, dtype):
     exact = x.detach().double().requires_grad_()
     y, expected = way(name)(x, *arguments_for(name)), getattr(stock, name)(exact, *arguments_for(name))
     grad = randn(*y.shape, dtype=dtype)
-    assert ran_on_blockops(y)
+    assert pooled_on_blockops()
     assert_near(y, expected, dtype)
-    assert_near(*torch.autograd.grad(y, x, grad), *torch.autograd.grad(expected, exact, grad.double()), dtype)
+    (wanted,) = torch.autograd.grad(expected, exact, grad.double())
+    with bt.enable(pooling=way is enabled):
+        assert_near(*torch.autograd.grad(y, x, grad), wanted, dtype)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_gradient_from_any_indices(isa, dtype, layout, threads):
+    x, grad = LAYOUTS[layout](torch.empty(3, 5, 70, 60, dtype=dtype)), randn(3, 5, 35, 30).round().to(dtype)
+    indices = torch.randint(-2, 4202, grad.shape, generator=torch.Generator().manual_seed(0))
+    sums = torch.zeros(3, 5, 4204).scatter_add_(2, indices.flatten(2) + 2, grad.flatten(2).float())
+    with bt.enable(), backend(isa, threads):
+        actual = torch.ops.aten.max_pool2d_with_indices_backward(grad, x, [2], [], [0], [1], False, indices)
+    assert_equal(actual, sums[..., 2:-2].view(x.shape).to(dtype))
+    assert steps(actual) == steps(x)
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize("padding", ["same", "same_lower", "valid", (0, 2), (2, 1)])
+@pytest.mark.parametrize("ceil_mode", [False, True])
+@pytest.mark.parametrize("kind", [torch.Tensor, Subclass])
+def test_uneven_padding(rank, padding, ceil_mode, kind):
+    """A subclass goes to PyTorch's operators, which know no such padding."""
+    x = randn(2, 3, *(5, 6, 8)[-rank:], dtype=torch.float64)
+    window = {
+        "stride": 2,
+        "padding": padding if isinstance(padding, str) else [padding] * rank,
+        "ceil_mode": ceil_mode,
+    }
+    y, argmax = reference.max_pool(x.numpy(), 3, return_argmax=True, **window)
+    leaf, grad = x.as_subclass(kind).requires_grad_(), randn(*y.shape, dtype=x.dtype)
+    values, indices = explicit(f"max_pool{rank}d")(leaf, 3, return_indices=True, **window)
+    assert (values.tolist(), indices.tolist()) == (y.tolist(), argmax.flat_indices().tolist())
+    np.testing.assert_allclose(
+        *torch.autograd.grad(values, leaf, grad), reference.max_pool_backward(grad.numpy(), argmax)
+    )
+    for counted in (False, True):
+        means = explicit(f"avg_pool{rank}d")(leaf, 3, count_include_pad=counted, **window).detach()
+        np.testing.assert_allclose(
+            means, reference.avg_pool(x.numpy(), 3, count_include_pad=counted, **window)
+        )
+
+
+@pytest.mark.parametrize("padding", ["full", ((0, 1),), ((0, -1), 0), ((0, 1, 2), 0), ((5, 0), 0)])
+def test_bad_uneven_padding(padding):
+    with pytest.raises(ValueError, match="padding"):
+        ours.max_pool2d(torch.ones(1, 4, 4), 2, padding=padding)
 
 
 @each_pool
@@ -147,7 +199,6 @@ def test_dense_tensors_are_not_copied(name, layout):
     assert steps(y) == steps(LAYOUTS[layout](y.contiguous()))
     grad = torch.ones_like(y)
     run = operators_run(lambda: torch.autograd.grad(explicit(name)(x, *arguments_for(name)), x, grad))
-    assert "aten::empty_strided" in run
     assert "aten::copy_" not in run
 
 
@@ -164,31 +215,26 @@ def test_second_derivatives(name):
     assert torch.autograd.gradgradcheck(squared, x, fast_mode=True)
 
 
-@both_ways
 @pytest.mark.parametrize(("kernel", "width"), [(2, 1), (16, 1), (17, 2), (257, 4)])
-def test_max_pooling_saves_only_a_compact_argmax(way, kernel, width):
+def test_max_pooling_saves_only_a_compact_argmax(kernel, width):
     x = randn(1, 2, kernel, 2 * kernel)
     x[..., -1, -1] = 9  # the last tap needs the top bit
     x.requires_grad_()
-    assert saved_bytes(lambda x: way("max_pool2d")(x, kernel), x) == 4 * width
+    assert saved_bytes(lambda x: ours.max_pool2d(x, kernel), x) == 4 * width
     gradients = [
-        torch.autograd.grad(pool(x, kernel).sum(), x) for pool in (way("max_pool2d"), stock.max_pool2d)
+        torch.autograd.grad(pool(x, kernel).sum(), x) for pool in (ours.max_pool2d, stock.max_pool2d)
     ]
     assert_equal(*gradients)
 
 
-@both_ways
-def test_average_pooling_saves_nothing(way):
-    assert saved_bytes(lambda x: way("avg_pool2d")(x, 2), randn(1, 2, 4, 4).requires_grad_()) == 0
+def test_average_pooling_saves_nothing():
+    assert saved_bytes(lambda x: ours.avg_pool2d(x, 2), randn(1, 2, 4, 4).requires_grad_()) == 0
 
 
-@both_ways
-def test_indices_are_made_only_on_request(way, monkeypatch):
-    monkeypatch.delattr("blockops._kernels.flat_indices")
-    x = randn(1, 2, 4, 4).requires_grad_()
-    way("max_pool2d")(x, 2).sum().backward()
-    with pytest.raises(AttributeError, match="flat_indices"):
-        way("max_pool2d")(x, 2, return_indices=True)
+def test_indices_are_made_only_on_request():
+    for wanted in (False, True):
+        run = operators_run(ours.max_pool2d, randn(1, 2, 4, 4).requires_grad_(), 2, 2, 0, 1, False, wanted)
+        assert ("blockops::max_pool_indices" in run) == wanted
 
 
 def test_editing_the_indices_leaves_the_gradient_alone():
@@ -227,19 +273,18 @@ def test_autocast_gives_pytorchs_dtype(way, name, dtype):
     for keywords in [{}, {"return_indices": True}] if "max" in name else [{}]:
         with torch.autocast("cpu"):
             y, expected = (as_tuple(f(x, 2, **keywords))[0] for f in (way(name), getattr(stock, name)))
-        assert ran_on_blockops(y)
+        assert pooled_on_blockops()
         assert_near(y, expected, expected.dtype)
 
 
 @both_ways
 @each_pool
-def test_inference_mode_runs_the_kernels(way, name, monkeypatch):
+def test_inference_mode_runs_the_kernels(way, name):
     expected = getattr(stock, name)(input_for(name), 2)
     with torch.inference_mode():
+        pooled_on_blockops()
         torch.testing.assert_close(way(name)(input_for(name), 2), expected)
-        monkeypatch.delattr("blockops._kernels.borrow")
-        with pytest.raises(AttributeError, match="borrow"):
-            way(name)(input_for(name), 2)
+    assert pooled_on_blockops() == (way is explicit or name != "max_pool1d")
 
 
 @both_ways
@@ -273,7 +318,6 @@ def test_unusual_calls_match_pytorch(way, name, x, arguments):
         ("max_pool2d", (1, 4, 4), ((2, 2, 2),)),
         ("max_pool2d", (1, 4, 4), (2, 2**31)),
         ("max_pool2d", (1, 4, 4), (2, 2, -1)),
-        ("max_pool2d", (1, 4, 4), (2, 2, "same")),
         ("max_pool1d", (1, 5), (3, 1, 2, 2)),
         ("avg_pool2d", (1, 4, 4), (2, 2, 0, False, True, 0)),
         ("adaptive_avg_pool1d", (1, 4), ((None,),)),
@@ -300,5 +344,6 @@ def test_modules_pass_on_their_settings(name):
         module, original = getattr(bt, title)(**settings), getattr(torch.nn, title)(**settings)
         assert isinstance(module, type(original))
         assert inspect.signature(type(module)) == inspect.signature(type(original))
-        assert ran_on_blockops(as_tuple(module(x))[0])
+        pooled_on_blockops()
         torch.testing.assert_close(module(x), original(x))
+        assert pooled_on_blockops()

@@ -1,6 +1,12 @@
 """Inputs and probes that the adapter's tests share. Import it after `importorskip("torch")`."""
 
+import subprocess
+import sys
+
 import torch
+
+import blockops as bo
+from blockops import _kernels
 
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 TOLERANCES = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
@@ -60,8 +66,29 @@ def nodes(y):
     return [node.name() for node in found]
 
 
-def ran_on_blockops(y):
-    return any(name.startswith("Blockops") for name in nodes(y))
+def seeded(function, *arguments, **keywords):
+    torch.manual_seed(0)
+    return function(*arguments, **keywords)
+
+
+def drawn_masks(*shapes, p=0.5):
+    """The masks of the dropout calls that follow `torch.manual_seed(0)`."""
+    generator = torch.Generator().manual_seed(0)
+    seeds = [int(torch.randint(2**63 - 1, (), generator=generator)) for _ in shapes]
+    return [
+        torch.from_numpy(bo.dropout_mask(shape, p, seed=seed))
+        for shape, seed in zip(shapes, seeds, strict=True)
+    ]
+
+
+def run_script(script):
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", ""), done.stdout + done.stderr
+
+
+def pooled_on_blockops():
+    """Whether this thread has run a pooling kernel since it last asked."""
+    return _kernels.take_trace()["method"] is not None
 
 
 def saved_bytes(function, x):

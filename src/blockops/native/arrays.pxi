@@ -143,22 +143,6 @@ def empty(tuple shape not None, cnp.dtype dtype not None):
     return allocate_like(&held, read_shape(shape, sizes), sizes, dtype, NULL)
 
 
-def borrow(uintptr_t address, tuple shape, tuple strides, cnp.dtype dtype not None, owner):
-    """An array over another library's memory, which the caller vouches for. Strides are in items."""
-    cdef int64_t sizes[BO_MAX_DIMS]
-    cdef int64_t steps[BO_MAX_DIMS]
-    cdef int ndim = read_shape(shape, sizes)
-    require(read_shape(strides, steps) == ndim, "shape and strides differ in length")
-    for axis in range(ndim):
-        steps[axis] *= dtype.itemsize
-    Py_INCREF(dtype)
-    array = PyArray_NewFromDescr(&PyArray_Type, dtype, ndim, sizes, steps, <void *>address,
-                                 cnp.NPY_ARRAY_WRITEABLE, NULL)
-    if address:
-        cnp.set_array_base(array, owner)
-    return array
-
-
 def limit_spare_memory(size_t size):
     """Frees what is kept for reuse now, and returns the old limit."""
     return bo_limit_spares(size)

@@ -1,48 +1,115 @@
-"""Dropout of plain tensors, with autograd."""
+"""Sends a call of explicit dropout to our operator, or else to PyTorch."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
-from ._dropout_operator import dropout_by_operator
-from ._masks import GRADIENT_RULE, Mask, drop, is_dense
-from ._registration import apply_linear, direct_apply
-from ._tensors import is_plain
+from .._api.arguments import (
+    Seed,
+    Shard,
+    as_noise_shape,
+    show,
+)
+from . import _operators as operators
+from ._operators import prefers_operators, suits_operators
+from ._private import below_autograd, is_transformed, is_view, untraced
+from ._seeds import own_ids, split_key, with_seed
+
+_WHOLE_AXIS = -1
+_KEYWORDS = "seed, shard, sample_ids and noise_shape"
 
 
-class BlockopsDropout(torch.autograd.Function):
+def require_dense_floats(keywords: str, x: Any) -> None:
+    """PyTorch's dropout is no fallback for a call that names its mask."""
+    if not suits_operators(x):
+        kind = f"{x.dtype}, {x.layout}, on {x.device}" if isinstance(x, Tensor) else show(x)
+        raise TypeError(f"{keywords} need a dense CPU tensor of floats, got {kind}")
+
+
+class BlockopsDropoutInPlace(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, rule: str, mask: Mask, inplace: bool) -> Tensor:
-        ctx.rule, ctx.mask = GRADIENT_RULE[rule], mask
-        if inplace:
-            ctx.mark_dirty(x)
-        return drop(x, rule, mask, inplace)
+    @untraced
+    def forward(ctx: Any, x: Tensor, *mask: Any) -> Tensor:
+        with below_autograd():
+            operators.dropout_(x, *mask)
+        ctx.mark_dirty(x)
+        ctx.mask = mask
+        return x
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
-        if is_plain(grad):
-            return dropout(grad, ctx.rule, ctx.mask, False), None, None, None
-        if grad.is_sparse:
-            # It stays sparse, as in PyTorch: SparseAdam takes nothing else.
-            ones = torch.ones(grad.shape, dtype=grad.dtype, device=grad.device)
-            return grad * dropout(ones, ctx.rule, ctx.mask, False), None, None, None
-        return apply_linear(dropout_by_operator, grad, ctx.rule, *ctx.mask), None, None, None
+    def jvp(ctx: Any, tangent: Tensor, *_: Any) -> Tensor:
+        return tangent.copy_(operators.dropout_gradient(tangent, *ctx.mask))
+
+    @staticmethod
+    @untraced
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return operators.dropout_gradient(grad, *ctx.mask), *[None] * len(ctx.mask)
 
 
-_record = direct_apply(BlockopsDropout)
-
-
-def dropout(x: Tensor, rule: str, mask: Mask, inplace: bool) -> Tensor:
-    is_recorded = x.requires_grad and torch.is_grad_enabled()
-    if not inplace:
-        return _record(x, rule, mask, False) if is_recorded else drop(x, rule, mask)
+def _overwrite(x: Tensor, *mask: Any) -> Tensor:
+    if is_dynamo_compiling() or type(x) is not Tensor:
+        return x.copy_(operators.dropout(x, *mask))
     if x.is_inference() and not torch.is_inference_mode_enabled():
         raise RuntimeError("Inplace update to inference tensor outside InferenceMode is not allowed")
     # Autograd may refuse a leaf or a view: after a Function has written to it, but before copy_ does.
-    if (is_recorded and (x.is_leaf or x._is_view())) or not is_dense(x):
-        return x.copy_(dropout(x, rule, mask, False))
-    if is_recorded:
-        return _record(x, rule, mask, True)
-    torch.autograd.graph.increment_version(x)
-    return drop(x, rule, mask, True)
+    may_be_refused = x.requires_grad and torch.is_grad_enabled() and (x.is_leaf or is_view(x))
+    if may_be_refused or x.is_neg() or not torch.ops.aten.is_non_overlapping_and_dense.default(x):
+        return x.copy_(operators.dropout(x, *mask))
+    return BlockopsDropoutInPlace.apply(x, *mask)
+
+
+def _noise_axes(stock: Callable[..., Tensor], x: Tensor, p: float) -> int:
+    """The number of leading axes along which PyTorch's function varies its mask; 0 stands for all."""
+    name, ndim = stock.__name__, x.dim()
+    if name in ("dropout", "alpha_dropout"):
+        return 0
+    usual = {"dropout1d": (2, 3), "dropout2d": (4,), "dropout3d": (4, 5)}.get(name)
+    if usual is not None and ndim not in usual:
+        stock(x, p, False)  # for PyTorch's warning or error
+    is_unbatched = (name == "dropout1d" and ndim != 3) or (name == "dropout3d" and ndim != 5)
+    if ndim < 2 - is_unbatched:
+        raise RuntimeError("Feature dropout requires at least 2 dimensions in the input")
+    return 2 - is_unbatched
+
+
+def _noise_sizes(noise_shape: Any) -> list[int]:
+    sizes: Any = noise_shape if is_dynamo_compiling() else as_noise_shape(noise_shape)
+    if any(size is not None and size < 0 for size in sizes):
+        raise ValueError(f"noise_shape {noise_shape} has a negative size")
+    return [_WHOLE_AXIS if size is None else size for size in sizes]
+
+
+def route_dropout(
+    stock: Callable[..., Tensor],
+    rule: str,
+    x: Tensor,
+    p: float,
+    training: bool,
+    inplace: bool,
+    seed: Seed | None,
+    shard: Shard | None,
+    sample_ids: Any,
+    noise_shape: Any = None,
+) -> Tensor:
+    if not 0 <= p <= 1:
+        raise ValueError(f"dropout probability has to be between 0 and 1, but got {p}")
+    if not training or p == 0:
+        return stock(x, p, training, inplace)
+    is_placed = shard is not None or sample_ids is not None or noise_shape is not None
+    if not prefers_operators(x):
+        if seed is None and not is_placed:
+            return stock(x, p, training, inplace)
+        require_dense_floats(_KEYWORDS, x)
+        if is_transformed():
+            raise NotImplementedError(f"{_KEYWORDS} do not work under torch.func")
+    if shard is not None and not isinstance(shard, Shard):
+        raise TypeError(f"shard must be a Shard, got {show(shard)}")
+    if noise_shape is not None:
+        noise_shape = _noise_sizes(noise_shape)
+    key, place = split_key(seed), (None, ()) if shard is None else (shard.shape, shard.origin)
+    mask = own_ids(sample_ids), rule, float(p), _noise_axes(stock, x, p), key, *place, noise_shape
+    run = _overwrite if inplace else operators.dropout
+    return with_seed(lambda drawn_seed: run(x, drawn_seed, *mask), key, is_placed)

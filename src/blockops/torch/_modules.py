@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 from torch import Tensor, fx, nn
 
-from .._api.arguments import Seed, Shard
+from .._api.arguments import NoiseShape, Seed, Shard
 from . import functional
 
 
@@ -25,19 +25,18 @@ class _Dropout(nn.Module):
         seed: Seed | None = None,
         shard: Shard | None = None,
         sample_ids: Tensor | ArrayLike | None = None,
+        noise_shape: NoiseShape = None,
     ) -> Tensor:
-        is_unplaced = seed is None and shard is None and sample_ids is None
-        if isinstance(input, fx.Proxy) and is_unplaced and input.tracer.root is not self:
+        given = {"seed": seed, "shard": shard, "sample_ids": sample_ids, "noise_shape": noise_shape}
+        where = {name: value for name, value in given.items() if value is not None}
+        if isinstance(input, fx.Proxy) and not where and input.tracer.root is not self:
             # As a leaf of the graph, like PyTorch's own, the module still follows train() and eval().
             return input.tracer.create_proxy("call_module", input.tracer.path_of_module(self), (input,), {})
-        inplace = self.inplace and self._can_overwrite
-        return self._function(
-            input, self.p, self.training, inplace, seed=seed, shard=shard, sample_ids=sample_ids
-        )
+        return self._function(input, self.p, self.training, self.inplace and self._can_overwrite, **where)
 
 
 class Dropout(_Dropout, nn.Dropout):
-    """`torch.nn.Dropout`. A call also takes `seed`, `shard` and `sample_ids`."""
+    """`torch.nn.Dropout`. A call also takes `seed`, `shard`, `sample_ids` and `noise_shape`."""
 
     _function = staticmethod(functional.dropout)
 
@@ -61,7 +60,7 @@ class Dropout3d(_Dropout, nn.Dropout3d):
 
 
 class AlphaDropout(_Dropout, nn.AlphaDropout):
-    """`torch.nn.AlphaDropout`. A call also takes `seed`, `shard` and `sample_ids`."""
+    """`torch.nn.AlphaDropout`. A call also takes `seed`, `shard`, `sample_ids` and `noise_shape`."""
 
     _function = staticmethod(functional.alpha_dropout)
     _can_overwrite = False  # PyTorch's module ignores `inplace`
@@ -74,127 +73,85 @@ class FeatureAlphaDropout(_Dropout, nn.FeatureAlphaDropout):
     _can_overwrite = False  # PyTorch's module ignores `inplace`
 
 
-class MaxPool1d(nn.MaxPool1d):
+class _Pool(nn.Module):
+    _function: Callable[..., Any]
+    _settings: tuple[str, ...]
+
+    def forward(self, input: Tensor) -> Any:
+        return self._function(input, *[getattr(self, name) for name in self._settings])
+
+
+_MAXIMUM = "kernel_size", "stride", "padding", "dilation", "ceil_mode", "return_indices"
+_AVERAGE = "kernel_size", "stride", "padding", "ceil_mode", "count_include_pad", "divisor_override"
+
+
+class MaxPool1d(_Pool, nn.MaxPool1d):
     """`torch.nn.MaxPool1d` on blockops' kernels."""
 
-    def forward(self, input: Tensor) -> Any:
-        return functional.max_pool1d(
-            input,
-            self.kernel_size,
-            self.stride,
-            self.padding,
-            self.dilation,
-            self.ceil_mode,
-            self.return_indices,
-        )
+    _function, _settings = staticmethod(functional.max_pool1d), _MAXIMUM
 
 
-class MaxPool2d(nn.MaxPool2d):
+class MaxPool2d(_Pool, nn.MaxPool2d):
     """`torch.nn.MaxPool2d` on blockops' kernels."""
 
-    def forward(self, input: Tensor) -> Any:
-        return functional.max_pool2d(
-            input,
-            self.kernel_size,
-            self.stride,
-            self.padding,
-            self.dilation,
-            self.ceil_mode,
-            self.return_indices,
-        )
+    _function, _settings = staticmethod(functional.max_pool2d), _MAXIMUM
 
 
-class MaxPool3d(nn.MaxPool3d):
+class MaxPool3d(_Pool, nn.MaxPool3d):
     """`torch.nn.MaxPool3d` on blockops' kernels."""
 
-    def forward(self, input: Tensor) -> Any:
-        return functional.max_pool3d(
-            input,
-            self.kernel_size,
-            self.stride,
-            self.padding,
-            self.dilation,
-            self.ceil_mode,
-            self.return_indices,
-        )
+    _function, _settings = staticmethod(functional.max_pool3d), _MAXIMUM
 
 
-class AvgPool1d(nn.AvgPool1d):
+class AvgPool1d(_Pool, nn.AvgPool1d):
     """`torch.nn.AvgPool1d` on blockops' kernels."""
 
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.avg_pool1d(
-            input, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad
-        )
+    _function, _settings = staticmethod(functional.avg_pool1d), _AVERAGE[:-1]
 
 
-class AvgPool2d(nn.AvgPool2d):
+class AvgPool2d(_Pool, nn.AvgPool2d):
     """`torch.nn.AvgPool2d` on blockops' kernels."""
 
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.avg_pool2d(
-            input,
-            self.kernel_size,
-            self.stride,
-            self.padding,
-            self.ceil_mode,
-            self.count_include_pad,
-            self.divisor_override,
-        )
+    _function, _settings = staticmethod(functional.avg_pool2d), _AVERAGE
 
 
-class AvgPool3d(nn.AvgPool3d):
+class AvgPool3d(_Pool, nn.AvgPool3d):
     """`torch.nn.AvgPool3d` on blockops' kernels."""
 
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.avg_pool3d(
-            input,
-            self.kernel_size,
-            self.stride,
-            self.padding,
-            self.ceil_mode,
-            self.count_include_pad,
-            self.divisor_override,
-        )
+    _function, _settings = staticmethod(functional.avg_pool3d), _AVERAGE
 
 
-class AdaptiveMaxPool1d(nn.AdaptiveMaxPool1d):
+class AdaptiveMaxPool1d(_Pool, nn.AdaptiveMaxPool1d):
     """`torch.nn.AdaptiveMaxPool1d` on blockops' kernels."""
 
-    def forward(self, input: Tensor) -> Any:
-        return functional.adaptive_max_pool1d(input, self.output_size, self.return_indices)
+    _function, _settings = staticmethod(functional.adaptive_max_pool1d), ("output_size", "return_indices")
 
 
-class AdaptiveMaxPool2d(nn.AdaptiveMaxPool2d):
+class AdaptiveMaxPool2d(_Pool, nn.AdaptiveMaxPool2d):
     """`torch.nn.AdaptiveMaxPool2d` on blockops' kernels."""
 
-    def forward(self, input: Tensor) -> Any:
-        return functional.adaptive_max_pool2d(input, self.output_size, self.return_indices)
+    _function, _settings = staticmethod(functional.adaptive_max_pool2d), ("output_size", "return_indices")
 
 
-class AdaptiveMaxPool3d(nn.AdaptiveMaxPool3d):
+class AdaptiveMaxPool3d(_Pool, nn.AdaptiveMaxPool3d):
     """`torch.nn.AdaptiveMaxPool3d` on blockops' kernels."""
 
-    def forward(self, input: Tensor) -> Any:
-        return functional.adaptive_max_pool3d(input, self.output_size, self.return_indices)
+    _function, _settings = staticmethod(functional.adaptive_max_pool3d), ("output_size", "return_indices")
 
 
-class AdaptiveAvgPool1d(nn.AdaptiveAvgPool1d):
+class AdaptiveAvgPool1d(_Pool, nn.AdaptiveAvgPool1d):
     """`torch.nn.AdaptiveAvgPool1d` on blockops' kernels."""
 
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.adaptive_avg_pool1d(input, self.output_size)
+    _function, _settings = staticmethod(functional.adaptive_avg_pool1d), ("output_size",)
 
 
-class AdaptiveAvgPool2d(nn.AdaptiveAvgPool2d):
+class AdaptiveAvgPool2d(_Pool, nn.AdaptiveAvgPool2d):
     """`torch.nn.AdaptiveAvgPool2d` on blockops' kernels."""
 
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.adaptive_avg_pool2d(input, self.output_size)
+    _function, _settings = staticmethod(functional.adaptive_avg_pool2d), ("output_size",)
 
 
-class AdaptiveAvgPool3d(nn.AdaptiveAvgPool3d):
+class AdaptiveAvgPool3d(_Pool, nn.AdaptiveAvgPool3d):
     """`torch.nn.AdaptiveAvgPool3d` on blockops' kernels."""
 
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.adaptive_avg_pool3d(input, self.output_size)
+    _function, _settings = staticmethod(functional.adaptive_avg_pool3d), ("output_size",)

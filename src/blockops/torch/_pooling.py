@@ -1,67 +1,90 @@
-"""Pooling of plain tensors, with autograd.
+"""Sends a call of explicit pooling to our operators, or else to PyTorch."""
 
-Second derivatives, and gradients that are not plain, take the slower way through the operators.
-"""
-
+import math
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import torch
-from torch import Tensor, is_grad_enabled
+from torch import Tensor
+from torch.nn.functional import pad
 
-from ._pooler import Pooler
-from ._pooling_operators import avg_pool_backward, max_pool_backward
-from ._registration import apply_linear, direct_apply
-from ._tensors import is_plain
+from . import _operators as operators
+from ._operators import as_autocast_would, prefers_operators
+from ._windows import Windows, adaptive_windows, is_beyond_pytorch, max_windows
 
-
-class BlockopsAvgPool(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, pooler: Pooler) -> Tensor:
-        ctx.pooler = pooler
-        return pooler.average(x)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        if is_plain(grad) and not is_grad_enabled():
-            return ctx.pooler.average_gradient(grad), None
-        return apply_linear(avg_pool_backward, grad, *ctx.pooler.windows), None
+Describe = Callable[..., Windows | None]
 
 
-class BlockopsMaxPool(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, pooler: Pooler, found: list[Tensor]) -> Tensor:
-        """Hands the argmax back in `found`: as a second output it would get a gradient of zeros."""
-        y, argmax = pooler.maximum_and_argmax(x)
-        ctx.pooler = pooler
-        ctx.save_for_backward(argmax)
-        found.append(argmax)
-        return y
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        (argmax,) = ctx.saved_tensors
-        if is_plain(grad) and not is_grad_enabled():
-            return ctx.pooler.maximum_gradient(grad, argmax), None, None
-        return apply_linear(max_pool_backward, grad, argmax, *ctx.pooler.windows), None, None
+@lru_cache(512, typed=True)
+def _remembered(describe: Describe, *arguments: Any) -> Windows | None:
+    return describe(*arguments)
 
 
-_record_average = direct_apply(BlockopsAvgPool)
-_record_maximum = direct_apply(BlockopsMaxPool)
+def _is_simple(argument: Any) -> bool:
+    """Whether it can key the cache, where `True` would pass for 1 inside a tuple."""
+    if type(argument) is tuple:
+        return all(type(entry) is int for entry in argument)
+    return argument is None or type(argument) in (int, bool, str)
 
 
-def average(x: Tensor, pooler: Pooler) -> Tensor:
-    return _record_average(x, pooler) if x.requires_grad and is_grad_enabled() else pooler.average(x)
-
-
-def maximum(x: Tensor, pooler: Pooler) -> Tensor:
-    return _record_maximum(x, pooler, []) if x.requires_grad and is_grad_enabled() else pooler.maximum(x)
-
-
-def maximum_and_indices(x: Tensor, pooler: Pooler) -> tuple[Tensor, Tensor]:
-    if x.requires_grad and is_grad_enabled():
-        found: list[Tensor] = []
-        y = _record_maximum(x, pooler, found)
-        (argmax,) = found
+def _windows(describe: Describe, rank: int, x: Tensor, arguments: tuple[Any, ...]) -> Windows | None:
+    """None for a call that PyTorch can answer and we do not."""
+    is_uneven = describe is not adaptive_windows and is_beyond_pytorch(arguments[2], rank)
+    if not is_uneven and not prefers_operators(x):
+        return None
+    is_constant = not torch.compiler.is_dynamo_compiling() and type(x) is Tensor
+    if is_constant and all(_is_simple(argument) for argument in arguments):
+        windows = _remembered(describe, tuple(x.shape), x.stride(), rank, *arguments)
     else:
-        y, argmax = pooler.maximum_and_argmax(x)
-    return y, pooler.indices(argmax)
+        windows = describe(tuple(x.shape), x.stride(), rank, *arguments)
+    if windows is None and is_uneven:
+        raise ValueError(
+            f"windows of kernel_size {arguments[0]}, stride {arguments[1]} and padding {arguments[2]!r} "
+            f"cannot pool the last {rank} axes of shape {tuple(x.shape)}"
+        )
+    return windows
+
+
+def _pool_padded(stock: Any, x: Tensor, windows: Windows, filler: float, **settings: Any) -> Any:
+    """Uneven padding in PyTorch's own operators, for ONNX, torch.func and other devices."""
+    rank = len(windows.outputs)
+    sides = [windows.padding[axis + side] for axis in reversed(range(rank)) for side in (0, rank)]
+    padded = pad(x, sides, value=filler)
+    results = stock(padded, windows.kernel, windows.stride, ceil_mode=windows.ceil_mode, **settings)
+    wanted = (..., *[slice(count) for count in windows.outputs])
+    if not isinstance(results, tuple):
+        return results[wanted]
+    places = torch.arange(math.prod(x.shape[-rank:]), device=x.device).view(x.shape[-rank:])
+    return results[0][wanted], pad(places, sides).flatten()[results[1][wanted]]
+
+
+def route_average(stock: Any, describe: Describe, rank: int, x: Tensor, *arguments: Any) -> Tensor:
+    if rank == 3:  # CPU autocast runs most three-dimensional pooling in float32
+        x = as_autocast_would(x, torch.float32)
+    windows = _windows(describe, rank, x, arguments)
+    if windows is None:
+        return stock(x, *arguments)
+    if len(windows.padding) <= rank or prefers_operators(x):
+        return operators.avg_pool(x, *windows)
+    if windows.divisor:
+        return _pool_padded(stock, x, windows, 0, divisor_override=windows.divisor)
+    y = _pool_padded(stock, x, windows, 0)
+    return y if windows.counts_padding else y / _pool_padded(stock, torch.ones_like(x), windows, 0)
+
+
+def route_maximum(
+    stock: Any, describe: Describe, rank: int, return_indices: bool, x: Tensor, *arguments: Any
+) -> Any:
+    if rank == 3 and not (return_indices and describe is max_windows):
+        x = as_autocast_would(x, torch.float32)
+    windows = _windows(describe, rank, x, arguments)
+    if windows is None:
+        return stock(x, *arguments, return_indices=return_indices)
+    if len(windows.padding) > rank and not prefers_operators(x):
+        least = -math.inf if x.is_floating_point() else torch.iinfo(x.dtype).min
+        return _pool_padded(
+            stock, x, windows, least, dilation=windows.dilation, return_indices=return_indices
+        )
+    y, argmax = operators.max_pool(x, *windows)
+    return (y, operators.max_pool_indices(argmax, *windows)) if return_indices else y

@@ -1,90 +1,78 @@
-"""Puts the overrides into PyTorch's dispatcher, and takes them out."""
+"""The switch: which families of PyTorch's operators are ours."""
 
 import threading
-import warnings
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import Any
+from contextlib import ExitStack
+from functools import cache, wraps
+from typing import Any, TypeVar, cast
 
-import torch
-from torch import Tensor
+from .._api.arguments import flag
+from . import _overrides
+from ._checkpoints import watch_checkpoints
+from ._native import require_support
 
-from ._overrides import OVERRIDES, Override
-from ._registration import untraced
-from ._tensors import is_plain
+Function = TypeVar("Function", bound=Callable[..., Any])
+Setting = frozenset[str]
 
-_lock = threading.Lock()
-_library: torch.library.Library | None = None
-
-
-def _kernel(override: Override, stock: Any, is_below_autograd: bool) -> Callable[..., Any]:
-    def kernel(keys: torch.DispatchKeySet, x: Tensor, *arguments: Any) -> Any:
-        # Inference mode starts below autograd. Any other call down there has been declined above.
-        if (not is_below_autograd or torch.is_inference_mode_enabled()) and is_plain(x):
-            result = override(x, *arguments)
-            if result is not None:
-                return result
-        return stock.call_boxed(keys, x, *arguments)
-
-    return untraced(kernel)
+_lock = threading.RLock()
+_installed: dict[str, ExitStack] = {}
 
 
-def _install() -> torch.library.Library:
-    # All of PyTorch's kernels are fetched first, as registering for one key changes what another has.
-    kernels = [
-        (name, key, _kernel(override, torch.library.get_kernel(f"aten::{name}", key), key == "CPU"))
-        for name, override in OVERRIDES.items()
-        for key in ("AutogradCPU", "CPU")
-    ]
-    library = torch.library.Library("aten", "IMPL")
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-            for name, key, kernel in kernels:
-                library.impl(name, kernel, key, with_keyset=True)
-    except BaseException:
-        library._destroy()
-        raise
-    return library
+@cache
+def _prepare() -> list[object]:
+    """What stays after the first `enable()`. None of it changes a result."""
+    require_support()
+    lasting = _overrides.install_lasting()
+    watch_checkpoints(lambda: _installed.keys() - {"pooling"})
+    return lasting
 
 
-def _set_enabled(enabled: bool) -> bool:
-    """Returns the state before."""
-    global _library
-    with _lock:
-        if enabled == (_library is not None):
-            return enabled
-        if _library is None:
-            _library = _install()
-        else:
-            _library._destroy()
-            _library = None
-        for name in OVERRIDES:
-            # Tracing remembers which kernel each key led to.
-            getattr(torch.ops.aten, name).default._dispatch_cache.clear()
-        return not enabled
+def _apply(setting: Setting) -> Setting:
+    """Returns the setting before. If it fails, that setting stays."""
+    with _lock, ExitStack() as undo:
+        before = frozenset(_installed)
+        added = {}
+        for family in setting - before:
+            _prepare()
+            added[family] = undo.enter_context(_overrides.install(family))
+        undo.pop_all()
+        _installed.update(added)
+        for family in before - setting:
+            _installed.pop(family).close()
+        return before
 
 
-class _Switch(AbstractContextManager[None]):
-    def __init__(self, enabled: bool) -> None:
-        self._enabled, self._was_enabled = enabled, _set_enabled(enabled)
+class _Switch:
+    def __init__(self, setting: Setting) -> None:
+        self._setting, self._before = setting, _apply(setting)
 
     def __enter__(self) -> None:
-        _set_enabled(self._enabled)
+        _apply(self._setting)
 
     def __exit__(self, *exception: object) -> None:
-        _set_enabled(self._was_enabled)
+        _apply(self._before)
+
+    def __call__(self, function: Function) -> Function:
+        _apply(self._before)
+
+        @wraps(function)
+        def switched(*arguments: Any, **keywords: Any) -> Any:
+            with _Switch(self._setting):
+                return function(*arguments, **keywords)
+
+        return cast(Function, switched)
 
 
-def enable() -> AbstractContextManager[None]:
-    """Sends PyTorch's own CPU dropout and pooling to blockops, from now on and in every thread.
+def enable(*, dropout: bool = True, pooling: bool = True, attention: bool = True) -> _Switch:
+    """Sends PyTorch's own CPU operators to blockops, from now on and in every thread.
 
-    In a `with` statement, the state before comes back at the end of the block. Calls that the
-    kernels cannot take go to PyTorch's code.
+    The keywords choose which; the others are PyTorch's. In a `with` statement, the state before comes
+    back at the end of the block. As a decorator, it holds during each call of the function.
     """
-    return _Switch(True)
+    chosen = {"dropout": dropout, "pooling": pooling, "attention": attention}
+    return _Switch(frozenset(family for family, is_chosen in chosen.items() if flag(family, is_chosen)))
 
 
-def disable() -> AbstractContextManager[None]:
-    """Gives PyTorch its own operators back: for good, or in a `with` statement for that block."""
-    return _Switch(False)
+def disable() -> _Switch:
+    """Gives PyTorch its own operators back: for good, for a `with` block, or as a decorator."""
+    return _Switch(frozenset())

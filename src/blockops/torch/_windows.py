@@ -21,7 +21,7 @@ class Windows(NamedTuple):
     channels_last: bool
     kernel: Sequence[int] = ()
     stride: Sequence[int] = ()
-    padding: Sequence[int] = ()
+    padding: Sequence[int] = ()  # for each axis; or if uneven, all that come before and then all after
     dilation: Sequence[int] = ()
     ceil_mode: bool = False
     counts_padding: bool = True
@@ -67,6 +67,28 @@ def _for_each_axis(value: Any, rank: int, least: int) -> Shape | None:
     return values * (rank // len(values))
 
 
+def is_beyond_pytorch(padding: Any, rank: int) -> bool:
+    """Whether this is a name, or holds a `(before, after)` pair."""
+    if not isinstance(padding, (tuple, list)):
+        return isinstance(padding, str)
+    return (rank, len(padding)) == (1, 2) or any(isinstance(entry, (tuple, list)) for entry in padding)
+
+
+def _uneven_padding(padding: Any, sizes: Shape, spans: list[int], stride: Shape) -> Shape | None:
+    if padding in ("same", "same_lower"):
+        axes = zip(sizes, spans, stride, strict=True)
+        totals = [max(span - 1 - (size - 1) % step, 0) for size, span, step in axes]
+        less, more = [total // 2 for total in totals], [total - total // 2 for total in totals]
+        return (*less, *more) if padding == "same" else (*more, *less)
+    if isinstance(padding, str):
+        return (0, 0) * len(sizes) if padding == "valid" else None
+    entries = [padding] if len(padding) == 2 * len(sizes) == 2 else padding
+    pairs = [_for_each_axis(entry, 2, 0) or () for entry in entries]
+    if len(pairs) != len(sizes) or not all(pairs):
+        return None
+    return (*[pair[0] for pair in pairs], *[pair[1] for pair in pairs])
+
+
 def _can_pool(shape: Shape, rank: int) -> bool:
     return len(shape) - rank in (1, 2) and all(size > 0 for size in shape)
 
@@ -84,19 +106,25 @@ def max_windows(
     if stride is None or (isinstance(stride, (tuple, list)) and not stride):
         stride = kernel_size
     kernel, stride = _for_each_axis(kernel_size, rank, 1), _for_each_axis(stride, rank, 1)
-    padding, dilation = _for_each_axis(padding, rank, 0), _for_each_axis(dilation, rank, 1)
-    if kernel is None or stride is None or padding is None or dilation is None:
+    dilation, sizes = _for_each_axis(dilation, rank, 1), shape[-rank:]
+    if kernel is None or stride is None or dilation is None or not _can_pool(shape, rank):
         return None
-    if not _can_pool(shape, rank) or not isinstance(ceil_mode, bool):
+    spans = [(taps - 1) * gap + 1 for taps, gap in zip(kernel, dilation, strict=True)]
+    is_uneven = is_beyond_pytorch(padding, rank)
+    padding = (
+        _uneven_padding(padding, sizes, spans, stride) if is_uneven else _for_each_axis(padding, rank, 0)
+    )
+    if padding is None or not isinstance(ceil_mode, bool):
         return None
     outputs = []
-    for size, taps, step, pad, gap in zip(shape[-rank:], kernel, stride, padding, dilation, strict=True):
-        slack = size + 2 * pad - (taps - 1) * gap - 1
+    for axis, (size, step) in enumerate(zip(sizes, stride, strict=True)):
+        before = padding[axis]
+        slack = size + before + padding[axis - rank] - spans[axis]
         # Taps further apart than the input is long can all miss it.
-        if pad > taps // 2 or slack < 0 or gap > size:
+        if slack < 0 or (not is_uneven and (before > kernel[axis] // 2 or dilation[axis] > size)):
             return None
         count = (slack + step - 1 if ceil_mode else slack) // step + 1
-        outputs.append(count - 1 if ceil_mode and (count - 1) * step >= size + pad else count)
+        outputs.append(count - 1 if ceil_mode and (count - 1) * step >= size + before else count)
     channels_last = _is_channels_last(shape, strides, rank)
     return Windows(shape, tuple(outputs), channels_last, kernel, stride, padding, dilation, ceil_mode)
 
@@ -118,7 +146,9 @@ def average_windows(
     if divisor_override is not None and (not _is_integer(divisor_override, -_LIMIT) or divisor_override == 0):
         return None
     # In three dimensions alone, PyTorch wants the window to fit the input without its padding.
-    if rank == 3 and any(size < taps for size, taps in zip(shape[-3:], windows.kernel, strict=True)):
+    if len(windows.padding) == 3 and any(
+        size < taps for size, taps in zip(shape[-3:], windows.kernel, strict=True)
+    ):
         return None
     return windows._replace(counts_padding=count_include_pad, divisor=divisor_override or 0)
 

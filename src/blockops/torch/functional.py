@@ -1,7 +1,8 @@
-"""The dropout and pooling of `torch.nn.functional`, with the same arguments and results.
+"""The dropout, pooling and attention of `torch.nn.functional`, with the same arguments and results.
 
 The dropout functions take three more keywords, which mean what they do in `blockops.dropout`:
 `seed` (by default one draw from PyTorch's CPU generator), `shard` and `sample_ids`.
+Those of single elements take `noise_shape` too. `padding` may be anything that `blockops.max_pool` takes.
 """
 
 from collections.abc import Sequence
@@ -11,9 +12,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional as stock
 
-from .._api.arguments import Seed, Shard
-from ._masks import ALPHA, SCALE
-from ._routing import route_average, route_dropout, route_maximum
+from .._api.arguments import NoiseShape, Seed, Shard
+from ._attention import route_attention
+from ._dropout import route_dropout
+from ._operators import ALPHA, SCALE
+from ._pooling import route_average, route_maximum
 from ._windows import adaptive_windows, average_windows, max_windows
 
 __all__ = [
@@ -35,9 +38,11 @@ __all__ = [
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "scaled_dot_product_attention",
 ]
 
 _Sizes = int | Sequence[int]
+_Padding = int | str | Sequence[int | Sequence[int]]
 _OutputSize = int | Sequence[int | None] | None
 
 
@@ -50,9 +55,11 @@ def dropout(
     seed: Seed | None = None,
     shard: Shard | None = None,
     sample_ids: Tensor | ArrayLike | None = None,
+    noise_shape: NoiseShape = None,
 ) -> Tensor:
     """Zeroes each element with probability `p`, and scales the rest by `1 / (1 - p)`."""
-    return route_dropout(stock.dropout, SCALE, input, p, training, inplace, seed, shard, sample_ids)
+    where = seed, shard, sample_ids, noise_shape
+    return route_dropout(stock.dropout, SCALE, input, p, training, inplace, *where)
 
 
 def dropout1d(
@@ -106,9 +113,11 @@ def alpha_dropout(
     seed: Seed | None = None,
     shard: Shard | None = None,
     sample_ids: Tensor | ArrayLike | None = None,
+    noise_shape: NoiseShape = None,
 ) -> Tensor:
     """Dropout that keeps the mean and variance of a SELU network."""
-    return route_dropout(stock.alpha_dropout, ALPHA, input, p, training, inplace, seed, shard, sample_ids)
+    where = seed, shard, sample_ids, noise_shape
+    return route_dropout(stock.alpha_dropout, ALPHA, input, p, training, inplace, *where)
 
 
 def feature_alpha_dropout(
@@ -127,11 +136,34 @@ def feature_alpha_dropout(
     )
 
 
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    *,
+    seed: Seed | None = None,
+    sample_ids: Tensor | ArrayLike | None = None,
+) -> Tensor:
+    """Attention with dropout, a tile at a time. The mask is `dropout`'s on the whole array of weights."""
+    tensors = query, key, value, attn_mask
+    out = route_attention(tensors, dropout_p, is_causal, scale, enable_gqa, seed, sample_ids)
+    if out is None:
+        return stock.scaled_dot_product_attention(
+            *tensors, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
+        )
+    return out
+
+
 def max_pool1d(
     input: Tensor,
     kernel_size: _Sizes,
     stride: _Sizes | None = None,
-    padding: _Sizes = 0,
+    padding: _Padding = 0,
     dilation: _Sizes = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
@@ -145,7 +177,7 @@ def max_pool2d(
     input: Tensor,
     kernel_size: _Sizes,
     stride: _Sizes | None = None,
-    padding: _Sizes = 0,
+    padding: _Padding = 0,
     dilation: _Sizes = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
@@ -159,7 +191,7 @@ def max_pool3d(
     input: Tensor,
     kernel_size: _Sizes,
     stride: _Sizes | None = None,
-    padding: _Sizes = 0,
+    padding: _Padding = 0,
     dilation: _Sizes = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
@@ -173,7 +205,7 @@ def avg_pool1d(
     input: Tensor,
     kernel_size: _Sizes,
     stride: _Sizes | None = None,
-    padding: _Sizes = 0,
+    padding: _Padding = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> Tensor:
@@ -186,7 +218,7 @@ def avg_pool2d(
     input: Tensor,
     kernel_size: _Sizes,
     stride: _Sizes | None = None,
-    padding: _Sizes = 0,
+    padding: _Padding = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
@@ -202,7 +234,7 @@ def avg_pool3d(
     input: Tensor,
     kernel_size: _Sizes,
     stride: _Sizes | None = None,
-    padding: _Sizes = 0,
+    padding: _Padding = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int | None = None,

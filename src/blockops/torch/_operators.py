@@ -1,0 +1,188 @@
+"""The operators in `torch.ops.blockops`, with their shapes and derivatives. Their kernels are in native/.
+
+Exported programs hold them, so a schema may only gain arguments that have defaults.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import _native
+from ._private import TRACED_TYPES, below_autograd, is_transformed, untraced
+from ._windows import Windows, dense_strides
+
+FLOATS = torch.float32, torch.float64, torch.float16, torch.bfloat16
+PLAIN_TYPES = Tensor, torch.nn.Parameter
+
+_library = torch.library.Library("blockops", "DEF")
+_registered: list[object] = []
+
+
+def suits_operators(x: Any) -> bool:
+    """Whether `x` is, or stands for, a dense CPU tensor of floats."""
+    return (
+        isinstance(x, Tensor)
+        and x.is_cpu
+        and x.layout == torch.strided
+        and not x.is_nested
+        and x.dtype in FLOATS
+    )
+
+
+def is_plain(x: Any) -> bool:
+    """Whether a call with `x` may use our operators. Nothing that another thread does changes the answer."""
+    if _native.LACK is not None:
+        _native.require_support()
+    # A subclass may know only PyTorch's operators, as ONNX does.
+    is_ours = type(x) in PLAIN_TYPES or (type(x) in TRACED_TYPES and not torch.onnx.is_in_onnx_export())
+    return is_ours and not torch.jit.is_tracing()
+
+
+def prefers_operators(x: Any) -> bool:
+    return is_plain(x) and suits_operators(x) and not is_transformed()
+
+
+def as_autocast_would(x: Any, dtype: torch.dtype) -> Any:
+    is_cast = torch.is_autocast_enabled("cpu") and suits_operators(x) and x.dtype != torch.float64
+    return x.to(dtype) if is_cast else x
+
+
+def define(schema: str, fake: Callable[..., Any], *tags: torch.Tag) -> Any:
+    """`fake` gives results of the right shape and strides."""
+    name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides, *tags))
+    operator = getattr(torch.ops.blockops, name).default
+    torch.library.register_fake(operator, fake, lib=_library)
+    if _native.LACK is None:
+        _registered.append(_native.register(f"blockops::{name}", "CPU"))
+    return operator
+
+
+def set_autograd(operator: Any, function: Callable[..., Any]) -> None:
+    _library.impl(operator, function, "Autograd")
+
+
+def _differentiate(operator: Any, tensors: int, derivative: Callable[..., Tensor], adjoint: Any) -> None:
+    """For an operator that is linear in its first argument once its other tensors and results are known.
+
+    `derivative` and `adjoint` take a tangent or gradient, those tensors, and the other arguments.
+    """
+
+    def forward(ctx: Any, x: Tensor, *rest: Any) -> Any:
+        with below_autograd():
+            result = operator(x, *rest)
+        known = rest[:tensors] + (result[1:] if isinstance(result, tuple) else ())
+        ctx.save_for_backward(*known)
+        ctx.save_for_forward(*known)
+        ctx.set_materialize_grads(False)
+        ctx.settings, ctx.has_argmax = rest[tensors:], isinstance(result, tuple)
+        return result
+
+    def jvp(ctx: Any, tangent: Tensor, *_: Any) -> Any:
+        result = derivative(tangent, *ctx.saved_tensors, *ctx.settings)
+        return (result, None) if ctx.has_argmax else result
+
+    def backward(ctx: Any, grad: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]:
+        result = None if grad is None else adjoint(grad, *ctx.saved_tensors, *ctx.settings)
+        return result, *[None] * (tensors + len(ctx.settings))
+
+    methods = {method.__name__: staticmethod(untraced(method)) for method in (forward, jvp, backward)}
+    title = operator.name().replace("::", "_").title().replace("_", "")
+    function: Any = type(title, (torch.autograd.Function,), methods)
+    set_autograd(operator, function.apply)
+
+
+# What is done with the kept and the dropped elements.
+SCALE, ALPHA, ALPHA_GRADIENT = "scale", "alpha", "alpha_gradient"
+
+_MASK = (
+    "Tensor? drawn_seed, Tensor? sample_ids, str rule, float p, int noise_axes, SymInt[] key, "
+    "SymInt[]? shard_shape, SymInt[] shard_origin, SymInt[]? noise_shape=None"
+)
+dropout = define(f"dropout(Tensor x, {_MASK}) -> Tensor", lambda x, *mask: torch.empty_like(x))
+dropout_ = define(f"dropout_(Tensor(a!) x, {_MASK}) -> Tensor(a!)", lambda x, *mask: x)
+
+# The gradient of PyTorch's own dropout, under `enable()`.
+define("apply_mask(Tensor grad, Tensor mask, float scale) -> Tensor", lambda grad, *_: torch.empty_like(grad))
+
+
+SEED_SCHEMA = "Tensor? drawn_seed, Tensor? sample_ids, float p, SymInt[] key_words"
+# It has no derivative, so torch.func can enter it.
+keep_mask = define(
+    f"keep_mask(Tensor like, {SEED_SCHEMA}) -> Tensor",
+    lambda like, *seed: like.new_empty(like.shape, dtype=torch.bool),
+)
+
+
+@torch.library.register_vmap(keep_mask)
+def _keep_masks(info: Any, axes: Sequence[Any], like: Tensor, *rest: Any) -> tuple[Tensor, int]:
+    def sample(x: Any, axis: Any, index: int) -> Any:
+        return x.select(axis, index) if isinstance(axis, int) else x
+
+    pairs = list(zip((like, *rest), axes, strict=True))
+    return torch.stack([keep_mask(*[sample(*pair, i) for pair in pairs]) for i in range(info.batch_size)]), 0
+
+
+def dropout_gradient(grad: Tensor, seed: Tensor | None, ids: Tensor | None, rule: str, *mask: Any) -> Tensor:
+    if grad.is_sparse:  # it stays sparse, as in PyTorch: SparseAdam takes nothing else
+        ones = torch.ones(grad.shape, dtype=grad.dtype, device=grad.device)
+        return grad * dropout_gradient(ones, seed, ids, rule, *mask)
+    return dropout(grad, seed, ids, SCALE if rule == SCALE else ALPHA_GRADIENT, *mask)
+
+
+_differentiate(dropout, 2, dropout_gradient, dropout_gradient)
+
+
+def _fake_input(grad: Tensor, *fields: Any) -> Tensor:
+    shape, channels_last = fields[0], fields[2]
+    return grad.new_empty_strided(shape, dense_strides(shape, channels_last))
+
+
+def _fake_output(x: Tensor, *fields: Any, dtype: torch.dtype | None = None) -> Tensor:
+    windows = Windows(*fields)
+    shape = windows.output_shape
+    return x.new_empty_strided(shape, dense_strides(shape, windows.channels_last), dtype=dtype)
+
+
+def _fake_maximum(x: Tensor, *fields: Any) -> tuple[Tensor, Tensor]:
+    """Goes by a bound on adaptive windows, as their exact length would pin symbolic sizes."""
+    y, windows = _fake_output(x, *fields), Windows(*fields)
+    sizes = zip(windows.input_shape[-len(windows.outputs) :], windows.outputs, strict=True)
+    taps = math.prod(windows.kernel or [size // count + 2 for size, count in sizes])
+    dtype = torch.uint8 if taps <= 2**8 else torch.int16 if taps <= 2**16 else torch.int32
+    return y, x.new_empty(y.numel(), dtype=dtype)
+
+
+_WINDOWS = (
+    "SymInt[] input_shape, SymInt[] outputs, bool channels_last, SymInt[] kernel, SymInt[] stride, "
+    "SymInt[] padding, SymInt[] dilation, bool ceil_mode, bool counts_padding, SymInt divisor"
+)
+avg_pool = define(f"avg_pool(Tensor x, {_WINDOWS}) -> Tensor", _fake_output)
+avg_pool_backward = define(f"avg_pool_backward(Tensor grad, {_WINDOWS}) -> Tensor", _fake_input)
+max_pool = define(f"max_pool(Tensor x, {_WINDOWS}) -> (Tensor, Tensor)", _fake_maximum)
+max_pool_backward = define(
+    f"max_pool_backward(Tensor grad, Tensor argmax, {_WINDOWS}) -> Tensor",
+    lambda grad, argmax, *fields: _fake_input(grad, *fields),
+)
+max_pool_indices = define(
+    f"max_pool_indices(Tensor argmax, {_WINDOWS}) -> Tensor",
+    lambda argmax, *fields: _fake_output(argmax, *fields, dtype=torch.int64),
+)
+
+
+def _gather_maxima(x: Tensor, argmax: Tensor, *fields: Any) -> Tensor:
+    indices = max_pool_indices(argmax, *fields)
+    planes = indices.shape[: -len(Windows(*fields).outputs)]
+    return x.reshape(*planes, -1).gather(-1, indices.reshape(*planes, -1)).reshape(indices.shape)
+
+
+def _densely(operator: Any) -> Callable[..., Tensor]:
+    return lambda grad, *rest: operator(grad if grad.layout == torch.strided else grad.to_dense(), *rest)
+
+
+_differentiate(avg_pool, 0, avg_pool, _densely(avg_pool_backward))
+_differentiate(avg_pool_backward, 0, avg_pool_backward, avg_pool)
+_differentiate(max_pool, 0, _gather_maxima, _densely(max_pool_backward))
+_differentiate(max_pool_backward, 1, max_pool_backward, _gather_maxima)

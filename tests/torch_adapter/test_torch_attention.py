@@ -319,8 +319,19 @@ def test_calls_keep_no_tensor_alive():
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_the_operator_passes_opcheck(dtype):
-    query, *rest = tensors((2, 9, 4, 8), *USUAL[1:], (9, 11), dtype=dtype)
-    call = query.transpose(1, 2), *rest, torch.tensor(5), torch.tensor([4, 1]), P, [], False, None
+    query, key, value, bias = tensors((2, 9, 4, 8), USUAL[1], (2, 11, 5, 4), (11,), dtype=dtype)
+    call = (
+        query.transpose(1, 2),
+        key,
+        value.movedim(-1, 1),
+        bias,
+        torch.tensor(5),
+        torch.tensor([4, 1]),
+        P,
+        [],
+        False,
+        None,
+    )
     torch.library.opcheck(torch.ops.blockops.attention.default, call)
     out, log_sums = torch.ops.blockops.attention(*call)
     arguments = [

@@ -23,7 +23,8 @@ cdef class Attention:
     def __cinit__(self, cnp.ndarray query not None, cnp.ndarray key not None, cnp.ndarray value not None,
                   cnp.ndarray bias, Mask mask not None, double scale, bint is_causal):
         self.owners = query, key, value, bias, mask
-        self.call.query, self.call.key = hold(&self.inputs[0], query, "query"), hold(&self.inputs[1], key, "key")
+        self.call.query = hold(&self.inputs[0], query, "query")
+        self.call.key = hold(&self.inputs[1], key, "key")
         self.call.value = hold(&self.inputs[2], value, "value")
         self.call.bias = hold(&self.inputs[3], bias, "bias")
         self.call.dropout, self.call.scale, self.call.is_causal = &mask.mask, scale, is_causal
@@ -40,5 +41,7 @@ cdef class Attention:
         require(len(gradients) == 4, "there are four gradients")
         for i in range(4):
             wanted[i] = NULL if gradients[i] is None else hold_out(&results[i], gradients[i])
-        check(bo_attend_backward(&self.call, hold(&given[0], out, "out"), hold(&given[1], log_sums, "log_sums"),
-                                 hold(&given[2], grad, "grad"), wanted, &openmp))
+        hold(&given[0], out, "out")
+        hold(&given[1], log_sums, "log_sums")
+        hold(&given[2], grad, "grad")
+        check(bo_attend_backward(&self.call, &given[0].t, &given[1].t, &given[2].t, wanted, &openmp))

@@ -20,7 +20,10 @@ def _fake_attention(query: Tensor, key: Tensor, value: Tensor, *_: Any) -> tuple
 
 
 def _fake_gradients(grad: Tensor, out: Tensor, log_sums: Tensor, wanted: int, *call: Any) -> Any:
-    return tuple(torch.empty_like(call[i]) if wanted >> i & 1 else grad.new_empty(0) for i in range(4))
+    def like(x: Tensor) -> Tensor:
+        return torch.empty_like(x) if 1 in x.stride()[-2:] else x.new_empty(x.shape)
+
+    return tuple(like(call[i]) if wanted >> i & 1 else grad.new_empty(0) for i in range(4))
 
 
 _CALL = f"Tensor query, Tensor key, Tensor value, Tensor? mask, {SEED_SCHEMA}, bool is_causal, float? scale"

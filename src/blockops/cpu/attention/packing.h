@@ -85,8 +85,8 @@ BO_NOINLINE void read_rows(const bo_head *head, bo_role role, bo_span rows, int6
 {
     const bo_matrix *matrix = &head->matrices[role];
     const int64_t count = rows.end - rows.begin, pitch = bo_padded(width);
-    if (matrix->dtype == COMPUTE_DTYPE && matrix->row_step == REAL_BYTES && width > 1) {
-        bo_copy_axis axes[] = {{count, REAL_BYTES, pitch * REAL_BYTES},
+    if (matrix->dtype == COMPUTE_DTYPE && matrix->column_step != REAL_BYTES && matrix->column_step) {
+        bo_copy_axis axes[] = {{count, matrix->row_step, pitch * REAL_BYTES},
                                {width, matrix->column_step, REAL_BYTES}};
         if (width % LANES) memset(packed, 0, (size_t)(count * pitch) * REAL_BYTES);
         bo_copy(packed, place_of(matrix, rows.begin, 0), REAL_BYTES, false, axes, 2);

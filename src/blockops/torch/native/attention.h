@@ -188,7 +188,15 @@ static void own_attention(call *c)
     attend(c, &a);
 }
 
-/* A gradient that is not wanted is empty. The others lie in memory as their inputs do. */
+/* It lies as its input does, unless heads would then share cache lines, which threads would fight over. */
+static void allocate_gradient(call *c, const tensor *x, tensor *gradient)
+{
+    const int32_t ndim = x->t.ndim;
+    if (ndim >= 2 && (x->steps[ndim - 1] == 1 || x->steps[ndim - 2] == 1)) allocate_like(c, x, gradient);
+    else allocate_dense(c, x->t.dtype, ndim, x->t.shape, false, gradient);
+}
+
+/* A gradient that is not wanted is empty. */
 static void own_attention_backward(call *c)
 {
     enum { GRAD, OUT, LOG_SUMS, WANTED_BITS, FIRST_INPUT };
@@ -204,7 +212,7 @@ static void own_attention_backward(call *c)
             continue;
         }
         require(c, i < BIAS || a.whole.bias, "there is no mask to take a gradient");
-        allocate_like(c, &a.inputs[i], &results[i]);
+        allocate_gradient(c, &a.inputs[i], &results[i]);
         allocate_sums(c, &results[i], compute_dtype(&a.inputs[QUERY]), &sums[i]);
         gradients[i] = &sums[i].t;
     }

@@ -342,7 +342,8 @@ bo_trace bo_take_trace(void);
     X(scaling_rule) X(alpha_rule) X(check_mask) X(dropout) X(draw_bools) X(apply_bools) \
     X(check_attention) X(attend) X(attend_backward) \
     X(window_geometry) X(adaptive_geometry) X(argmax_dtype) X(lay_out_pooled) \
-    X(pool) X(pool_backward) X(flat_indices) X(unpool) X(add_at_indices)
+    X(pool) X(pool_backward) X(flat_indices) X(unpool) X(add_at_indices) \
+    X(check_sequences) X(pool_sequences) X(pool_sequences_backward)
 // clang-format on
 
 #define BO_TABLE_FIELD(name) __typeof__(bo_##name) *name;

@@ -64,7 +64,7 @@ def set_autograd(operator: Any, function: Callable[..., Any]) -> None:
     _library.impl(operator, function, "Autograd")
 
 
-def _differentiate(operator: Any, tensors: int, derivative: Callable[..., Tensor], adjoint: Any) -> None:
+def differentiate(operator: Any, tensors: int, derivative: Callable[..., Tensor], adjoint: Any) -> None:
     """For an operator that is linear in its first argument once its other tensors and results are known.
 
     `derivative` and `adjoint` take a tangent or gradient, those tensors, and the other arguments.
@@ -132,7 +132,7 @@ def dropout_gradient(grad: Tensor, seed: Tensor | None, ids: Tensor | None, rule
     return dropout(grad, seed, ids, SCALE if rule == SCALE else ALPHA_GRADIENT, *mask)
 
 
-_differentiate(dropout, 2, dropout_gradient, dropout_gradient)
+differentiate(dropout, 2, dropout_gradient, dropout_gradient)
 
 
 def _fake_input(grad: Tensor, *fields: Any) -> Tensor:
@@ -182,7 +182,7 @@ def _densely(operator: Any) -> Callable[..., Tensor]:
     return lambda grad, *rest: operator(grad if grad.layout == torch.strided else grad.to_dense(), *rest)
 
 
-_differentiate(avg_pool, 0, avg_pool, _densely(avg_pool_backward))
-_differentiate(avg_pool_backward, 0, avg_pool_backward, avg_pool)
-_differentiate(max_pool, 0, _gather_maxima, _densely(max_pool_backward))
-_differentiate(max_pool_backward, 1, max_pool_backward, _gather_maxima)
+differentiate(avg_pool, 0, avg_pool, _densely(avg_pool_backward))
+differentiate(avg_pool_backward, 0, avg_pool_backward, avg_pool)
+differentiate(max_pool, 0, _gather_maxima, _densely(max_pool_backward))
+differentiate(max_pool_backward, 1, max_pool_backward, _gather_maxima)

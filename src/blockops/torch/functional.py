@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional as stock
 
-from .._api.arguments import NoiseShape, Seed, Shard
+from .._api.arguments import NoiseShape, Reduction, Seed, Shard
 from ._attention import route_attention
 from ._dropout import route_dropout
 from ._operators import ALPHA, SCALE
 from ._pooling import route_average, route_maximum
+from ._sequences import route_sequences
 from ._windows import adaptive_windows, average_windows, max_windows
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "max_pool2d",
     "max_pool3d",
     "scaled_dot_product_attention",
+    "sequence_pool",
 ]
 
 _Sizes = int | Sequence[int]
@@ -274,3 +276,20 @@ def adaptive_avg_pool2d(input: Tensor, output_size: _OutputSize) -> Tensor:
 def adaptive_avg_pool3d(input: Tensor, output_size: _OutputSize) -> Tensor:
     """Average pooling of the last three axes to `output_size`."""
     return route_average(stock.adaptive_avg_pool3d, adaptive_windows, 3, input, output_size)
+
+
+def sequence_pool(
+    input: Tensor,
+    reduction: Reduction = "mean",
+    *,
+    lengths: Tensor | ArrayLike | None = None,
+    mask: Tensor | ArrayLike | None = None,
+    offsets: Tensor | ArrayLike | None = None,
+) -> Tensor:
+    """`blockops.sequence_pool` of floats, with autograd. PyTorch has no namesake.
+
+    >>> import torch
+    >>> sequence_pool(torch.tensor([[[1.0], [3.0], [9.0]]]), lengths=[2])
+    tensor([[2.]])
+    """
+    return route_sequences(input, reduction, {"lengths": lengths, "mask": mask, "offsets": offsets})

@@ -5,6 +5,7 @@
 #include "attention.h"
 #include "dropout.h"
 #include "pooling.h"
+#include "sequences.h"
 
 /* A signature has a letter for each argument: Tensor, List, String or Number, in lower case if optional. */
 #define WINDOWS "LLNLLLLNNN"
@@ -38,6 +39,9 @@
     X(blockops, avg_pool, own_pool, 0, "T" WINDOWS) X(blockops, avg_pool_backward, own_pool, BACKWARD, "T" WINDOWS) \
     X(blockops, max_pool, own_pool, MAXIMUM, "T" WINDOWS) \
     X(blockops, max_pool_backward, own_pool, MAXIMUM | BACKWARD, "TT" WINDOWS) \
+    X(blockops, sequence_sum, own_sequences, 0, "TTLN") \
+    X(blockops, sequence_sum_backward, own_sequences, SEQUENCE_GRADIENT, "TTLN") \
+    X(blockops, sequence_extremum, own_sequences, SEQUENCE_EXTREMUM, "TTLN") \
     X(blockops, max_pool_indices, own_pool, INDICES, "T" WINDOWS)
 // clang-format on
 

@@ -10,7 +10,7 @@ CORE_TESTS=(tests -m "not slow" -k "not torch and not dask and not README"
     --ignore=tests/torch_adapter --ignore=tests/dask_adapter --ignore=tests/test_examples.py)
 # Those of them that put every kernel and loop to work.
 KERNEL_TESTS=(tests/test_{stream,dropout,methods,pooling_geometry,pooling_values,sparse}.py
-    tests/test_{block_reduce,sequences,views}.py -m "not slow")
+    tests/test_{attention,block_reduce,sequences,views}.py -m "not slow")
 # Spinning threads would starve each other, as the checks run more threads than there are cores.
 export OMP_WAIT_POLICY=passive PIP_DISABLE_PIP_VERSION_CHECK=1
 

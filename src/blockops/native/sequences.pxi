@@ -53,7 +53,7 @@ cdef class Sequences:
         cdef int64_t shape[2]
         read_shape(self.output_shape, shape)
         hold(&src, x, "x")
-        require(shape_tuple(src.t.ndim, src.shape) == self.input_shape, "x does not have the sequences' shape")
+        require(shape_tuple(src.t.ndim, src.shape) == self.input_shape, "x lacks the sequences' shape")
         y, winners = allocate_like(&dst, 2, shape, pooled_dtype(reduction, x.descr), NULL), None
         if with_argmax:
             winners = allocate_like(&argmax, 2, shape, DTYPES[self.taps_dtype], NULL)
@@ -66,9 +66,10 @@ cdef class Sequences:
         cdef bo_reduction kind = read_reduction(reduction)
         cdef held_tensor src, dst, argmax
         cdef int64_t sizes[BO_MAX_DIMS]
-        if (<object>grad).shape != self.output_shape:
+        shape = (<object>grad).shape
+        if shape != self.output_shape:
             raise ValueError(
-                f"grad has shape {(<object>grad).shape}, but pooling {self.input_shape} gives {self.output_shape}"
+                f"grad has shape {shape}, but pooling {self.input_shape} gives {self.output_shape}"
             )
         hold(&src, grad, "grad")
         cdef bo_tensor *taps = hold(&argmax, winners, "the argmax")

@@ -42,7 +42,7 @@ expect_config "OpenMP: [0-9]+" wheel/bin/python
 wheel/bin/pip install --quiet --upgrade "pip>=25.1"
 wheel/bin/pip install --quiet --group project/pyproject.toml:test "numpy==1.26.*"
 # The onnx that we test with needs Python 3.11.
-(cd project && ../wheel/bin/python -m pytest -q "${CORE_TESTS[@]}" --ignore=tests/test_onnx.py)
+(cd project && ../wheel/bin/python -m pytest -q "${CORE_TESTS[@]}" --seeds=30 --ignore=tests/test_onnx.py)
 
 echo "An install from a git URL, by a Clang that has no OpenMP"
 git -C project init --quiet

@@ -16,4 +16,4 @@ export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=pri
 expect_config "^$PWD/src/" "$PYTHON"
 expect_same_bits "$PYTHON"
 # Capturing file descriptors would swallow the report of a process that aborts.
-"$PYTHON" -m pytest -q --capture=sys "$@"
+"$PYTHON" -m pytest -q --capture=sys --seeds=30 "$@"

@@ -70,6 +70,16 @@ def test_awkward_outs(name, tmp_path):
         assert_close(np.asarray(out).astype(x.dtype), operation(x))
 
 
+def test_swapped_bytes_mix_with_native_ones_and_give_them():
+    x = sample((2, 3, 4))
+    swapped = x.astype(x.dtype.newbyteorder())
+    assert_same(bo.Dropout().eval()(swapped), x)
+    blocks = bo.SparseBlocks.from_blocks(2, [([0, 1], swapped), ([0, 1], x)], defaults=[x[0], swapped[0]])
+    assert_same(blocks, bo.SparseBlocks.from_blocks(2, [([0, 1], x)] * 2, defaults=[x[0]] * 2))
+    blocks.values = blocks.values.astype(swapped.dtype)
+    assert_same(blocks[0].values, x)
+
+
 def test_scalars_and_empty_arrays():
     for x in (1.5, np.float64(1.5), np.array(1.5)):
         assert_same(bo.dropout(x, seed=42), np.array(3.0))

@@ -25,6 +25,10 @@ def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
+def in_native_order(array: Array) -> Array:
+    return array if array.dtype.isnative else array.astype(native(array.dtype))
+
+
 def as_array(name: str, value: Any) -> Array:
     """An ndarray, over the same memory if there is one: kernels read any strides and byte order."""
     if type(value) is not np.ndarray:

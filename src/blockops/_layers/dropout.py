@@ -89,7 +89,10 @@ class _Noise(RecordingLayer):
         if isinstance(out, np.ndarray) and not out.flags.writeable and (self.training or factor != 1):
             raise ValueError(f"x is read-only, so {self} cannot overwrite it")
         if not self.training:
-            return self._record(x if factor == 1 else _scaled("x", x, factor, out), factor=factor)
+            is_result = factor == 1 and x.dtype.isnative
+            return self._record(
+                x if is_result else _scaled("x", x, factor, out if factor != 1 else None), factor=factor
+            )
         saved = {
             "p": self._p,
             "seed": self.key,

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .. import _kernels
 from .._core.arguments import Shape, integer, show
-from .._core.arrays import Array, as_comparables
+from .._core.arrays import Array, as_comparables, in_native_order
 from .._core.formats import FORMAT_VERSION, check_format
 from .structure import Rows, Structure
 
@@ -33,7 +33,7 @@ class RowPerBlock(NamedTuple):
 
 def _as_dtype(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
     """An array must have the blocks' dtype. Python's numbers take it, if they fit."""
-    array, is_exact = as_comparables(name, value), dtype.kind in "biu"
+    array, is_exact = in_native_order(as_comparables(name, value)), dtype.kind in "biu"
     if array.dtype == dtype:
         return array
     if isinstance(value, np.ndarray) or (is_exact and array.dtype.kind not in "biu"):
@@ -68,7 +68,9 @@ def _pack_rows(name: str, given: PerBlock, structure: Structure, dtype: np.dtype
 
 
 def _pack(rows: Rows, values: Iterable[ArrayLike], defaults: PerBlock, grad_sums: PerBlock) -> "SparseBlocks":
-    arrays = [as_comparables(f"values of block {j}", block) for j, block in enumerate(values)]
+    arrays = [
+        in_native_order(as_comparables(f"values of block {j}", block)) for j, block in enumerate(values)
+    ]
     if len(arrays) != len(rows):
         raise ValueError(f"values must have one entry for each of {len(rows)} blocks, got {len(arrays)}")
     # A block with no values has no say in the dtype: np.empty((0, n)) fits any batch.

@@ -6,7 +6,7 @@ PYTHON=${PYTHON:-$ROOT/.venv/bin/python}
 BUILDS=$ROOT/build/checks
 WARNINGS="-Wall -Wextra -Werror"
 # Tests that need neither PyTorch, Dask nor scikit-learn.
-CORE_TESTS=(tests -m "not slow" -k "not torch and not dask and not README"
+CORE_TESTS=(tests -m "not slow" -k "not torch and not dask and not README and not attention.md"
     --ignore=tests/torch_adapter --ignore=tests/dask_adapter --ignore=tests/test_examples.py)
 # Those of them that put every kernel and loop to work.
 KERNEL_TESTS=(tests/test_{stream,dropout,methods,pooling_geometry,pooling_values,sparse}.py

@@ -88,7 +88,7 @@ class BuildKernels(build_ext):
         else:
             self.warn("the compiler has no OpenMP, so blockops will run on one thread")
             # Cython still works out a prange's chunk size.
-            threading = ["-Wno-unused-but-set-variable"]
+            threading = ["-Wno-unused-but-set-variable", "-Wno-error=unused-but-set-variable"]
         includes = [f"-I{folder}" for folder in (PACKAGE, *self.include_dirs)]
 
         def compile_binding() -> str:

@@ -16,7 +16,7 @@ from .._core.windows import Axis, OutputSize, Padding, fixed_divisor
 from .._dense.argmax import Argmax
 from .._dense.reductions import EXTREMA, Reduction, block_sizes, float_result, reduction_code
 from .._dense.rules import Coefficients
-from .._dense.sequences import read_sequences
+from .._dense.sequences import given_form, read_sequences
 from .._dense.temporal import temporal_geometry
 from .._sparse.blocks import SparseBlocks
 
@@ -24,6 +24,7 @@ __all__ = [
     "EXTREMA", "STREAM_LENGTH", "Argmax", "Array", "Axis", "Coefficients", "Ints", "Key", "NoiseShape",
     "OutputSize", "Padding", "Reduction", "Seed", "Shape", "Shard", "SparseBlocks", "as_array",
     "as_comparables", "as_floats", "as_indices", "as_noise_shape", "as_shape", "block_sizes", "compute_dtype",
-    "fixed_divisor", "flag", "float_result", "frozen", "is_float", "key_words", "native", "read_sequences",
+    "fixed_divisor", "flag", "float_result", "frozen",
+    "given_form", "is_float", "key_words", "native", "read_sequences",
     "reduction_code", "show", "temporal_geometry", "whole_of",
 ]  # fmt: skip

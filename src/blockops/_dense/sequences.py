@@ -44,14 +44,18 @@ def _as_steps(name: str, value: Any) -> Array:
     return whole
 
 
+def given_form(forms: dict[str, Any]) -> str:
+    given = [form for form, steps in forms.items() if steps is not None]
+    if len(given) != 1:
+        raise TypeError(f"give one of lengths=, mask= and offsets=, got {' and '.join(given) or 'none'}")
+    return given[0]
+
+
 def read_sequences(
     shape: Shape, lengths: Any = None, mask: Any = None, offsets: Any = None
 ) -> _kernels.Sequences:
     forms = {"lengths": lengths, "mask": mask, "offsets": offsets}
-    given = [form for form, steps in forms.items() if steps is not None]
-    if len(given) != 1:
-        raise TypeError(f"give one of lengths=, mask= and offsets=, got {' and '.join(given) or 'none'}")
-    (form,) = given
+    form = given_form(forms)
     return _kernels.Sequences(shape, form, _as_mask(mask) if form == "mask" else _as_steps(form, forms[form]))
 
 

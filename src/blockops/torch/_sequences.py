@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._api.arguments import read_sequences, reduction_code
+from .._api.arguments import given_form, read_sequences, reduction_code
 from ._operators import FLOATS, define, differentiate, prefers_operators
 from ._private import is_transformed
 
@@ -82,14 +82,10 @@ def _check_values(x: Tensor, form: str, steps: Tensor) -> None:
 
 
 def route_sequences(x: Tensor, reduction: str, forms: dict[str, Any]) -> Tensor:
-    given = [form for form, steps in forms.items() if steps is not None]
-    if len(given) != 1:
-        raise TypeError(f"give one of lengths=, mask= and offsets=, got {' and '.join(given) or 'none'}")
+    form = given_form(forms)
     if not isinstance(x, Tensor) or x.dtype not in FLOATS:
         raise TypeError(f"input must be a tensor of floats, got {getattr(x, 'dtype', type(x).__name__)}")
-    if reduction not in ("mean", "sum", "max", "min"):
-        reduction_code(reduction)
-    (form,) = given
+    reduction_code(reduction)
     steps = torch.as_tensor(forms[form], device=x.device)
     _check_values(x, form, steps)
     if x.ndim != (2 if form == "offsets" else 3):

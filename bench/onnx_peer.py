@@ -17,10 +17,10 @@ LEVELS = {
 }
 
 
-def sessions(operator: str, x: np.ndarray, constants: dict[str, Any], **attributes: Any) -> Contenders:
+def _sessions(nodes: list[onnx.NodeProto], x: np.ndarray, constants: dict[str, Any]) -> Contenders:
     graph = onnx.helper.make_graph(
-        [onnx.helper.make_node(operator, ["x", *constants], ["y"], **attributes)],
-        operator,
+        nodes,
+        "peer",
         [onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, x.shape)],
         [onnx.helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None)],
         [onnx.numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
@@ -33,3 +33,26 @@ def sessions(operator: str, x: np.ndarray, constants: dict[str, Any], **attribut
         session = ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
         contenders[name] = lambda session=session: session.run(None, {"x": x})[0]
     return contenders
+
+
+def sessions(operator: str, x: np.ndarray, constants: dict[str, Any], **attributes: Any) -> Contenders:
+    return _sessions([onnx.helper.make_node(operator, ["x", *constants], ["y"], **attributes)], x, constants)
+
+
+def channels_last_sessions(
+    operator: str, x: np.ndarray, constants: dict[str, Any], **attributes: Any
+) -> Contenders:
+    """ONNX pools channels-first, so converters put a transposition on each side. The full optimisation
+    merges those into its reordering. A global average needs none."""
+    to_last, to_first = [0, *range(2, x.ndim), 1], [0, x.ndim - 1, *range(1, x.ndim - 1)]
+    node = onnx.helper.make_node
+    if operator == "GlobalAveragePool":
+        nodes = [node("ReduceMean", ["x"], ["y"], axes=to_first[2:])]
+    else:
+        nodes = [
+            node("Transpose", ["x"], ["first"], perm=to_first),
+            node(operator, ["first", *constants], ["pooled"], **attributes),
+            node("Transpose", ["pooled"], ["y"], perm=to_last),
+        ]
+    calls = _sessions(nodes, x.transpose(to_last), constants)
+    return {name: lambda call=call: call().transpose(to_first) for name, call in calls.items()}

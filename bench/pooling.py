@@ -10,7 +10,7 @@ from blockops import reference
 
 from .arrays import check_close, random_array
 from .pooling_problem import Pooling
-from .timing import FLOOR, NUMPY, OURS, Case, Contenders
+from .timing import FLOOR, OURS, PYTORCH, Case, Contenders
 
 WINDOWS = [
     ((16, 64, 112, 112), (3, 2, 1)),
@@ -38,7 +38,7 @@ def _temporal(features: int, training: bool) -> Contenders:
     x, grad = random_array((64, 1024, features)), random_array((64, 256, features))
     ours = partial(bo.temporal_max_pool, x, 4)
     contenders[OURS] = (lambda: bo.max_pool_backward(grad, ours(return_argmax=True)[1])) if training else ours
-    check_close(OURS, contenders[OURS](), np.swapaxes(contenders[NUMPY](), 1, 2))
+    check_close(OURS, contenders[OURS](), np.swapaxes(contenders[PYTORCH]().numpy(), 1, 2))
     return contenders
 
 

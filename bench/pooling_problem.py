@@ -10,11 +10,10 @@ import torch
 import torch.nn.functional as F
 
 import blockops as bo
-from blockops import reference
 
-from . import floor, onnx_peer
+from . import floor, onnx_peer, pooling_numpy
 from .arrays import as_tensor, check_close, random_array
-from .timing import FLOOR, NUMPY, OURS, PYTORCH, Call, Contenders
+from .timing import FLOOR, OURS, PYTORCH, Call, Contenders
 
 ONNX_OPERATORS = {"max": "MaxPool", "avg": "AveragePool", "lp": "LpPool"}
 
@@ -43,19 +42,20 @@ class Pooling(NamedTuple):
         power = (2,) if self.kind == "lp" else ()
         return partial(getattr(library, self.function), x, *power, *self.window)
 
-    def both_ways(self, library: ModuleType, x: np.ndarray, grad: np.ndarray) -> Call:
-        forward = self.forward(library, x)
+    def both_ways(self, x: np.ndarray, grad: np.ndarray) -> Call:
+        forward = self.forward(bo, x)
         if self.kind == "max":
-            return lambda: library.max_pool_backward(grad, forward(return_argmax=True)[1])
-        backward = getattr(library, f"{self.function}_backward")
+            return lambda: bo.max_pool_backward(grad, forward(return_argmax=True)[1])
+        backward = getattr(bo, f"{self.function}_backward")
         given = (x, 2) if self.kind == "lp" else (x.shape,)
         return lambda: (forward(), backward(grad, *given, *self.window))[1]
 
     def _pytorch(self, rank: int) -> Callable[[torch.Tensor], torch.Tensor]:
-        """With a `rank` above the problem's, the first pooled axis is one of size 1."""
+        """With a `rank` above the problem's, the first pooled axes have size 1."""
         function, window = getattr(F, f"{self.function}{rank}d"), self.window
-        if rank > len(self.shape) - 2:
-            window = tuple((unit, value) for unit, value in zip((1, 1, 0), window, strict=False))
+        if added := rank - (len(self.shape) - 2):
+            pairs = zip((1, 1, 0), window, strict=False)
+            window = tuple((unit,) * added + (value,) * (rank - added) for unit, value in pairs)
         arguments = (2, *window[:2]) if self.kind == "lp" else window
         return lambda x: function(x, *arguments)
 
@@ -68,35 +68,41 @@ class Pooling(NamedTuple):
                 tensor = tensor.contiguous(memory_format=torch.channels_last)
             if grad is None:
                 peers[name] = partial(pool, tensor)
-                if as_rank > 1 and not self.channels_last and self.dtype == "float32" and self.kind != "lp":
-                    peers["oneDNN"] = partial(pool, tensor.to_mkldnn())
             else:
                 given = as_tensor(grad if as_rank == rank else grad[:, :, None])
                 peers[name] = partial(_gradient, pool, tensor.requires_grad_(), given)
         return peers
 
+    def _onednn_peers(self, x: np.ndarray) -> Contenders:
+        rank = 3 if self.channels_last else max(2, x.ndim - 2)
+        tensor = as_tensor(np.expand_dims(x, tuple(range(2, rank + 4 - x.ndim)))).to_mkldnn()
+        if self.channels_last:
+            # to_mkldnn() puts channels first, and a depthwise 3-D convolution by 1 puts them innermost again.
+            tensor = F.conv3d(tensor, torch.ones(x.shape[1], 1, 1, 1, 1).to_mkldnn(), groups=x.shape[1])
+        if self.window == (1,):  # oneDNN's adaptive pooling is only for the 2-D average
+            whole = tuple(tensor.shape[2:])
+            return {"oneDNN": partial(getattr(F, f"{self.kind}_pool{rank}d"), tensor, whole, whole)}
+        return {"oneDNN": partial(self._pytorch(rank), tensor)}
+
     def _onnx_peers(self, x: np.ndarray) -> Contenders:
         rank, operator = x.ndim - 2, ONNX_OPERATORS[self.kind]
+        sessions = onnx_peer.channels_last_sessions if self.channels_last else onnx_peer.sessions
         if len(self.window) == 1:
-            return onnx_peer.sessions(f"Global{operator}", x, {}) if self.window == (1,) else {}
+            return sessions(f"Global{operator}", x, {}) if self.window == (1,) else {}
         kernel, stride, padding = ([value] * rank for value in self.window)
         extra: dict[str, Any] = {"count_include_pad": 1} if self.kind == "avg" else {}
-        return onnx_peer.sessions(
-            operator, x, {}, kernel_shape=kernel, strides=stride, pads=padding * 2, **extra
-        )
+        return sessions(operator, x, {}, kernel_shape=kernel, strides=stride, pads=padding * 2, **extra)
 
     def contenders(self, with_numpy: bool = True) -> Contenders:
         x = random_array(self.shape, self.dtype, self.channels_last)
         y = self.forward(bo, x)()
         grad = random_array(y.shape, self.dtype, self.channels_last) if self.training else None
-        libraries = {OURS: bo, NUMPY: reference} if with_numpy else {OURS: bo}
-        contenders = {
-            name: self.forward(library, x) if grad is None else self.both_ways(library, x, grad)
-            for name, library in libraries.items()
-        }
+        contenders = {OURS: self.forward(bo, x) if grad is None else self.both_ways(x, grad)}
+        if with_numpy:
+            contenders |= pooling_numpy.contenders(self.kind, x, self.window, grad)
         peers = self._pytorch_peers(x, grad)
-        if not self.training and not self.channels_last and self.dtype == "float32":
-            peers |= self._onnx_peers(x)
+        if not self.training and self.dtype == "float32":
+            peers |= self._onnx_peers(x) | ({} if self.kind == "lp" else self._onednn_peers(x))
         contenders |= {name: call for name, call in peers.items() if _is_implemented(call)}
         expected = contenders[OURS]()
         for name, call in contenders.items():

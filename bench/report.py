@@ -3,12 +3,13 @@
 import platform
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import blockops as bo
 
-from .targets import Results, fastest, outcomes
+from .targets import PEERS, Outcome, Results, fastest, outcomes
 from .timing import FLOOR, OURS, Seconds
 
 
@@ -47,23 +48,41 @@ def one_line(seconds: Seconds) -> str:
     return f"{figure(seconds[OURS] * 1e6)} µs; {', '.join(ratios)}"
 
 
+def _peers_that_ran(cases: dict[str, Seconds]) -> str:
+    """Empty unless several peers compete."""
+    peers = [library for library in _libraries(cases.values()) if library in PEERS]
+    ran = [[peer for peer in peers if _ratio(seconds, peer)] for seconds in cases.values()]
+    winners = [
+        min(present, key=partial(fastest, seconds), default=None)
+        for seconds, present in zip(cases.values(), ran, strict=True)
+    ]
+    counts = (
+        f"{peer} ran in {sum(peer in present for present in ran)} and was fastest in {winners.count(peer)}"
+        for peer in peers
+    )
+    return f"\n\nPeers, of {len(cases)} cases: {'; '.join(counts)}." if len(peers) > 1 else ""
+
+
 def cases_table(cases: dict[str, Seconds]) -> str:
     libraries = _libraries(cases.values())
     rows = (
         [name, figure(seconds[OURS] * 1e6), *(_ratio(seconds, library) for library in libraries)]
         for name, seconds in cases.items()
     )
-    return table(["Case", "blockops, µs", *libraries], rows)
+    return table(["Case", "blockops, µs", *libraries], rows) + _peers_that_ran(cases)
+
+
+def _target_row(outcome: Outcome) -> list[str]:
+    target = outcome.target
+    return [
+        f"{', '.join(filter(None, (target.group, target.part)))}: {target.what}",
+        f"{'≤' if target.is_ceiling else '≥'} {target.goal:g}",
+        figure(outcome.reached),
+        "" if outcome.of_floor is None else f"{outcome.of_floor:.0%}",
+        "yes" if outcome.is_met else "at the floor" if outcome.is_met_at_the_floor else "**no**",
+    ]
 
 
 def targets_table(results: Results, isa: str) -> str:
-    rows = (
-        [
-            f"{', '.join(filter(None, (target.group, target.part)))}: {target.what}",
-            f"{'≤' if target.is_ceiling else '≥'} {target.goal:g}",
-            figure(reached),
-            "yes" if is_met else "**no**",
-        ]
-        for target, reached, is_met in outcomes(results, isa)
-    )
-    return table(["Target", "Goal", "Reached", "Met"], rows)
+    header = ["Target", "Goal", "Reached", "Of the floor", "Met"]
+    return table(header, map(_target_row, outcomes(results, isa)))

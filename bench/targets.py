@@ -11,6 +11,8 @@ Ratio = Callable[[Seconds], float]
 
 # The targets for plain dropout are stated for AVX-512, and are eased by these factors elsewhere.
 EASING = {"avx512": 1, "avx2": 2, "portable": 4}
+# Where the floor itself falls short of a goal, this share of its speed meets the goal.
+ENOUGH_OF_THE_FLOOR = 0.85
 
 
 def fastest(seconds: Seconds, *prefixes: str) -> float:
@@ -47,6 +49,7 @@ class Target(NamedTuple):
     ratio: Ratio
     summary: Callable[[list[float]], float]
     goal: float
+    shows_floor: bool = False
 
     @property
     def is_ceiling(self) -> bool:
@@ -66,10 +69,10 @@ def _targets(easing: int) -> list[Target]:
         Target("dropout_add", "", "speed over the unfused form", speedup("unfused"), min, 1.3),
         Target("temporal inference", "", "least speed over PyTorch", over_pytorch, min, 1),
         Target("temporal training", "", "least speed over PyTorch", over_pytorch, min, 4),
-        Target("pooling inference", "", "mean speed over the fastest peer", over_peers, mean, 3),
-        Target("pooling inference", "", "least speed over the fastest peer", over_peers, min, 1),
-        Target("pooling training", "channels-first", "mean speed over PyTorch", over_pytorch, mean, 15),
-        Target("pooling training", "channels-last", "mean speed over PyTorch", over_pytorch, mean, 4),
+        Target("pooling inference", "", "mean speed over the fastest peer", over_peers, mean, 5, True),
+        Target("pooling inference", "", "least speed over the fastest peer", over_peers, min, 1, True),
+        Target("pooling training", "channels-first", "mean speed over PyTorch", over_pytorch, mean, 18, True),
+        Target("pooling training", "channels-last", "mean speed over PyTorch", over_pytorch, mean, 5, True),
         Target("wide window", "", "most time over a window of 15", cost("window"), max, 3),
         Target("views in place", "", "most time over the dense array", cost("dense"), max, 1.3),
         Target("other views", "", "most time over the dense array", cost("dense"), max, 3),
@@ -97,11 +100,31 @@ def _targets(easing: int) -> list[Target]:
     ]
 
 
-def outcomes(results: Results, isa: str) -> Iterator[tuple[Target, float, bool]]:
-    """Each target that the run has cases for, the figure reached, and whether that meets it."""
+class Outcome(NamedTuple):
+    """`of_floor` is our share of the floor's speed: the mean, or that in the worst case."""
+
+    target: Target
+    reached: float
+    of_floor: float | None
+
+    @property
+    def is_met(self) -> bool:
+        return (
+            self.reached <= self.target.goal if self.target.is_ceiling else self.reached >= self.target.goal
+        )
+
+    @property
+    def is_met_at_the_floor(self) -> bool:
+        if self.of_floor is None or self.target.summary is not geometric_mean:
+            return False
+        return self.reached / self.of_floor < self.target.goal and self.of_floor >= ENOUGH_OF_THE_FLOOR
+
+
+def outcomes(results: Results, isa: str) -> Iterator[Outcome]:
+    """Of each target that the run has cases for."""
     for target in _targets(EASING[isa]):
-        cases = results.get(target.group, {})
-        ratios = [target.ratio(seconds) for name, seconds in cases.items() if target.part in name]
-        if ratios:
-            reached = target.summary(ratios)
-            yield target, reached, reached <= target.goal if target.is_ceiling else reached >= target.goal
+        cases = [seconds for name, seconds in results.get(target.group, {}).items() if target.part in name]
+        if cases:
+            deciding = [min(cases, key=target.ratio)] if target.summary is min else cases
+            of_floor = geometric_mean(map(speedup(FLOOR), deciding)) if target.shows_floor else None
+            yield Outcome(target, target.summary([target.ratio(seconds) for seconds in cases]), of_floor)

@@ -65,7 +65,7 @@ def measure(contenders: Contenders, turns: int, turn_seconds: float) -> Seconds:
     best = dict.fromkeys(contenders, float("inf"))
     for turn in range(turns):
         for name, call in contenders.items():
-            if turn and name in SLOW_PEERS and best[name] > 3 * turn_seconds:
+            if turn and name.startswith(SLOW_PEERS) and best[name] > 3 * turn_seconds:
                 continue  # it would take most of the run
             _wait_for_idle_threads()
             _durations(call, turn_seconds / 3)

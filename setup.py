@@ -32,6 +32,12 @@ BINDING_FLAGS += [
 ]
 # For the project's own checks: warnings as errors, sanitizers.
 KERNEL_FLAGS = os.environ.get("BLOCKOPS_CFLAGS", "").split()
+# For wheels: only files that include Python.h get these, so the library's objects serve every Python.
+MODULE_FLAGS = os.environ.get("BLOCKOPS_MODULE_CFLAGS", "").split()
+PLATFORM = sysconfig.get_platform()
+if PLATFORM == "win-amd64":
+    # There GCC aligns the stack to 16 bytes, and spills wider vectors as if it were aligned for them.
+    FLAGS += ["-Wa,-muse-unaligned-vector-move"]
 
 Unit = tuple[Path, str, list[str]]
 
@@ -40,10 +46,9 @@ def targets() -> dict[str, list[str]]:
     """Files of cpu/simd/ and their flags. The first runs on every CPU of the platform."""
     if only := os.environ.get("BLOCKOPS_TARGET"):
         return {only: []}
-    platform = sysconfig.get_platform()
-    if platform.endswith("x86_64"):
+    if PLATFORM.endswith(("x86_64", "amd64")):
         return {"sse2": [], **X86_TARGETS}
-    return {"neon" if platform.endswith(("aarch64", "arm64")) else "generic": []}
+    return {"neon" if PLATFORM.endswith(("aarch64", "arm64")) else "generic": []}
 
 
 def library_units() -> list[Unit]:
@@ -67,6 +72,19 @@ def library_units() -> list[Unit]:
     return units + [(source, "shared", shared) for source in sorted(plain)]
 
 
+def openmp_options() -> list[tuple[list[str], list[str]]]:
+    """Flags for compiling and for linking, in the order to try them."""
+    if os.environ.get("BLOCKOPS_OPENMP") == "0":
+        return []
+    options = [(["-fopenmp"], ["-fopenmp"])]
+    if PLATFORM.startswith("macosx"):
+        # Apple's Clang can compile OpenMP, but has no runtime and refuses the usual flag.
+        homebrew = os.environ.get("HOMEBREW_PREFIX", "/opt/homebrew" if "arm64" in PLATFORM else "/usr/local")
+        libomp = f"{homebrew}/opt/libomp"
+        options += [(["-Xpreprocessor", "-fopenmp", f"-I{libomp}/include"], [f"-L{libomp}/lib", "-lomp"])]
+    return options
+
+
 def is_current(built: Path) -> bool:
     """Goes by the list of headers that the compiler left beside the object."""
     try:
@@ -79,21 +97,26 @@ def is_current(built: Path) -> bool:
 class BuildKernels(build_ext):
     def build_extension(self, ext: Extension) -> None:
         if self.compiler.compiler_type == "msvc":
-            raise PlatformError("blockops needs GCC or Clang: MSVC has no vector extensions")
+            raise PlatformError(
+                "MSVC cannot compile blockops. docs/install.md says how to get a Windows wheel."
+            )
+        ext.extra_compile_args += MODULE_FLAGS
         if ext.name != kernels.name:
             return super().build_extension(ext)
-        if self.has_openmp():
-            threading = ["-fopenmp"]
-            ext.extra_link_args += threading
+        for threading, linking in openmp_options():
+            if self.has_openmp(threading, linking):
+                ext.extra_link_args += linking
+                break
         else:
-            self.warn("the compiler has no OpenMP, so blockops will run on one thread")
+            self.warn("this build has no OpenMP, so blockops will run on one thread")
             # Cython still works out a prange's chunk size.
             threading = ["-Wno-unused-but-set-variable", "-Wno-error=unused-but-set-variable"]
         includes = [f"-I{folder}" for folder in (PACKAGE, *self.include_dirs)]
 
         def compile_binding() -> str:
             (translated,) = cythonize([ext], build_dir="build/cython")[0].sources
-            return self.compile_unit((Path(translated), "binding", [*BINDING_FLAGS, *includes, *threading]))
+            flags = [*BINDING_FLAGS, *MODULE_FLAGS, *includes, *threading]
+            return self.compile_unit((Path(translated), "binding", flags))
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             binding, library = pool.submit(compile_binding), pool.map(self.compile_unit, library_units())
@@ -116,13 +139,13 @@ class BuildKernels(build_ext):
             )
         return built
 
-    def has_openmp(self) -> bool:
+    def has_openmp(self, compiling: list[str], linking: list[str]) -> bool:
         with tempfile.TemporaryDirectory() as folder:
             probe = Path(folder, "probe.c")
             probe.write_text("#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n")
             try:
-                objects = self.compiler.compile([str(probe)], folder, extra_postargs=["-fopenmp"])
-                self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
+                objects = self.compiler.compile([str(probe)], folder, extra_postargs=compiling)
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=linking)
             except (CompileError, LinkError):
                 return False
         return True

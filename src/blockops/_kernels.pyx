@@ -1,4 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
+# cython: freethreading_compatible=True
 """The binding of cpu/blockops.h: arrays become tensors, statuses exceptions, and `prange` lends the threads.
 
 The library checks every tensor, so no argument, however it was made, leads a kernel outside its buffers.

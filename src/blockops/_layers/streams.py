@@ -56,4 +56,5 @@ def _after_fork() -> None:
         _run = _Run(None)
 
 
-os.register_at_fork(after_in_child=_after_fork)
+if hasattr(os, "fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -7,7 +7,9 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __linux__
 #include <sys/mman.h>
+#endif
 
 enum { BO_LINE = 64, BO_HUGE_PAGE = 2 << 20, BO_SPARES = 8, BO_SPARE_LEAST = 256 << 10 };
 

@@ -210,4 +210,11 @@ static PyMethodDef methods[] = {{"keep_error", keep_error, METH_O, NULL},
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_glue", .m_size = -1,
                                  .m_methods = methods};
 
-PyMODINIT_FUNC PyInit__glue(void) { return PyModule_Create(&definition); }
+PyMODINIT_FUNC PyInit__glue(void)
+{
+    PyObject *module = PyModule_Create(&definition);
+#ifdef Py_GIL_DISABLED
+    if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
+    return module;
+}

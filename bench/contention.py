@@ -1,9 +1,12 @@
-"""Times calls after an idle spell and beside a busy process, on one thread and on all."""
+"""Times calls after an idle spell and beside a busy process, on one thread and on all.
+
+Arguments name the conditions to run. By default all do.
+"""
 
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -47,9 +50,10 @@ def _turn(x: np.ndarray, gap: float) -> Iterator[float]:
         yield (time.perf_counter() - start) * 1e6
 
 
-def _rows(x: np.ndarray) -> Iterator[list[str]]:
-    for condition, (processes, gap) in CONDITIONS.items():
+def _rows(x: np.ndarray, conditions: Iterable[str]) -> Iterator[list[str]]:
+    for condition in conditions:
         print(condition, file=sys.stderr)
+        processes, gap = CONDITIONS[condition]
         samples: dict[str, list[float]] = {name: [] for name in SETTINGS}
         with _busy(processes):
             for name, (threads, backs_off) in [*SETTINGS.items()] * TURNS:
@@ -64,4 +68,4 @@ def _rows(x: np.ndarray) -> Iterator[list[str]]:
 if __name__ == "__main__":
     print(f"{report.machine()}\nDropout of 2**20 float32 elements\n")
     header = ["Case", "Mean, µs", "Median, µs", "Worst, µs", "Over 2 ms, %"]
-    print(report.table(header, _rows(np.ones(2**20, np.float32))))
+    print(report.table(header, _rows(np.ones(2**20, np.float32), sys.argv[1:] or CONDITIONS)))

@@ -1,10 +1,12 @@
 """Where the number of threads comes from."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import permutations
 
 import pytest
 from isolation import linux_only, run_python
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 import blockops as bo
 from blockops import _kernels
@@ -47,6 +49,54 @@ def test_threadpool_limits_do_not_pin_the_default():
     assert (bo.get_num_threads(), _kernels.thread_request()) == (before, 0)
 
 
+@pytest.mark.parametrize("request_before", [None, 5])
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_limits_of_several_threads_may_end_in_any_order(order, request_before):
+    bo.set_num_threads(request_before)
+    before, counts, controller = bo.get_num_threads(), {0: 1, 1: 1, 2: 3}, ThreadpoolController()
+    with ExitStack() as stack:
+        threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in counts]
+        blocks = [controller.wrap(limits=count, user_api="openmp") for count in counts.values()]
+        for thread, block in zip(threads, blocks, strict=True):
+            thread.submit(block.__enter__).result()
+        for index in order:
+            assert bo.get_num_threads() == counts[max(counts)]
+            threads[index].submit(blocks[index].__exit__, None, None, None).result()
+            del counts[index]
+    assert (bo.get_num_threads(), _kernels.thread_request()) == (before, request_before or 0)
+
+
+def test_a_limit_on_blas_does_not_bring_back_one_that_has_ended():
+    with ThreadPoolExecutor(1) as other:
+        with threadpool_limits(1, "openmp"):
+            blas = other.submit(threadpool_limits, 1, "blas").result()
+        other.submit(blas.restore_original_limits).result()
+    assert _kernels.thread_request() == 0
+
+
+def test_the_end_of_a_block_undoes_what_was_set_inside_it():
+    with threadpool_limits(3, "openmp"):
+        never_ended = threadpool_limits(4, "openmp")
+        bo.set_num_threads(5)
+    assert never_ended and _kernels.thread_request() == 0
+
+
+def test_a_controller_can_be_set_and_set_back():
+    (ours,) = ThreadpoolController().select(internal_api="blockops").lib_controllers
+    before = ours.get_num_threads()
+    ours.set_num_threads(before + 1)
+    assert count_in_a_new_thread() == before + 1
+    ours.set_num_threads(before)
+    assert _kernels.thread_request() == 0
+
+
+def test_threadpool_info_is_plain_data():
+    (ours,) = [info for info in threadpool_info() if info["internal_api"] == "blockops"]
+    # yaml.safe_dump refuses a subclass.
+    assert {type(value) for value in ours.values()} == {str, int}
+    assert ours["num_threads"] == bo.get_num_threads()
+
+
 @pytest.mark.parametrize("count", [0, -1, 1025, 1.5, "2"])
 def test_a_bad_count_changes_nothing(count):
     bo.set_num_threads(3)
@@ -60,6 +110,33 @@ def test_set_num_threads_overrides_omp_num_threads_until_it_is_reset():
         REPORT, "bo.set_num_threads(2)", REPORT, "bo.set_num_threads(None)", REPORT, OMP_NUM_THREADS="37"
     )
     assert counts.split() == ["37", "2", "37"]
+
+
+def test_omp_num_threads_is_held_to_our_limit():
+    assert run_python(REPORT, OMP_NUM_THREADS="2000") == "1024"
+
+
+def test_omp_thread_limit_caps_every_count():
+    counts = run_python(REPORT, "bo.set_num_threads(5)", REPORT, OMP_NUM_THREADS="4", OMP_THREAD_LIMIT="3")
+    assert counts.split() == ["3", "3"]
+
+
+@linux_only
+def test_no_more_threads_start_than_the_work_and_the_cpus_can_use():
+    started = run_python(
+        """
+        import os, resource, numpy as np, blockops as bo
+        bo._kernels.set_backing_off(False)
+        before, cpus = len(os.listdir("/proc/self/task")), len(os.sched_getaffinity(0))
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**31, resource.RLIM_INFINITY))
+        bo.set_num_threads(1024)
+        for size, most in (10**5, 8), (10**7, 16):
+            assert np.array_equal(bo.dropout(np.ones(size, "f"), seed=0) > 0, bo.dropout_mask(size, seed=0))
+            print(0 < len(os.listdir("/proc/self/task")) - before < max(most, cpus))
+        """
+    )
+    assert started.split() == ["True", "True"]
 
 
 @linux_only
@@ -110,6 +187,8 @@ def version_1(folder, quota):
         ("0::/a/b", {"a/cpu.max": "max 100000", "a/b/cpu.max": "400000 100000"}, 4),
         ("0::/only/on/the/host", {"cpu.max": "200000 100000"}, 2),
         ("5:cpuset:/\n4:cpu,cpuacct:/job", version_1("cpu,cpuacct/job", "250000"), 3),
+        ("4:cpuacct,cpu:/job", version_1("cpu,cpuacct/job", "250000"), 3),
+        ("4:cpu,cpuacct:/", version_1("cpu", "100000"), 1),
         ("4:cpu:/", version_1("cpu", "-1"), None),
         ("", {}, None),
     ],

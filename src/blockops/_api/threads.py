@@ -1,16 +1,16 @@
 """How many threads the kernels use."""
 
 import os
+import sys
 from importlib.metadata import version
-from typing import Any
 
 import threadpoolctl
 
 from .. import _kernels
 from .._core.arguments import integer
 from .._core.process import cpu_quota, was_forked
-
-MAX_THREADS = 1024
+from .._kernels import MAX_THREADS
+from .thread_limits import close_limit, open_limit
 
 
 def set_num_threads(n: int | None) -> None:
@@ -26,15 +26,6 @@ def get_num_threads() -> int:
     return _kernels.thread_count()
 
 
-class _Count(int):
-    """A thread count that remembers whether it was asked for, so that restoring it is exact."""
-
-    request: int
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return int, (int(self),)
-
-
 class _Controller(threadpoolctl.LibController):
     """OpenMP's own limit holds for one calling thread only, and ours for all of them."""
 
@@ -44,12 +35,21 @@ class _Controller(threadpoolctl.LibController):
     check_symbols = ("blockops_kernels",)
 
     def get_num_threads(self) -> int:
-        count = _Count(get_num_threads())
-        count.request = _kernels.thread_request()
-        return count
+        return get_num_threads()
 
     def set_num_threads(self, num_threads: int) -> None:
-        _kernels.request_threads(getattr(num_threads, "request", min(num_threads, MAX_THREADS)))
+        # threadpoolctl ends a block by setting the count that it saw at the start. That may have been the
+        # default, or the limit of another thread's block. Only the caller tells which block is meant.
+        caller = sys._getframe(1)
+        count = min(num_threads, MAX_THREADS)
+        if caller.f_code.co_name == "_set_threadpool_limits":
+            open_limit(caller.f_locals["self"], count)
+        elif caller.f_code.co_name == "restore_original_limits":
+            close_limit(caller.f_locals["self"])
+        else:
+            _kernels.request_threads(0)
+            if get_num_threads() != count:
+                _kernels.request_threads(count)
 
     def get_version(self) -> str:
         return version("blockops")

@@ -1,6 +1,7 @@
 """What Linux tells of this process. Elsewhere these files are missing, and nothing is limited."""
 
 import math
+from itertools import product
 from pathlib import Path
 
 _PF_FORKNOEXEC = 0x40
@@ -28,10 +29,10 @@ def cpu_quota(root: Path = Path("/")) -> int | None:
             continue
         names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
         own = Path(group.lstrip("/"))
-        for folder in [own, *own.parents]:
-            limit = " ".join(
-                _read(root / "sys/fs/cgroup" / controllers / folder / name) for name in names
-            ).split()
+        # A mount may list its controllers in another order, or have only a link named for one of them.
+        mounts = {controllers, "cpu,cpuacct", "cpuacct,cpu", "cpu"} if controllers else {""}
+        for mount, folder in product(mounts, [own, *own.parents]):
+            limit = " ".join(_read(root / "sys/fs/cgroup" / mount / folder / name) for name in names).split()
             if len(limit) == 2 and limit[0].isdigit():
                 quotas.append(math.ceil(int(limit[0]) / int(limit[1])))
     return min(quotas, default=None)

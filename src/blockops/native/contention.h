@@ -8,15 +8,19 @@
 #include <stdint.h>
 #include <time.h>
 
-/* In seconds. Savings absorb a stray stall. A loss buys a pause so many times as long. */
+/* In seconds. Savings absorb stray stalls, and the least of them pays for waking the team. */
+#define BO_LEAST_SAVINGS 0.001
 #define BO_MOST_SAVINGS 0.02
-#define BO_PAUSE_A_LOSS 32
+/* One stall says little, so only stalls that keep coming buy long pauses. */
+#define BO_FIRST_PAUSE 0.002
+#define BO_PAUSE_GROWTH 4
 #define BO_LONGEST_PAUSE 0.5
 /* Work that takes so long gains from threads even after a stall. */
 #define BO_ALWAYS_THREADED 0x1p28
 
 static _Atomic bool bo_backs_off = true;
-static _Atomic double bo_savings, bo_pause_end;
+static _Atomic double bo_savings = BO_LEAST_SAVINGS, bo_pause_end;
+static _Atomic double bo_pause; /* the latest one's length, or 0 once threads have proved themselves */
 
 static inline double bo_seconds(void)
 {
@@ -30,14 +34,21 @@ static inline bool bo_is_contended(double work)
     return bo_backs_off && work < BO_ALWAYS_THREADED && bo_seconds() < bo_pause_end;
 }
 
-static inline void bo_note_region(double now, double seconds_saved)
+/* `alone` is how long one thread would have taken. Callers may race here, and at worst lose a booking. */
+static inline void bo_note_region(double start, double end, double alone)
 {
-    double before = bo_savings, after;
-    do {
-        after = before + seconds_saved < BO_MOST_SAVINGS ? before + seconds_saved : BO_MOST_SAVINGS;
-    } while (!atomic_compare_exchange_weak(&bo_savings, &before, after > 0 ? after : 0));
-    const double pause = -after * BO_PAUSE_A_LOSS;
-    if (pause > 0) bo_pause_end = now + (pause < BO_LONGEST_PAUSE ? pause : BO_LONGEST_PAUSE);
+    const double since_pause = start - bo_pause_end, savings = bo_savings + alone - (end - start);
+    if (since_pause < 0) return; /* a stall that several callers felt counts once */
+    if (savings >= BO_MOST_SAVINGS) bo_pause = 0;
+    if (savings >= 0) {
+        bo_savings = savings < BO_MOST_SAVINGS ? savings : BO_MOST_SAVINGS;
+        return;
+    }
+    double pause = since_pause > BO_LONGEST_PAUSE ? 0 : bo_pause * BO_PAUSE_GROWTH;
+    pause = pause < BO_FIRST_PAUSE ? BO_FIRST_PAUSE : pause < BO_LONGEST_PAUSE ? pause : BO_LONGEST_PAUSE;
+    bo_savings = BO_LEAST_SAVINGS;
+    bo_pause = pause;
+    bo_pause_end = end + pause;
 }
 
 #endif

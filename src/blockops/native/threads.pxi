@@ -1,14 +1,16 @@
 # The default executor: the one parallel loop that every call from Python goes through.
 
 cdef extern from "native/threads.h" nogil:
-    int BO_OPENMP
+    int BO_OPENMP, BO_MAX_THREADS
     int bo_requested_threads, bo_default_cap, bo_team_size
     bint bo_is_forked, bo_backs_off
     void bo_watch_forks()
     int bo_thread_count()
     int32_t bo_threads_to_lend(void *context, double work) noexcept
+    int bo_team_for(int shares)
+    double bo_pause
     double bo_seconds()
-    void bo_note_region(double now, double seconds_saved)
+    void bo_note_region(double start, double end, double alone)
 
 cdef extern from "Python.h":
     ctypedef struct PyThreadState
@@ -27,19 +29,22 @@ cdef void run_share(bo_task task, void *job, int32_t share, double *first_share_
 
 
 cdef void parallel_for(void *context, int32_t shares, bo_task task, void *job) noexcept nogil:
+    global bo_team_size
     cdef int32_t share
-    cdef int threads = bo_team_size
-    cdef double start = bo_seconds(), end, first_share_seconds = 0
+    cdef int threads = bo_team_for(shares)
+    cdef double start = bo_seconds(), first_share_seconds = 0
     for share in prange(shares, num_threads=threads, schedule="static", chunksize=1):
         run_share(task, job, share, &first_share_seconds)
-    end = bo_seconds()
-    bo_note_region(end, first_share_seconds * shares - (end - start))
+    # Starting threads takes as long as a stall, but says nothing of the machine.
+    if threads <= bo_team_size:
+        bo_note_region(start, bo_seconds(), first_share_seconds * shares)
+    bo_team_size = threads
 
 
 cdef bo_executor openmp = bo_executor(context=NULL, threads=bo_threads_to_lend, parallel_for=parallel_for)
 bo_watch_forks()
 
-OPENMP_VERSION = BO_OPENMP
+OPENMP_VERSION, MAX_THREADS = BO_OPENMP, BO_MAX_THREADS
 EXECUTOR = PyCapsule_New(&openmp, "blockops._kernels.EXECUTOR", NULL)
 
 
@@ -84,6 +89,6 @@ def set_backing_off(bint backs_off):
     bo_backs_off = backs_off
 
 
-def note_seconds_saved(double seconds):
-    """Tests book a saving or a stall with it, as a parallel region would."""
-    bo_note_region(bo_seconds(), seconds)
+def latest_pause():
+    """The seconds for which the latest stall stopped threading. It is 0 once threads have paid again."""
+    return bo_pause

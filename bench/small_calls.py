@@ -43,7 +43,26 @@ def _contenders(call: Callable[..., np.ndarray], changes_shape: bool) -> Contend
     return {OURS: partial(repeat, call), NUMPY: partial(repeat, lambda _, x: x * 2)}
 
 
+def _layer_contenders() -> Contenders:
+    layer, x = bo.Dropout(0.1, seed=7), random_array(SHAPE)
+    if not np.array_equal(
+        layer.backward(layer(x)), reference.dropout(reference.dropout(x, 0.1, seed=7), 0.1, seed=7)
+    ):
+        raise AssertionError("a layer's step differs from its reference")
+
+    def steps() -> None:
+        for _ in range(CALLS):
+            layer.backward(layer(x))
+
+    def products() -> None:
+        for _ in range(CALLS):
+            x * 2
+
+    return {OURS: steps, NUMPY: products}
+
+
 def cases() -> Iterator[Case]:
     for (name, call), changes_shape in product(CASES.items(), (False, True)):
         label = f"{name}, a new shape each" if changes_shape else name
         yield Case(f"{CALLS} small calls", label, partial(_contenders, call, changes_shape))
+    yield Case(f"{CALLS} small steps", "Dropout layer, forward and backward", _layer_contenders)

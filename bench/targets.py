@@ -83,6 +83,7 @@ def _targets(easing: int) -> list[Target]:
         Target("sequences", "sum", "least speed over numpy.add.reduceat", speedup(NUMPY), min, 8),
         Target("ten times the data", "", "most time over ten tenths", cost("ten"), max, 1.3),
         Target("100 small calls", "", "most time over x * 2", cost(NUMPY), max, 4),
+        Target("100 small steps", "", "most time over x * 2", cost(NUMPY), max, 8),
         Target("sparse blocks", "", "speed over a PyTorch loop", over_pytorch, min, 20),
         Target("PyTorch models", "Transformer", "speed over stock", over_pytorch, min, 1.5),
         Target("PyTorch models", "CNN", "speed over stock", over_pytorch, min, 1.8),

@@ -1,12 +1,17 @@
 import copy
 import json
 import pickle
+import sys
+import threading
+import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
-from support import assert_same, sample
+from support import FLOATS, assert_close, assert_same, sample
 
 import blockops as bo
+from blockops import reference
 
 X = sample((2, 3, 6, 8))
 CONFIGS = [
@@ -21,6 +26,18 @@ CONFIGS = [
     {"type": "AdaptiveAvgPool", "output_size": 2, "channels_last": True},
     {"type": "GlobalMaxPool"},
     {"type": "GlobalAvgPool"},
+    {"type": "MinPool", "kernel_size": 2, "skip_nan": True},
+    {"type": "AdaptiveAvgPool", "output_size": 4, "skip_nan": True},
+    {
+        "type": "Sequential",
+        "layers": [
+            {"type": "Dropout", "seed": 4},
+            {
+                "type": "Sequential",
+                "layers": [{"type": "MaxPool", "kernel_size": 2}, {"type": "Dropout", "seed": 5}],
+            },
+        ],
+    },
 ]
 
 
@@ -97,12 +114,227 @@ def test_a_failed_call_changes_nothing(layer):
 
 def test_calls_without_backward_do_not_pile_up():
     layer = bo.MaxPool(2)
-    layer.pending_limit = 3000
+    layer.pending_limit = 6000
     for _ in range(50):
         y = layer(X)
     layer.backward(y), layer.backward(y)
     with pytest.raises(RuntimeError, match="pending_limit"):
         layer.backward(y)
+
+
+def test_a_copied_call_is_the_copied_layers_own(layer):
+    first, earlier = layer(X), layer.last_call
+    second = layer(-X)
+    for duplicate in (copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))):
+        twin, call = duplicate((layer, layer.last_call))
+        twin.backward(second, call)
+        assert_same(twin.backward(first), copy.deepcopy(layer).backward(first, earlier))
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_backward_writes_to_out(layer, training):
+    y, call = layer.train(training)(X).copy(), layer.last_call
+    with pytest.raises(ValueError, match="out must have shape"):
+        layer.backward(y, out=np.empty(3, np.float32))
+    expected, out = layer.backward(y), np.full_like(X, np.nan, order="F")
+    assert layer.backward(y, call, out=out) is out
+    assert_close(out, expected)
+    if y.shape == X.shape:
+        assert layer.backward(y, call, out=y) is y
+        assert_close(y, expected)
+
+
+def test_the_other_layers_write_to_out_and_keep_nothing():
+    y, argmax = bo.max_pool(X, 2, return_argmax=True)
+    blocks = bo.SparseBlocks.from_blocks(3, [([2, 0], X[:, 0])])
+    for layer, x, keywords in [
+        (bo.MaxUnpool(), y, {"argmax": argmax}),
+        (bo.SequencePool("mean"), X[0], {"lengths": [1, 6, 0]}),
+        (bo.SequencePool("max"), X[0], {"lengths": [1, 6, 0]}),
+        (bo.SparseBlockDropout(seed=1, resample=False), blocks, {}),
+        (bo.SparseBlockDropout(scale=False).eval(), blocks, {}),
+        (bo.SparseBlockTemporalMaxPooling(2), blocks, {}),
+    ]:
+        grad, out = layer(x, **keywords), copy.deepcopy(x)
+        assert layer.backward(grad, out=out) is out
+        assert_same(out, layer.backward(grad, layer.last_call))
+        with bo.no_grad():
+            assert_same(layer(x, **keywords), grad)
+        assert layer.last_call is None
+
+
+def test_no_grad_keeps_nothing_and_changes_no_result(layer):
+    y = layer(X)
+    twin = copy.deepcopy(layer)
+    expected = twin(-X)
+    with bo.no_grad():
+        assert_same(layer(-X), expected)
+    assert layer.last_call is None
+    assert layer.state_dict() == twin.state_dict()
+    twin.backward(y)
+    assert_same(layer.backward(y), twin.backward(y))
+    with pytest.raises(RuntimeError, match="backward before forward"):
+        layer.backward(y)
+
+
+def test_no_grad_leaves_no_stale_argmax_or_mask():
+    pool, drop = bo.MaxPool(2), bo.Dropout()
+    drop(pool(X))
+    with bo.no_grad():
+        drop(pool(X))
+    for ask in (lambda: pool.argmax, drop.last_mask):
+        with pytest.raises(RuntimeError, match="no_grad"):
+            ask()
+
+
+def test_no_grad_nests_decorates_and_stays_in_its_thread():
+    seen = []
+
+    @bo.no_grad()
+    def fails(depth):
+        thread = threading.Thread(target=lambda: seen.append(bo.is_grad_enabled()))
+        thread.start(), thread.join()
+        if depth:
+            with pytest.raises(KeyError):
+                fails(depth - 1)
+        seen.append(bo.is_grad_enabled())
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        fails(1)
+    assert (seen, bo.is_grad_enabled()) == ([True, True, False, False], True)
+
+
+def test_a_slice_does_not_keep_its_batch_alive():
+    layer, batch = bo.LpPool(3, 2).eval(), X.copy()
+    y, alive = layer(batch[:1]), weakref.ref(batch)
+    del batch
+    assert alive() is None
+    assert_same(layer.backward(y), bo.lp_pool_backward(y, X[:1], 3, 2))
+
+
+def fresh_blocks():
+    return bo.SparseBlocks.from_blocks(1, [([0], np.ones((1, 4000)))], defaults=[1])
+
+
+def many_rows():
+    return bo.SparseBlocks.from_blocks(500, [(range(500), np.ones((500, 2)))])
+
+
+@pytest.mark.parametrize(
+    ("layer", "make"),
+    [
+        (bo.MaxPool(2), lambda: X),
+        (bo.AvgPool(2, skip_nan=True), lambda: np.ones((9, 9, 99))),
+        (bo.LpPool(2, 2), lambda: np.ones((9, 9, 99))[:1]),
+        (bo.SparseBlockTemporalMaxPooling(2), fresh_blocks),
+        (bo.SparseBlockTemporalMaxPooling(2), many_rows),
+    ],
+)
+def test_the_memory_that_calls_hold_is_within_the_limit(layer, make):
+    layer.pending_limit = 100_000
+    tracemalloc.start()
+    for _ in range(100):
+        layer(make())
+    held = tracemalloc.get_traced_memory()[0]
+    layer.clear_state()
+    held -= tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert layer.pending_limit / 4 < held <= layer.pending_limit
+
+
+def test_evaluation_does_not_evict_training():
+    layer, x = bo.LpPool(2, 2), sample((1, 1, 8192))
+    layer.pending_limit = 8 * x.nbytes
+    trained, evaluated = layer(x), layer.eval()(-x)
+    for twin in (copy.deepcopy(layer), layer):
+        assert_same(twin.backward(evaluated), bo.lp_pool_backward(evaluated, -x, 2, 2))
+        assert_same(twin.backward(trained), bo.lp_pool_backward(trained, x, 2, 2))
+
+
+def test_backward_never_steps_over_a_forgotten_call():
+    layer = bo.Dropout(seed=1)
+    layer.pending_limit = 20_000
+    layer(X), layer.eval()(X), layer(X), layer.backward(X)
+    with pytest.raises(RuntimeError, match="forgotten"):
+        layer.backward(X)
+
+
+def test_the_oldest_call_takes_no_more_steps_than_the_latest():
+    layer = bo.Dropout(seed=1)
+    calls = [(layer(X), layer.last_call)[1] for _ in range(200)]
+
+    def lines_run(call):
+        events, before = [], sys.gettrace()
+        sys.settrace(lambda *event: (events.append(event), sys.gettrace())[1])
+        layer.backward(X, call)
+        sys.settrace(before)
+        return len(events)
+
+    assert 0 < lines_run(calls[0]) == lines_run(calls[-1])
+
+
+@pytest.mark.parametrize("resumes", [False, True])
+def test_switching_resample_keeps_the_latest_mask(resumes):
+    layer, steps = bo.Dropout(seed=1), [(True, 0), (False, 0), (False, 0), (True, 1), (True, 2), (False, 2)]
+    for resample, step in steps:
+        if resumes:
+            state, layer = through_json(layer.state_dict()), bo.Dropout()
+            layer.load_state_dict(state)
+        layer.resample = resample
+        assert layer.key.step == step
+        assert_same(layer(X), bo.dropout(X, seed=bo.Key(1, 0, step)))
+
+
+def test_a_state_whose_step_was_set_goes_on_from_there():
+    layer = bo.Dropout(seed=1)
+    layer(X)
+    layer.load_state_dict(layer.state_dict() | {"step": 70})
+    assert layer.key.step == 70
+
+
+def test_a_seed_sequence_stands_for_its_first_64_bits():
+    sequence = np.random.SeedSequence(7).spawn(2)[1]
+    seed = int(sequence.generate_state(1, np.uint64)[0])
+    expected, layer = bo.dropout(X, seed=seed), bo.Dropout(seed=sequence)
+    assert through_json(layer.get_config())["seed"] == seed
+    for y in (layer(X), bo.dropout(X, seed=sequence), reference.dropout(X, seed=sequence)):
+        assert_same(y, expected)
+    bo.manual_seed(sequence)
+    assert bo.Dropout().key == bo.Key(sequence) == bo.Key(seed)
+
+
+GAPPED = [
+    (bo.MaxPool, bo.max_pool, (3, 2, 1), {}),
+    (bo.MinPool, bo.min_pool, (2,), {}),
+    (bo.AdaptiveMaxPool, bo.adaptive_max_pool, (3,), {}),
+    (bo.GlobalMaxPool, bo.global_max_pool, (), {}),
+    (bo.AvgPool, bo.avg_pool, (2,), {}),
+    (bo.AvgPool, bo.avg_pool, (3, 2, 1, 1, True), {}),
+    (bo.AvgPool, bo.avg_pool, (5, 1, 2), {"count_include_pad": False}),
+    (bo.AvgPool, bo.avg_pool, (3, 1), {"divisor_override": 5}),
+    (bo.AdaptiveAvgPool, bo.adaptive_avg_pool, (4,), {}),
+    (bo.GlobalAvgPool, bo.global_avg_pool, (), {}),
+]
+
+
+@pytest.mark.parametrize(("kind", "function", "window", "options"), GAPPED)
+def test_skipping_nan_has_the_true_gradient(kind, function, window, options):
+    x = np.where(sample((1, 2, 5, 6), seed=1) > 0, np.nan, sample((1, 2, 5, 6), float))
+    x[..., :3, :3] = np.nan
+    layer = kind(*window, skip_nan=True, **options)
+    y = layer(x)
+    assert_same(y, function(x, *window, skip_nan=True, **options))
+    grad, expected, is_gap = sample(y.shape, float), np.zeros_like(x), np.isnan(x)
+    for index in map(tuple, np.argwhere(~is_gap)):
+        moved = x.copy()
+        moved[index] += 1e-6
+        expected[index] = np.nansum(grad * (function(moved, *window, skip_nan=True, **options) - y)) / 1e-6
+    for dtype in FLOATS[:3]:
+        dx = layer.backward(grad.astype(dtype), layer.last_call)
+        # An extremum of only NaNs gives its gradient to the first.
+        dx = dx if "Avg" in kind.__name__ else np.where(is_gap, 0, dx)
+        assert_close(dx, expected.astype(dtype), 1e4 if dtype == np.float64 else 1)
 
 
 def test_each_training_pass_takes_the_next_step():

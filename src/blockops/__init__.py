@@ -36,6 +36,7 @@ from ._core.keys import Key, Shard
 from ._dense.argmax import Argmax
 from ._dense.sequences import SequenceArgmax
 from ._layers.base import Layer
+from ._layers.context import is_grad_enabled, no_grad
 from ._layers.dropout import AlphaDropout, Dropout, SparseBlockDropout, SpatialDropout
 from ._layers.pooling import (
     AdaptiveAvgPool,
@@ -52,6 +53,7 @@ from ._layers.pooling import (
 )
 from ._layers.registry import create_layer, register_layer
 from ._layers.sequences import SequencePool
+from ._layers.sequential import Sequential
 from ._layers.streams import manual_seed
 from ._sparse.blocks import SparseBlocks
 from ._sparse.pooling import SparseArgmax
@@ -73,6 +75,7 @@ __all__ = [
     "MinPool",
     "SequenceArgmax",
     "SequencePool",
+    "Sequential",
     "Shard",
     "SparseArgmax",
     "SparseBlockDropout",
@@ -99,6 +102,7 @@ __all__ = [
     "global_avg_pool",
     "global_avg_pool_backward",
     "global_max_pool",
+    "is_grad_enabled",
     "isa",
     "limit_spare_memory",
     "lp_pool",
@@ -109,6 +113,7 @@ __all__ = [
     "max_unpool",
     "max_unpool_backward",
     "min_pool",
+    "no_grad",
     "register_layer",
     "sequence_pool",
     "sequence_pool_backward",

@@ -70,6 +70,7 @@ def sequence_pool_backward(
     lengths: Steps = None,
     mask: Steps = None,
     offsets: Steps = None,
+    out: Array | None = None,
 ) -> Array:
     """The gradient of a mean or sum by `sequence_pool`. It is 0 at steps outside the sequences.
 
@@ -83,4 +84,4 @@ def sequence_pool_backward(
             "with the argmax that sequence_pool gives for return_argmax=True"
         )
     sequences = read_sequences(as_shape("input_shape", input_shape), lengths, mask, offsets)
-    return sequences.pool_backward(code, grad, None, None)
+    return sequences.pool_backward(code, grad, None, out)

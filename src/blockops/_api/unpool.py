@@ -70,9 +70,14 @@ def max_unpool(
 
 
 def max_unpool_backward(
-    grad: ArrayLike, argmax: Argmax | ArrayLike, *, axes: Ints | None = None, channels_last: bool = False
+    grad: ArrayLike,
+    argmax: Argmax | ArrayLike,
+    *,
+    axes: Ints | None = None,
+    channels_last: bool = False,
+    out: Array | None = None,
 ) -> Array:
-    """The gradient of `max_unpool`: the value of `grad` at each maximum's place."""
+    """The gradient of `max_unpool`: the value of `grad` at each maximum's place, or 0 if overwritten."""
     grad = as_comparables("grad", grad)
     pooled = _pooled_axes(argmax, grad.shape, axes, channels_last)
-    return _kernels.unpool(grad, _flat_indices(argmax, pooled, grad.shape), pooled, None)
+    return _kernels.unpool(grad, _flat_indices(argmax, pooled, grad.shape), pooled, None, out)

@@ -16,6 +16,8 @@ NoiseShape = Sequence[int | None] | np.ndarray | None
 
 
 def _seed_word(seed: Any) -> int:
+    if isinstance(seed, np.random.SeedSequence):
+        return int(seed.generate_state(1, np.uint64)[0])
     if isinstance(seed, float | np.floating):
         raise TypeError(f"seed must be an integer or a Key, got {seed!r}")
     return integer("seed", seed, -(2**63), 2**64) % 2**64
@@ -25,7 +27,8 @@ def _seed_word(seed: Any) -> int:
 class Key:
     """Names one mask: a run (`seed`, 64 bits), a layer (`stream`, 32) and an iteration (`step`, 32).
 
-    A negative seed is taken modulo 2**64.
+    A negative seed is taken modulo 2**64. A `numpy.random.SeedSequence` stands for the first 64 bits
+    of its state.
 
     >>> Key(-1, step=3)
     Key(seed=18446744073709551615, stream=0, step=3)
@@ -44,7 +47,15 @@ class Key:
         return Key, (self.seed, self.stream, self.step)
 
 
-Seed = int | np.integer | Key
+Seed = int | np.integer | np.random.SeedSequence | Key
+
+
+def key_of_words(seed: int, stream: int, step: int) -> Key:
+    """For words that are known to be in range. Checking them takes longer than a small dropout."""
+    key = object.__new__(Key)
+    fields = key.__dict__
+    fields["seed"], fields["stream"], fields["step"] = seed, stream, step
+    return key
 
 
 def key_words(seed: Any) -> KeyWords:

@@ -1,17 +1,25 @@
 """What every layer does: modes, backward in any order, configs and saved state."""
 
 import inspect
+import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from .._core.arguments import Ints, Shape, flag, show
+from .._core.arrays import as_array, as_floats
 from .._core.formats import FORMAT_VERSION, check_format
-from .calls import Call, PendingCalls
+from .._dense.rules import scale_array
+from .._sparse.blocks import SparseBlocks
+from .._sparse.dropout import scale_blocks
+from .calls import Call, Entry, PendingCalls, held_bytes
+from .context import context
 
 _Layer = TypeVar("_Layer", bound="Layer")
 _EVALUATION_SHARE = 16
+_NONE: tuple[Entry, ...] = ()
 
 
 class Layer:
@@ -87,10 +95,23 @@ class Layer:
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
+def scaled(name: str, x: Any, factor: float, out: Any) -> Any:
+    if type(x) is SparseBlocks:
+        return scale_blocks(x, factor, out)
+    return scale_array(as_floats(name, x), factor, out)
+
+
+def check_call(layer: Layer, call: Any) -> None:
+    if not isinstance(call, Call):
+        raise TypeError(f"call must be a value of the layer's last_call, got {show(call)}")
+    if call.layer_type is not type(layer):
+        raise ValueError(f"call is that of a {call.layer_type.__name__} layer, not of {layer}")
+
+
 class RecordingLayer(Layer):
     """A layer that records each forward call until backward has used it."""
 
-    #: Bytes of calls kept for backward, a sixteenth of it in evaluation. The latest is always kept.
+    #: Bytes of training calls kept for backward. Evaluation has a sixteenth. The latest is always kept.
     pending_limit = 256 << 20
 
     def __init__(self) -> None:
@@ -105,35 +126,71 @@ class RecordingLayer(Layer):
     last_call: Call | None
 
     def _record(self, y: Any, **saved: Any) -> Any:
-        self.last_call = Call(y.shape, saved, type(self))
-        self._pending.push(self.last_call, self.pending_limit // (1 if self.training else _EVALUATION_SHARE))
+        self._keep_call(y.shape, saved, held_bytes(saved))
         return y
 
+    def _keep_call(self, shape: Shape, saved: dict[str, Any], nbytes: int) -> None:
+        """The one step of a forward call that changes the layer, so it comes after all that can fail."""
+        call, forgotten, undoings = None, _NONE, context.undoings
+        if context.records:
+            # The constructor of a named tuple takes twice as long.
+            call, training = tuple.__new__(Call, (shape, saved, type(self))), bool(self.training)
+            limit = self.pending_limit if training else self.pending_limit / _EVALUATION_SHARE
+            forgotten = self._pending.push(call, nbytes, training, limit)
+        if undoings is not None:
+            undoings.append(partial(self._undo_forward, dict(vars(self)), call, forgotten))
+        self.last_call = call
+
+    def _undo_forward(
+        self, attributes: dict[str, Any], call: Call | None, forgotten: tuple[Entry, ...]
+    ) -> None:
+        self.__dict__ = attributes
+        if call is not None:
+            self._pending.discard(call)
+            self._pending.restore(forgotten)
+
+    def _latest_call(self, wanted: str) -> Call:
+        if self.last_call is None:
+            raise RuntimeError(
+                f"{self} has no {wanted} before its first forward call, or after one under no_grad"
+            )
+        return self.last_call
+
     def _backward(self, grad: Any, **saved: Any) -> Any:
+        """`saved` is what forward recorded, and `out`."""
         raise NotImplementedError
 
-    def backward(self, grad: Any, call: Call | None = None) -> Any:
-        """The gradient of the latest forward call that has not had one, or else that of `call`."""
+    def backward(self, grad: Any, call: Call | None = None, *, out: Any = None) -> Any:
+        """The gradient of the latest forward call that has not had one, or else that of `call`.
+
+        `out` receives it, and may be `grad`.
+        """
+        pending = self._pending
         if call is None:
-            call = self._pending.latest(self)
-        elif not isinstance(call, Call):
-            raise TypeError(f"call must be a value of the layer's last_call, got {show(call)}")
-        elif call.layer_type is not type(self):
-            raise ValueError(f"call is that of a {call.layer_type.__name__} layer, not of {self}")
-        if np.shape(grad) != call.shape:
-            raise ValueError(f"grad has shape {np.shape(grad)}, but its forward call gave {call.shape}")
-        result = self._backward(grad, **call.saved)
-        self._pending.discard(call)
+            call = pending.latest(self)
+        else:
+            check_call(self, call)
+        shape, saved, _ = call
+        if type(grad) is not np.ndarray and not isinstance(grad, SparseBlocks):
+            grad = as_array("grad", grad)
+        if grad.shape != shape:
+            raise ValueError(f"grad has shape {grad.shape}, but its forward call gave {shape}")
+        result = self._backward(grad, out=out, **saved)
+        removed = pending.discard(call)
+        if context.undoings is not None:
+            context.undoings.append(partial(pending.restore, removed))
         return result
 
     def __getstate__(self) -> dict[str, Any]:
         attributes = {
             name: value for name, value in vars(self).items() if name not in ("_pending", "last_call")
         }
+        entries = self._pending.entries.values()
         return {
             "format_version": FORMAT_VERSION,
             "attributes": attributes,
-            "pending": [call[:2] for call in self._pending.calls],
+            "pending": [call[:2] for _, call, _, _ in entries],
+            "modes": [training for *_, training in entries],
             "last_call": self.last_call and self.last_call[:2],
         }
 
@@ -141,7 +198,7 @@ class RecordingLayer(Layer):
         check_format(state)
         vars(self).update(state["attributes"])
         self.clear_state()
-        last = self.last_call = state["last_call"] and Call._make((*state["last_call"], type(self)))
-        for shape, saved in state["pending"]:
-            call = last if last and saved is last.saved else Call(shape, saved, type(self))
-            self._pending.push(call, self.pending_limit)
+        self.last_call = state["last_call"] and Call._make((*state["last_call"], type(self)))
+        modes = state.get("modes") or [True] * len(state["pending"])
+        for (shape, saved), training in zip(state["pending"], modes, strict=True):
+            self._pending.push(Call(shape, saved, type(self)), held_bytes(saved), training, math.inf)

@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike
 from .. import _kernels
 from .._api import dropout as functions
 from .._core.arguments import Ints, Shape, as_shape, flag, frozen, integer, probability
-from .._core.arrays import Array, as_floats
-from .._core.keys import Key, NoiseShape, Seed, Shard, as_noise_shape, key_words
+from .._core.arrays import Array, as_array, as_floats
+from .._core.keys import Key, NoiseShape, Seed, Shard, as_noise_shape, key_of_words, key_words
 from .._dense import rules
 from .._dense.rules import Coefficients
 from .._sparse.blocks import SparseBlocks, require_blocks
-from .._sparse.dropout import scale_blocks
 from . import streams
-from .base import RecordingLayer
+from .base import RecordingLayer, scaled
+from .calls import RECORD_BYTES
 from .registry import built_in
 from .signatures import DropsArrays, DropsEither
 
@@ -25,14 +25,11 @@ _STEPS = 2**32
 _WHERE = "seed", "noise_shape", "shard", "sample_ids"
 
 
-def _scaled(name: str, x: Any, factor: float, out: Any) -> Any:
-    if type(x) is SparseBlocks:
-        return scale_blocks(x, factor, out)
-    return rules.scale_array(as_floats(name, x), factor, out)
-
-
 class _Noise(RecordingLayer):
     """A layer that draws masks from a stream of its own, one step after another."""
+
+    #: The step of the latest mask, until the key is set. The next pass repeats it, or takes the next.
+    _last_step: int | None = None
 
     def __init__(
         self, p: float, seed: Seed | None, inplace: bool, noise_shape: NoiseShape, resample: bool
@@ -41,7 +38,7 @@ class _Noise(RecordingLayer):
         self.p, self.noise_shape = p, as_noise_shape(noise_shape)
         self.inplace, self.resample = flag("inplace", inplace), flag("resample", resample)
         self.key = streams.unused_key() if seed is None else Key(*key_words(seed))
-        self.seed = seed if seed is None or isinstance(seed, Key) else int(seed)
+        self.seed = seed if seed is None or isinstance(seed, Key) else self._words[0]
 
     @property
     def p(self) -> float:
@@ -55,25 +52,29 @@ class _Noise(RecordingLayer):
     @property
     def key(self) -> Key:
         """The key of the next forward pass."""
-        if self._words[2] == _STEPS:
+        step = self._next_step()
+        if step == _STEPS:
             raise OverflowError(f"{self} has used all 2**32 steps of its stream; give it a new key")
-        return Key(*self._words)
+        return key_of_words(self._words[0], self._words[1], step)
 
     @key.setter
     def key(self, value: Seed) -> None:
-        self._words = key_words(value)
+        self._words, self._last_step = key_words(value), None
         streams.claim(self.key)
+
+    def _next_step(self) -> int:
+        if self._last_step is None:
+            return self._words[2]
+        return self._last_step + 1 if self.resample else self._last_step
 
     def next_mask(self) -> None:
         """Moves on one step. With `resample=False`, call it between two sequences."""
         key = self.key
-        self._words = key.seed, key.stream, key.step + 1
+        self._words, self._last_step = (key.seed, key.stream, key.step + 1), None
 
     def last_mask(self, *, packed: bool = False) -> Array:
         """The mask of the latest forward call, drawn again. In evaluation everything is kept."""
-        if self.last_call is None:
-            raise RuntimeError(f"{self} has no mask before its first forward call")
-        shape, saved, _ = self.last_call
+        shape, saved, _ = self._latest_call("mask")
         where: dict[str, Any] = {"seed": 0} | {name: saved[name] for name in _WHERE if name in saved}
         return functions.dropout_mask(shape, saved.get("p", 0), packed=packed, **where)
 
@@ -85,30 +86,37 @@ class _Noise(RecordingLayer):
     def forward(self, x: Any, *, shard: Shard | None = None, sample_ids: ArrayLike | None = None) -> Any:
         """`shard` and `sample_ids` are those of `dropout`. Evaluation may return `x` itself."""
         out = x if self.inplace and isinstance(x, np.ndarray | SparseBlocks) else None
-        x, factor = self._checked(x), self._evaluation_factor()
-        if isinstance(out, np.ndarray) and not out.flags.writeable and (self.training or factor != 1):
-            raise ValueError(f"x is read-only, so {self} cannot overwrite it")
+        x = self._checked(x)
+        if isinstance(out, np.ndarray) and not out.flags.writeable:  # noqa: SIM102
+            if self.training or self._evaluation_factor() != 1:
+                raise ValueError(f"x is read-only, so {self} cannot overwrite it")
         if not self.training:
+            factor = self._evaluation_factor()
             is_result = factor == 1 and x.dtype.isnative
             return self._record(
-                x if is_result else _scaled("x", x, factor, out if factor != 1 else None), factor=factor
+                x if is_result else scaled("x", x, factor, out if factor != 1 else None), factor=factor
             )
+        key, shape, nbytes = self.key, x.shape, RECORD_BYTES
         saved = {
             "p": self._p,
-            "seed": self.key,
-            "noise_shape": self._noise_shape(len(x.shape)),
+            "seed": key,
+            "noise_shape": self._noise_shape(len(shape)),
             "shard": shard,
+            "sample_ids": sample_ids,
+            **self._options(),
         }
-        saved |= self._options()
-        y = self._drop(x, sample_ids=sample_ids, out=out, **saved)
-        if self.resample:
-            self._words = *self._words[:2], self._words[2] + 1
-        return self._record(y, sample_ids=None if sample_ids is None else np.array(sample_ids), **saved)
+        y = self._drop(x, out=out, **saved)
+        if sample_ids is not None:
+            ids = saved["sample_ids"] = as_array("sample_ids", sample_ids).copy()
+            nbytes += ids.nbytes
+        self._keep_call(shape, saved, nbytes)
+        self._last_step = key.step
+        return y
 
     def _backward(self, grad: Any, **saved: Any) -> Any:
         if "factor" not in saved:
             return self._drop_backward(grad, **saved)
-        return _scaled("grad", grad, saved["factor"], None)
+        return scaled("grad", grad, saved["factor"], saved["out"])
 
     def _checked(self, x: Any) -> Any:
         return x if isinstance(x, SparseBlocks) else as_floats("x", x)
@@ -132,18 +140,26 @@ class _Noise(RecordingLayer):
         return config
 
     def state_dict(self) -> dict[str, Any]:
-        return (
-            super().state_dict()
-            | {"p": self.p}
-            | dict(zip(("seed", "stream", "step"), self._words, strict=True))
-        )
+        seed, stream, _ = self._words
+        steps = {"step": self._next_step(), "last_step": self._last_step}
+        return super().state_dict() | {"p": self.p, "seed": seed, "stream": stream} | steps
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._check_state(state, "p", "seed", "stream", "step")
         p, step = probability(state["p"]), integer("step", state["step"], 0, _STEPS + 1)
+        last_step = state.get("last_step")
+        if last_step is not None:
+            last_step = integer("last_step", last_step, 0, _STEPS)
         self.key = Key(state["seed"], state["stream"])
         self._p, self._words = p, (*self._words[:2], step)
+        # A step that was edited to lie elsewhere holds.
+        self._last_step = last_step if last_step in (step - 1, step) else None
         super().load_state_dict(state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state["attributes"]["_words"] = (*self._words[:2], self._next_step())
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -155,7 +171,7 @@ class Dropout(DropsEither, _Noise):
     """Applies `dropout` in training, with a new mask at each call unless `resample` is False.
 
     With `scale=False` training does not scale, and evaluation multiplies by `1 - p`. With `inplace`,
-    forward overwrites its input; backward never does.
+    forward overwrites its input. `backward(grad, out=grad)` overwrites the gradient.
 
     >>> layer = Dropout(0.5, seed=42)
     >>> layer(np.ones(4)), layer.backward(np.full(4, 3.0)), layer.key.step

@@ -1,26 +1,33 @@
 """The pooling layers."""
 
+from collections.abc import Callable
 from typing import Any, overload
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .._api import averages, extrema, lp, unpool
-from .._core.arguments import Ints, Shape, as_shape, flag, frozen
-from .._core.arrays import Array, as_floats
+from .._core.arguments import Ints, Shape, as_shape, flag, frozen, show
+from .._core.arrays import Array, as_array, as_floats
 from .._core.windows import OutputSize, Padding, fixed_divisor, lp_power, temporal_window
 from .._dense.argmax import Argmax
 from .._dense.temporal import temporal_geometry
 from .._kernels import adaptive_geometry, check_axes, check_output_size, check_window, window_geometry
 from .._sparse.blocks import SparseBlocks, require_blocks
 from .base import RecordingLayer
+from .calls import detached
+from .context import context
+from .gaps import mean_backward
 from .registry import built_in
 from .signatures import PoolsArrays, PoolsEither
 
 
 class _Pooling(PoolsArrays, RecordingLayer):
-    def __init__(self, axes: Ints | None, channels_last: bool) -> None:
+    # Pickles of the first release lack it.
+    skip_nan = False
+
+    def __init__(self, axes: Ints | None, channels_last: bool, skip_nan: bool = False) -> None:
         super().__init__()
+        self.skip_nan = flag("skip_nan", skip_nan)
         self.axes, self.channels_last = frozen(axes), flag("channels_last", channels_last)
         check_axes(axes, channels_last)
 
@@ -40,8 +47,9 @@ class _Windowed(_Pooling):
         *,
         axes: Ints | None = None,
         channels_last: bool = False,
+        skip_nan: bool = False,
     ) -> None:
-        super().__init__(axes, channels_last)
+        super().__init__(axes, channels_last, skip_nan)
         check_window(axes, kernel_size, stride, padding, dilation)
         self.kernel_size, self.stride, self.padding, self.dilation = frozen(
             (kernel_size, stride, padding, dilation)
@@ -58,9 +66,14 @@ class _Windowed(_Pooling):
 
 class _Adaptive(_Pooling):
     def __init__(
-        self, output_size: OutputSize, *, axes: Ints | None = None, channels_last: bool = False
+        self,
+        output_size: OutputSize,
+        *,
+        axes: Ints | None = None,
+        channels_last: bool = False,
+        skip_nan: bool = False,
     ) -> None:
-        super().__init__(axes, channels_last)
+        super().__init__(axes, channels_last, skip_nan)
         check_output_size(axes, output_size)
         self.output_size = frozen(output_size)
 
@@ -75,15 +88,33 @@ class _Maximum(RecordingLayer):
     @property
     def argmax(self) -> Argmax:
         """That of the latest forward call."""
-        if self.last_call is None:
-            raise RuntimeError(f"{self} has no argmax before its first forward call")
-        return self.last_call.saved["argmax"]
+        return self._latest_call("argmax").saved["argmax"]
 
-    def _keep(self, y: Any, argmax: Argmax) -> Any:
+    def _pool(self, function: Callable[..., Any], x: Any, **options: Any) -> Any:
+        if not context.records:
+            return self._record(function(x, **options))
+        y, argmax = function(x, return_argmax=True, **options)
         return self._record(y, argmax=argmax)
 
     def _backward(self, grad: Any, **saved: Any) -> Any:
         return extrema.max_pool_backward(grad, **saved)
+
+
+class _Mean(_Pooling):
+    _forward: Any
+    _spread: Any
+
+    def _pool(self, x: ArrayLike, **options: Any) -> Array:
+        x = as_floats("x", x)
+        y = self._forward(x, skip_nan=self.skip_nan, **options)
+        if self.skip_nan and context.records:
+            options["is_number"] = x == x
+        return self._record(y, input_shape=x.shape, **options)
+
+    def _backward(self, grad: Any, **saved: Any) -> Any:
+        if "is_number" in saved:
+            return mean_backward(self._forward, self._spread, grad, **saved)
+        return self._spread(grad, **saved)
 
 
 @built_in
@@ -96,7 +127,7 @@ class MaxPool(_Windowed, _Maximum):
     """
 
     def forward(self, x: ArrayLike) -> Array:
-        return self._keep(*extrema.max_pool(x, return_argmax=True, **self._window()))
+        return self._pool(extrema.max_pool, x, skip_nan=self.skip_nan, **self._window())
 
 
 @built_in
@@ -104,7 +135,7 @@ class MinPool(_Windowed, _Maximum):
     """`min_pool` as a layer."""
 
     def forward(self, x: ArrayLike) -> Array:
-        return self._keep(*extrema.min_pool(x, return_argmax=True, **self._window()))
+        return self._pool(extrema.min_pool, x, skip_nan=self.skip_nan, **self._window())
 
 
 @built_in
@@ -112,15 +143,17 @@ class AdaptiveMaxPool(_Adaptive, _Maximum):
     """`adaptive_max_pool` as a layer."""
 
     def forward(self, x: ArrayLike) -> Array:
-        return self._keep(*extrema.adaptive_max_pool(x, return_argmax=True, **self._options()))
+        return self._pool(extrema.adaptive_max_pool, x, skip_nan=self.skip_nan, **self._options())
 
 
 @built_in
 class GlobalMaxPool(AdaptiveMaxPool):
     """`global_max_pool` as a layer."""
 
-    def __init__(self, *, axes: Ints | None = None, channels_last: bool = False) -> None:
-        super().__init__(1, axes=axes, channels_last=channels_last)
+    def __init__(
+        self, *, axes: Ints | None = None, channels_last: bool = False, skip_nan: bool = False
+    ) -> None:
+        super().__init__(1, axes=axes, channels_last=channels_last, skip_nan=skip_nan)
 
 
 @built_in
@@ -137,8 +170,8 @@ class TemporalMaxPooling(PoolsEither, _Maximum):
     @overload
     def forward(self, x: ArrayLike) -> Array: ...
     def forward(self, x: Any) -> Any:
-        return self._keep(
-            *extrema.temporal_max_pool(x, self.kernel_size, self.stride, relax=self.relax, return_argmax=True)
+        return self._pool(
+            extrema.temporal_max_pool, x, kernel_size=self.kernel_size, stride=self.stride, relax=self.relax
         )
 
     def output_shape(self, shape: Ints) -> Shape:
@@ -156,8 +189,11 @@ class SparseBlockTemporalMaxPooling(TemporalMaxPooling):
 
 
 @built_in
-class AvgPool(_Windowed):
+class AvgPool(_Windowed, _Mean):
     """`avg_pool` as a layer."""
+
+    _forward = staticmethod(averages.avg_pool)
+    _spread = staticmethod(averages.avg_pool_backward)
 
     def __init__(
         self,
@@ -171,44 +207,50 @@ class AvgPool(_Windowed):
         channels_last: bool = False,
         count_include_pad: bool = True,
         divisor_override: float | None = None,
+        skip_nan: bool = False,
     ) -> None:
         super().__init__(
-            kernel_size, stride, padding, dilation, ceil_mode, axes=axes, channels_last=channels_last
+            kernel_size,
+            stride,
+            padding,
+            dilation,
+            ceil_mode,
+            axes=axes,
+            channels_last=channels_last,
+            skip_nan=skip_nan,
         )
         fixed_divisor(divisor_override)
         self.count_include_pad = flag("count_include_pad", count_include_pad)
         self.divisor_override = frozen(divisor_override)
 
     def forward(self, x: ArrayLike) -> Array:
-        x = as_floats("x", x)
-        options: dict[str, Any] = self._window() | {
-            "count_include_pad": self.count_include_pad,
-            "divisor_override": self.divisor_override,
-        }
-        return self._record(averages.avg_pool(x, **options), input_shape=x.shape, **options)
-
-    def _backward(self, grad: Any, **saved: Any) -> Any:
-        return averages.avg_pool_backward(grad, **saved)
+        return self._pool(
+            x,
+            count_include_pad=self.count_include_pad,
+            divisor_override=self.divisor_override,
+            **self._window(),
+        )
 
 
 @built_in
-class AdaptiveAvgPool(_Adaptive):
+class AdaptiveAvgPool(_Adaptive, _Mean):
     """`adaptive_avg_pool` as a layer."""
 
-    def forward(self, x: ArrayLike) -> Array:
-        x, options = as_floats("x", x), self._options()
-        return self._record(averages.adaptive_avg_pool(x, **options), input_shape=x.shape, **options)
+    _forward = staticmethod(averages.adaptive_avg_pool)
+    _spread = staticmethod(averages.adaptive_avg_pool_backward)
 
-    def _backward(self, grad: Any, **saved: Any) -> Any:
-        return averages.adaptive_avg_pool_backward(grad, **saved)
+    def forward(self, x: ArrayLike) -> Array:
+        return self._pool(x, **self._options())
 
 
 @built_in
 class GlobalAvgPool(AdaptiveAvgPool):
     """`global_avg_pool` as a layer."""
 
-    def __init__(self, *, axes: Ints | None = None, channels_last: bool = False) -> None:
-        super().__init__(1, axes=axes, channels_last=channels_last)
+    def __init__(
+        self, *, axes: Ints | None = None, channels_last: bool = False, skip_nan: bool = False
+    ) -> None:
+        super().__init__(1, axes=axes, channels_last=channels_last, skip_nan=skip_nan)
 
 
 @built_in
@@ -233,8 +275,9 @@ class LpPool(_Windowed):
         self.p = lp_power(p)
 
     def forward(self, x: ArrayLike) -> Array:
-        arguments = {"x": as_floats("x", x), "p": self.p, **self._window()}
-        return self._record(lp.lp_pool(**arguments), **arguments)
+        x, options = as_floats("x", x), {"p": self.p, **self._window()}
+        y = lp.lp_pool(x, **options)
+        return self._record(y, x=detached(x) if context.records else x, **options)
 
     def _backward(self, grad: Any, **saved: Any) -> Any:
         return lp.lp_pool_backward(grad, **saved)
@@ -253,13 +296,15 @@ class MaxUnpool(_Pooling):
         if argmax is None:
             raise TypeError("MaxUnpool needs the argmax of the pooling that it undoes: layer(y, argmax)")
         y = unpool.max_unpool(x, argmax, output_shape=output_shape, **self._options())
-        return self._record(
-            y, argmax=argmax if isinstance(argmax, Argmax) else np.array(argmax), **self._options()
-        )
+        if context.records and not isinstance(argmax, Argmax):
+            argmax = as_array("argmax", argmax).copy("K")
+        return self._record(y, argmax=argmax, **self._options())
 
     def output_shape(self, shape: Ints, argmax: Argmax | None = None) -> Shape:
         if not isinstance(argmax, Argmax) or argmax.shape != as_shape("shape", shape):
-            raise ValueError(f"the unpooled shape comes from an Argmax of shape {shape}, got {argmax}")
+            raise ValueError(
+                f"the unpooled shape comes from an Argmax of shape {show(shape)}, got {show(argmax)}"
+            )
         return argmax.input_shape
 
     def _backward(self, grad: Any, **saved: Any) -> Any:

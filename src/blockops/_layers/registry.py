@@ -42,12 +42,21 @@ def create_layer(config: Mapping[str, Any]) -> Any:
     >>> create_layer({"type": "MaxPool", "kernel_size": 3, "stride": 2})
     MaxPool(kernel_size=3, stride=2)
     """
+    return build_layer(config, [])
+
+
+def build_layer(config: Any, made: list[Any]) -> Any:
+    """`made` has the layers of a network so far, to which a later config may refer."""
     if not isinstance(config, Mapping) or "type" not in config:
         raise TypeError(f"config must be a dict with a 'type', got {show(config)}")
     arguments = dict(config)
     name = arguments.pop("type")
     if not isinstance(name, str) or name not in _factories:
-        raise ValueError(f"unknown layer type {name!r}; the known ones are {', '.join(sorted(_factories))}")
+        raise ValueError(
+            f"unknown layer type {show(name)}; the known ones are {', '.join(sorted(_factories))}"
+        )
     if isinstance(arguments.get("seed"), Mapping):
         arguments["seed"] = Key(**arguments["seed"])
-    return _factories[name](**arguments)
+    factory = _factories[name]
+    assemble = getattr(factory, "_assemble_network", None)
+    return assemble(arguments, made) if assemble else factory(**arguments)

@@ -11,6 +11,7 @@ from .._core.arrays import Array, as_floats
 from .._dense.reductions import EXTREMA, Reduction, reduction_code
 from .._dense.sequences import read_sequences
 from .base import RecordingLayer
+from .context import context
 from .registry import built_in
 from .signatures import PoolsArrays
 
@@ -33,6 +34,10 @@ class SequencePool(PoolsArrays, RecordingLayer):
         self, x: ArrayLike, *, lengths: Steps = None, mask: Steps = None, offsets: Steps = None
     ) -> Array:
         if reduction_code(self.reduction) in EXTREMA:
+            if not context.records:
+                return self._record(
+                    sequence_pool(x, self.reduction, lengths=lengths, mask=mask, offsets=offsets)
+                )
             y, argmax = sequence_pool(
                 x, self.reduction, lengths=lengths, mask=mask, offsets=offsets, return_argmax=True
             )

@@ -21,7 +21,7 @@ class _Run:
 _run = _Run(None)
 
 
-def manual_seed(seed: int | np.integer) -> None:
+def manual_seed(seed: int | np.integer | np.random.SeedSequence) -> None:
     """Seeds the layers that are made from now on with `seed=None`. They take streams 0, 1, 2, ...
 
     >>> import blockops as bo

@@ -103,7 +103,8 @@ def flat_indices(Geometry geometry not None, cnp.ndarray winners not None, ranki
     return indices
 
 
-def unpool(cnp.ndarray source not None, cnp.ndarray indices not None, pooled, tuple unpooled_shape):
+def unpool(cnp.ndarray source not None, cnp.ndarray indices not None, pooled, tuple unpooled_shape,
+           out=None):
     """Places `source` in a new array of `unpooled_shape`, or without one gathers from it."""
     cdef held_tensor src, places, dst
     cdef int64_t sizes[BO_MAX_DIMS]
@@ -112,10 +113,13 @@ def unpool(cnp.ndarray source not None, cnp.ndarray indices not None, pooled, tu
     cdef int ndim = read_shape((<object>indices).shape if gathers else unpooled_shape, sizes)
     hold(&src, source, "y")
     hold(&places, indices, "argmax")
-    result = allocate_like(&dst, ndim, sizes, source.descr, &src.t if ndim == src.t.ndim else NULL)
+    if out is None:
+        out = allocate_like(&dst, ndim, sizes, source.descr, &src.t if ndim == src.t.ndim else NULL)
+    else:
+        hold_out(&dst, out)
     state = leave_python(max(src.size, dst.size))
     if gathers:
         come_back(state, bo_unpool(BO_GATHER, first_axis, rank, &dst.t, &places.t, &src.t, &openmp))
     else:
         come_back(state, bo_unpool(BO_PLACE, first_axis, rank, &src.t, &places.t, &dst.t, &openmp))
-    return result
+    return out

@@ -13,7 +13,7 @@ from .._core.keys import Key, Shard
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 Ints = int | Sequence[int] | np.ndarray
-Seed = int | np.integer | Key
+Seed = int | np.integer | np.random.SeedSequence | Key
 
 FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
 
@@ -61,6 +61,9 @@ def read_key(seed: Any) -> tuple[int, int, int]:
     """The seed, stream and step."""
     if isinstance(seed, Key):
         return seed.seed, seed.stream, seed.step
+    if isinstance(seed, np.random.SeedSequence):
+        low, high = map(int, seed.generate_state(2))
+        return high << 32 | low, 0, 0
     if isinstance(_plain(seed), float):
         raise TypeError(f"seed must be an integer or a Key, got {seed!r}")
     return read_int("seed", seed, -(2**63), 2**64 - 1) % 2**64, 0, 0

@@ -127,9 +127,12 @@ def max_unpool_backward(
 ) -> Array:
     grad = read_ordered("grad", grad)
     places, pooled = _places(argmax, grad.shape, axes, channels_last)
-    return unflatten(
-        np.take_along_axis(flatten(grad, pooled), flatten(places, pooled), axis=-1), places.shape
-    )
+    flat, indices = flatten(grad, pooled), flatten(places, pooled)
+    numbers, staying = np.arange(indices.shape[-1]), np.zeros(flat.shape, np.int64)
+    np.put_along_axis(staying, indices, numbers, axis=-1)
+    stays = np.take_along_axis(staying, indices, axis=-1) == numbers
+    values = np.take_along_axis(flat, indices, axis=-1)
+    return unflatten(np.where(stays, values, np.zeros_like(values)), places.shape)
 
 
 def _divisors(windows: Windows, count_include_pad: bool, divisor_override: float | None) -> Any:

@@ -11,33 +11,58 @@ typedef struct {
     const void *src;
     void *dst;
     bool gathers;
+    uint8_t *taken; /* for each share of a gathering, a bit for each place of a row */
+    int64_t taken_bytes;
 } unpooling;
 
-BO_INLINE void move_rows(const unpooling job, const int size, int64_t begin, int64_t end)
+BO_INLINE void place_row(const unpooling job, const int size, int64_t row)
 {
     const char *src = job.src;
-    char *dst = job.dst;
-    for (int64_t row = begin; row < end; row++) {
-        const int64_t start = row * job.many * job.inner;
-        if (!job.gathers) memset(dst + start * size, 0, (size_t)(job.many * job.inner * size));
-        for (int64_t i = 0, few = row * job.few * job.inner; i < job.few; i++)
-            for (int64_t channel = 0; channel < job.inner; channel++, few++) {
-                const int64_t index = job.indices[few];
-                if (index < 0 || index >= job.many) continue;
-                const int64_t many = start + index * job.inner + channel;
-                memcpy(dst + (job.gathers ? few : many) * size, src + (job.gathers ? many : few) * size,
-                       size);
-            }
-    }
+    char *dst = (char *)job.dst + row * job.many * job.inner * size;
+    memset(dst, 0, (size_t)(job.many * job.inner * size));
+    for (int64_t i = 0, few = row * job.few * job.inner; i < job.few; i++)
+        for (int64_t channel = 0; channel < job.inner; channel++, few++) {
+            const int64_t index = job.indices[few];
+            if (index < 0 || index >= job.many) continue;
+            memcpy(dst + (index * job.inner + channel) * size, src + few * size, size);
+        }
 }
 
-static void unpool_rows(void *untyped, int64_t begin, int64_t end, int32_t share BO_UNUSED)
+/* From the end, as the last of the values for one place is the one that stays. The others get 0. */
+BO_INLINE void gather_row(const unpooling job, const int size, int64_t row, uint8_t *taken)
+{
+    const char *src = (const char *)job.src + row * job.many * job.inner * size;
+    char *dst = job.dst;
+    memset(taken, 0, (size_t)job.taken_bytes);
+    for (int64_t i = 0, few = (row + 1) * job.few * job.inner - 1; i < job.few; i++)
+        for (int64_t channel = job.inner - 1; channel >= 0; channel--, few--) {
+            const int64_t index = job.indices[few];
+            uint64_t value = 0;
+            if (0 <= index && index < job.many) {
+                const uint64_t place = (uint64_t)(index * job.inner + channel);
+                memcpy(&value, src + place * size, size);
+                value &= (uint64_t)(taken[place / 8] >> place % 8 & 1) - 1;
+                taken[place / 8] |= (uint8_t)(1 << place % 8);
+            }
+            memcpy(dst + few * size, &value, size);
+        }
+}
+
+BO_INLINE void move_rows(const unpooling job, const int size, int64_t begin, int64_t end, int32_t share)
+{
+    uint8_t *const taken = job.taken + share * bo_round_up(job.taken_bytes, BO_CACHE_LINE);
+    for (int64_t row = begin; row < end; row++)
+        if (job.gathers) gather_row(job, size, row, taken);
+        else place_row(job, size, row);
+}
+
+static void unpool_rows(void *untyped, int64_t begin, int64_t end, int32_t share)
 {
     const unpooling *job = untyped;
-    if (job->itemsize == 1) move_rows(*job, 1, begin, end);
-    else if (job->itemsize == 2) move_rows(*job, 2, begin, end);
-    else if (job->itemsize == 4) move_rows(*job, 4, begin, end);
-    else if (job->itemsize == 8) move_rows(*job, 8, begin, end);
+    if (job->itemsize == 1) move_rows(*job, 1, begin, end, share);
+    else if (job->itemsize == 2) move_rows(*job, 2, begin, end, share);
+    else if (job->itemsize == 4) move_rows(*job, 4, begin, end, share);
+    else if (job->itemsize == 8) move_rows(*job, 8, begin, end, share);
     else BO_ASSERT(!"an unknown item size");
 }
 
@@ -62,7 +87,7 @@ bo_status bo_unpool(bo_move move, int32_t first_axis, int32_t rank, const bo_ten
     BO_ASSERT(move == BO_PLACE || move == BO_GATHER);
     const bo_tensor *src = move == BO_GATHER ? many : few, *dst = move == BO_GATHER ? few : many;
     BO_TRY(check_shapes(first_axis, rank, indices, many));
-    BO_TRY(bo_check_tensor("y", few, many->dtype, indices->ndim, indices->shape));
+    BO_TRY(bo_check_tensor(move == BO_GATHER ? "out" : "y", few, many->dtype, indices->ndim, indices->shape));
     BO_TRY(bo_check_result("out", dst, dst->dtype, dst->ndim, dst->shape));
     if (bo_size(dst) == 0) return BO_OK;
     bo_layout layout;
@@ -79,7 +104,12 @@ bo_status bo_unpool(bo_move move, int32_t first_axis, int32_t rank, const bo_ten
         .dst = arrays[2].memory,
         .gathers = move == BO_GATHER,
     };
-    bo_run(executor, (double)(bo_size(many) * job.itemsize + bo_size(few) * MOVE_WORK), layout.outer,
-           unpool_rows, &job);
-    return bo_close_operands(BO_OK, arrays, 3, &layout.order, executor);
+    if (job.gathers) job.taken_bytes = bo_ceil_div(job.many * job.inner, 8);
+    const double work = (double)(bo_size(many) * job.itemsize + bo_size(few) * MOVE_WORK);
+    const int32_t shares = bo_shares_for(bo_threads_for(executor, work), work, layout.outer);
+    job.taken =
+        bo_allocate((double)bo_round_up(job.taken_bytes, BO_CACHE_LINE) * shares, "a bit for each place");
+    if (job.taken) bo_run_shares(executor, shares, layout.outer, unpool_rows, &job);
+    bo_release(job.taken);
+    return bo_close_operands(job.taken ? BO_OK : BO_NO_MEMORY, arrays, 3, &layout.order, executor);
 }

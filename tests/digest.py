@@ -86,6 +86,15 @@ def dropouts(dtype: np.dtype) -> Results:
     yield "dropout_mask", bo.dropout_mask(250_000, 0.1, seed=42, packed=True)
 
 
+def noises(dtype: np.dtype) -> Results:
+    shape, key = (3, 19, 11, 23), bo.Key(2**63 + 5, 3, 1000)
+    for x in [*layouts(sample(shape, dtype)), sample(shape, dtype, awkward=True)]:
+        for place in ({}, {"noise_shape": (None, 1, None, None)}, {"sample_ids": [5, 2**40, 0]}):
+            yield "gaussian_dropout", bo.gaussian_dropout(x, 0.1, seed=key, **place)
+            yield "gaussian_noise", bo.gaussian_noise(x, 0.7, seed=key, **place)
+        yield "drop_block", bo.drop_block(x, 0.2, (3, 5), seed=key)
+
+
 def unsigned_zeros(maxima: np.ndarray) -> np.ndarray:
     """The sign of a zero maximum may differ between CPUs. That of any other zero may not."""
     result = maxima.copy(order="K")
@@ -215,6 +224,7 @@ def everything(dtype: np.dtype) -> Results:
     yield from minima(dtype)
     yield from any_reductions(dtype)
     if dtype in FLOATS:
+        yield from noises(dtype)
         yield from summed_poolings(dtype)
         yield from sparse_backward(dtype)
 

@@ -28,6 +28,13 @@ from ._api.extrema import (
     temporal_max_pool,
 )
 from ._api.lp import lp_pool, lp_pool_backward
+from ._api.noise import (
+    drop_block,
+    drop_block_backward,
+    gaussian_dropout,
+    gaussian_dropout_backward,
+    gaussian_noise,
+)
 from ._api.runtime import available_isas, isa, limit_spare_memory, show_config
 from ._api.sequences import sequence_pool, sequence_pool_backward
 from ._api.threads import get_num_threads, set_num_threads
@@ -94,10 +101,15 @@ __all__ = [
     "avg_pool_backward",
     "block_reduce",
     "create_layer",
+    "drop_block",
+    "drop_block_backward",
     "dropout",
     "dropout_add",
     "dropout_backward",
     "dropout_mask",
+    "gaussian_dropout",
+    "gaussian_dropout_backward",
+    "gaussian_noise",
     "get_num_threads",
     "global_avg_pool",
     "global_avg_pool_backward",

@@ -104,6 +104,20 @@ def test_dropout_of_every_tail_length(check, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_gaussians_and_drop_block(check, dtype):
+    for size in (1, 2, 3, 7, 9, 15, 17, 33, 65, 1025, 2049):
+        x = sample((2, 1, size), dtype)
+        check(bo.gaussian_dropout, x, 0.3, seed=1)
+        check(bo.gaussian_noise, x, 2, seed=1)
+        check(bo.drop_block, x, 0.3, 2, seed=1)
+    ids = np.array([7, 2])
+    for x in both_layouts((2, 19, 13, 37), dtype):
+        check(bo.gaussian_noise, x, 2, seed=1, sample_ids=ids)
+        check(bo.gaussian_dropout, x, 0.3, seed=1, noise_shape=(1, None, 1, None))
+        check(bo.drop_block, x, 0.3, (3, 5), seed=1, sample_ids=ids)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_dropout_family_with_placed_masks(check, dtype):
     shape = (2, 19, 67)
     places = [

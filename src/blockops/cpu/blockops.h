@@ -127,6 +127,15 @@ bo_status bo_apply_bools(const bo_tensor *kept, const bo_rule *rule, const bo_te
 bo_status bo_apply_packed(const uint8_t *packed, const bo_rule *rule, const bo_tensor *x, const bo_tensor *y,
                           const bo_executor *executor);
 
+/* ---- Gaussian dropout and noise. `mask` places the normals z, as it would place keep bits. ---- */
+
+/* x * (1 + sqrt(p / (1 - p)) * z), for p below 1. It is its own gradient. */
+bo_status bo_gaussian_dropout(const bo_mask *mask, const bo_tensor *x, const bo_tensor *y,
+                              const bo_executor *executor);
+/* x + stddev * z. Leave the mask's p at 0. */
+bo_status bo_gaussian_noise(const bo_mask *mask, double stddev, const bo_tensor *x, const bo_tensor *y,
+                            const bo_executor *executor);
+
 /* ---- Attention ---- */
 
 /* dropout(softmax(scale * query @ key.T + bias)) @ value, without ever holding all the weights. The query
@@ -253,6 +262,13 @@ typedef enum {
 bo_status bo_unpool(bo_move move, int32_t first_axis, int32_t rank, const bo_tensor *few,
                     const bo_tensor *indices, const bo_tensor *many, const bo_executor *executor);
 
+/* ---- DropBlock. `mask` has no noise shape or shard, and `block_size` an entry for each pooled axis. ---- */
+
+bo_status bo_check_drop_block(const bo_mask *mask, bo_pooled_shape input, const int64_t *block_size);
+/* It is its own gradient. */
+bo_status bo_drop_block(const bo_mask *mask, int32_t first_axis, int32_t rank, const int64_t *block_size,
+                        const bo_tensor *x, const bo_tensor *y, const bo_executor *executor);
+
 /* ---- Sequences ---- */
 
 /* Which steps belong to each of `count` sequences. One of the three is set. */
@@ -340,6 +356,7 @@ bo_trace bo_take_trace(void);
 #define BO_FUNCTIONS(X) \
     X(last_error) X(rank_axes) X(lay_out) \
     X(scaling_rule) X(alpha_rule) X(check_mask) X(dropout) X(draw_bools) X(apply_bools) \
+    X(gaussian_dropout) X(gaussian_noise) X(check_drop_block) X(drop_block) \
     X(check_attention) X(attend) X(attend_backward) \
     X(window_geometry) X(adaptive_geometry) X(argmax_dtype) X(lay_out_pooled) \
     X(pool) X(pool_backward) X(flat_indices) X(unpool) X(add_at_indices) \

@@ -114,6 +114,13 @@ cdef extern from "cpu/blockops.h" nogil:
     bo_status bo_unpool(bo_move, int32_t, int32_t, const bo_tensor *, const bo_tensor *, const bo_tensor *,
                         const bo_executor *)
 
+    bo_status bo_gaussian_dropout(const bo_mask *, const bo_tensor *, const bo_tensor *, const bo_executor *)
+    bo_status bo_gaussian_noise(const bo_mask *, double, const bo_tensor *, const bo_tensor *,
+                                const bo_executor *)
+    bo_status bo_check_drop_block(const bo_mask *, bo_pooled_shape, const int64_t *)
+    bo_status bo_drop_block(const bo_mask *, int32_t, int32_t, const int64_t *, const bo_tensor *,
+                            const bo_tensor *, const bo_executor *)
+
     ctypedef struct bo_sequences:
         int64_t count
         const int64_t *lengths

@@ -114,6 +114,15 @@ def adding_rule(double p, cnp.ndarray residual not None, cnp.ndarray bias):
     return made
 
 
+cdef object open_pair(held_tensor *held_x, held_tensor *held_y, cnp.ndarray x, out):
+    """Returns the array for the result."""
+    hold(held_x, x, "x")
+    if out is None:
+        return allocate_like(held_y, held_x.t.ndim, held_x.shape, x.descr, &held_x.t)
+    hold_out(held_y, out)
+    return out
+
+
 ctypedef struct elementwise_call:
     bo_rule rule
     held_tensor x, y, residual, bias
@@ -124,11 +133,7 @@ cdef object open_elementwise(elementwise_call *call, Rule rule, cnp.ndarray x, o
     call.rule = rule.rule
     call.rule.residual = hold(&call.residual, rule.residual, "residual")
     call.rule.bias = hold(&call.bias, rule.bias, "bias")
-    hold(&call.x, x, "x")
-    if out is None:
-        return allocate_like(&call.y, call.x.t.ndim, call.x.shape, x.descr, &call.x.t)
-    hold_out(&call.y, out)
-    return out
+    return open_pair(&call.x, &call.y, x, out)
 
 
 def dropout(Mask mask not None, Rule rule not None, cnp.ndarray x not None, out):

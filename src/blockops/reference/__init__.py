@@ -14,6 +14,13 @@ from ._dropout import (
     dropout_backward,
 )
 from ._masks import dropout_mask
+from ._noise import (
+    drop_block,
+    drop_block_backward,
+    gaussian_dropout,
+    gaussian_dropout_backward,
+    gaussian_noise,
+)
 from ._pooling import (
     Argmax,
     adaptive_avg_pool,
@@ -34,7 +41,7 @@ from ._pooling import (
     temporal_max_pool,
 )
 from ._sequences import sequence_pool, sequence_pool_backward
-from ._stream import draws, philox
+from ._stream import draws, normal_quantile, normals, philox
 
 __all__ = [
     "Argmax",
@@ -48,10 +55,15 @@ __all__ = [
     "avg_pool_backward",
     "block_reduce",
     "draws",
+    "drop_block",
+    "drop_block_backward",
     "dropout",
     "dropout_add",
     "dropout_backward",
     "dropout_mask",
+    "gaussian_dropout",
+    "gaussian_dropout_backward",
+    "gaussian_noise",
     "global_avg_pool",
     "global_avg_pool_backward",
     "global_max_pool",
@@ -62,6 +74,8 @@ __all__ = [
     "max_unpool",
     "max_unpool_backward",
     "min_pool",
+    "normal_quantile",
+    "normals",
     "philox",
     "sequence_pool",
     "sequence_pool_backward",

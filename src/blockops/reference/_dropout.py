@@ -15,7 +15,7 @@ SELU_ALPHA = 1.6732632423543772
 SELU_SCALE = 1.0507009873554805
 
 
-def _widened(x: ArrayLike) -> tuple[Array, np.dtype[Any]]:
+def widened(x: ArrayLike) -> tuple[Array, np.dtype[Any]]:
     x = read_array("x", x)
     return x.astype(np.float64 if x.dtype == np.float64 else np.float32), x.dtype
 
@@ -40,7 +40,7 @@ def _coefficients(p: float, given: Coefficients | None) -> list[float]:
 
 @np.errstate(all="ignore")
 def apply_mask(x: ArrayLike, mask: ArrayLike, scale: float = 1.0) -> Array:
-    (x, dtype), mask = _widened(x), np.asarray(mask)
+    (x, dtype), mask = widened(x), np.asarray(mask)
     if mask.dtype == np.uint8:
         mask = np.unpackbits(mask, count=x.size, bitorder="little").reshape(x.shape)
     return np.where(mask, x * x.dtype.type(scale), x.dtype.type(0)).astype(dtype)
@@ -60,7 +60,7 @@ def dropout_backward(grad: ArrayLike, p: float = 0.5, *, scale: bool = True, **w
 def alpha_dropout(
     x: ArrayLike, p: float = 0.5, *, coefficients: Coefficients | None = None, **where: Any
 ) -> Array:
-    x, dtype = _widened(x)
+    x, dtype = widened(x)
     a, b, dropped = map(x.dtype.type, _coefficients(p, coefficients))
     return np.asarray(a * np.where(dropout_mask(x.shape, p, **where), x, dropped) + b).astype(dtype)
 
@@ -76,7 +76,7 @@ def alpha_dropout_backward(
 def dropout_add(
     x: ArrayLike, residual: ArrayLike, p: float = 0.5, *, bias: ArrayLike | None = None, **where: Any
 ) -> Array:
-    x, dtype = _widened(x)
+    x, dtype = widened(x)
     if bias is not None:
         x += np.asarray(bias, dtype).astype(x.dtype)
     return np.asarray(np.asarray(residual, dtype).astype(x.dtype) + dropout(x, p, **where)).astype(dtype)

@@ -60,7 +60,7 @@ def _one_an_axis(name: str, value: Any, rank: int) -> list[Any]:
     return given
 
 
-def _lengths(name: str, value: Any, rank: int) -> list[int]:
+def read_lengths(name: str, value: Any, rank: int) -> list[int]:
     return [read_int(name, length, 1) for length in _one_an_axis(name, value, rank)]
 
 
@@ -110,9 +110,9 @@ def sliding(
 ) -> Geometry:
     pooled, ceil_mode = pooled_axes(shape, axes, channels_last), read_flag("ceil_mode", ceil_mode)
     rank = len(pooled)
-    kernels = _lengths("kernel_size", kernel_size, rank)
-    strides = _lengths("stride", kernel_size if stride is None else stride, rank)
-    dilations = _lengths("dilation", dilation, rank)
+    kernels = read_lengths("kernel_size", kernel_size, rank)
+    strides = read_lengths("stride", kernel_size if stride is None else stride, rank)
+    dilations = read_lengths("dilation", dilation, rank)
     if rank == 1 and len(entries(padding)) == 2:
         padding = [padding]
     paddings = _one_an_axis("padding", padding, rank)
@@ -163,7 +163,7 @@ def adaptive(
 def temporal(shape: Shape, kernel_size: int, stride: int | None, relax: bool) -> Geometry:
     if len(shape) not in (2, 3):
         raise ValueError(f"x must have shape (T, F) or (B, T, F), got {shape}")
-    (kernel,) = _lengths("kernel_size", kernel_size, 1)
+    (kernel,) = read_lengths("kernel_size", kernel_size, 1)
     shrunk = min(kernel, shape[-2]) if read_flag("relax", relax) else kernel
     return sliding(shape, shrunk, kernel if stride is None else stride, axes=-2)
 

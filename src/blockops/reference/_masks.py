@@ -51,6 +51,28 @@ def _rows(sample_ids: ArrayLike, shape: Shape, whole: Shape, noise: list[int]) -
     return ids.astype(np.int64)
 
 
+def stream_indices(
+    shape: Shape,
+    noise_shape: NoiseShape = None,
+    shard: Shard | None = None,
+    sample_ids: ArrayLike | None = None,
+) -> Array:
+    """They broadcast to `shape`."""
+    whole, origin = read_shard(shard, shape)
+    noise = _noise(noise_shape, whole)
+    coordinates = [
+        np.zeros(1, np.int64) if extent == 1 else start + np.arange(size, dtype=np.int64)
+        for size, start, extent in zip(shape, origin, noise, strict=True)
+    ]
+    if sample_ids is not None:
+        coordinates[0] = _rows(sample_ids, shape, whole, noise)
+    indices = np.zeros((), np.int64)
+    for axis, places in enumerate(coordinates):
+        # A step of 2**63 does not fit, but is only ever taken zero times.
+        indices = np.add.outer(indices, places * (math.prod(noise[axis + 1 :]) % 2**63))
+    return indices
+
+
 def dropout_mask(
     shape: Ints,
     p: float = 0.5,
@@ -64,17 +86,6 @@ def dropout_mask(
     shape, threshold = read_shape("shape", shape), round(read_number("p", p, 0, 1) * 2**32)
     if math.prod(shape) > 2**56:
         raise ValueError(f"shape {shape} is too large")
-    whole, origin = read_shard(shard, shape)
-    noise = _noise(noise_shape, whole)
-    coordinates = [
-        np.zeros(1, np.int64) if extent == 1 else start + np.arange(size, dtype=np.int64)
-        for size, start, extent in zip(shape, origin, noise, strict=True)
-    ]
-    if sample_ids is not None:
-        coordinates[0] = _rows(sample_ids, shape, whole, noise)
-    indices = np.zeros((), np.int64)
-    for axis, places in enumerate(coordinates):
-        # A step of 2**63 does not fit, but is only ever taken zero times.
-        indices = np.add.outer(indices, places * (math.prod(noise[axis + 1 :]) % 2**63))
+    indices = stream_indices(shape, noise_shape, shard, sample_ids)
     mask = np.broadcast_to(draws(indices, seed).astype(np.int64) >= threshold, shape)
     return np.packbits(mask.ravel(), bitorder="little") if read_flag("packed", packed) else mask.copy()

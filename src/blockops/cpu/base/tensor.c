@@ -24,6 +24,16 @@ bo_status bo_check_shape(const char *name, int32_t ndim, const int64_t *shape)
     return BO_OK;
 }
 
+bo_status bo_check_pooled_shape(bo_pooled_shape input)
+{
+    BO_TRY(bo_check_shape("the input", input.ndim, input.shape));
+    BO_REQUIRE(1 <= input.rank && input.rank <= BO_MAX_POOLED_AXES && 0 <= input.first_axis &&
+                   input.first_axis <= input.ndim - input.rank,
+               "%d axes from axis %d of shape %s cannot be pooled", input.rank, input.first_axis,
+               bo_show_shape(input.ndim, input.shape).text);
+    return BO_OK;
+}
+
 bo_status bo_check_floats(const char *name, const bo_tensor *tensor)
 {
     if (!bo_is_float(tensor->dtype))

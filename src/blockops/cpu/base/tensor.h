@@ -21,6 +21,7 @@ const char *bo_dtype_name(bo_dtype dtype);
 
 /* Fails unless the shape is within the library's limits. The functions below need that. */
 bo_status bo_check_shape(const char *name, int32_t ndim, const int64_t *shape);
+bo_status bo_check_pooled_shape(bo_pooled_shape input);
 bo_status bo_check_floats(const char *name, const bo_tensor *tensor);
 bo_status bo_check_tensor(const char *name, const bo_tensor *tensor, bo_dtype dtype, int32_t ndim,
                           const int64_t *shape);

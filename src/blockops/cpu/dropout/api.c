@@ -2,6 +2,7 @@
    write to one byte of bits. */
 #include "dropout/elementwise.h"
 #include "dropout/halves.h"
+#include "dropout/stored.h"
 #include "runtime/shares.h"
 
 #include <math.h>
@@ -67,8 +68,7 @@ static void draw_packed(const bo_placement *placement, void *packed, const bo_ex
 
 /* ---- Bits in memory ---- */
 
-/* Whole words with one to spare, as a bo_bit_view needs them. */
-static uint64_t *allocate_bits(int64_t count)
+uint64_t *bo_allocate_bits(int64_t count)
 {
     uint64_t *words = bo_allocate((double)(count / 64 + 2) * 8, "a mask");
     if (words) words[count / 64] = words[count / 64 + 1] = 0;
@@ -77,25 +77,26 @@ static uint64_t *allocate_bits(int64_t count)
 
 typedef struct {
     bo_bit_view view;
-    const bo_elementwise *job;
+    const bo_kernels *kernels;
+    const bo_bit_sink *sink;
 } viewing;
 
 static void apply_tiles(void *untyped, int64_t begin, int64_t end, int32_t share BO_UNUSED)
 {
     const viewing *v = untyped;
-    v->job->kernels->apply_view(&v->view, &v->job->sink, begin, end);
+    v->kernels->apply_view(&v->view, v->sink, begin, end);
 }
 
-/* Applies `bits`, which it releases, to a tensor whose axes step through them by `bit_strides`. */
-static bo_status apply_stored(bo_elementwise *job, const bo_tensor *like, uint64_t *bits,
-                              const int64_t *bit_strides, const bo_executor *executor)
+void bo_feed_bits(const bo_kernels *kernels, const uint64_t *bits, const int64_t *bit_strides,
+                  const bo_tensor *like, const bo_order *order, const bo_bit_sink *sink,
+                  const bo_executor *executor)
 {
-    if (!bits) return bo_close_elementwise(BO_NO_MEMORY, job);
     viewing v;
-    v.job = job;
+    v.kernels = kernels;
+    v.sink = sink;
     v.view.bits = bits;
     bo_steps *steps = &v.view.steps;
-    bo_steps_in_order(&job->order, like->ndim, like->shape, bit_strides, steps);
+    bo_steps_in_order(order, like->ndim, like->shape, bit_strides, steps);
     if (steps->ndim < 2) {
         steps->shape[1] = steps->ndim ? steps->shape[0] : 1;
         steps->strides[1] = steps->ndim ? steps->strides[0] : 0;
@@ -103,10 +104,16 @@ static bo_status apply_stored(bo_elementwise *job, const bo_tensor *like, uint64
         steps->strides[0] = 0;
         steps->ndim = 2;
     }
-    if (job->size) {
-        job->kernels->plan_view(&v.view);
-        bo_run(executor, 2 * (double)(job->size * job->sink.itemsize), v.view.tiles, apply_tiles, &v);
-    }
+    kernels->plan_view(&v.view);
+    bo_run(executor, 2 * (double)(bo_size(like) * sink->itemsize), v.view.tiles, apply_tiles, &v);
+}
+
+/* Applies `bits`, which it releases, to a tensor whose axes step through them by `bit_strides`. */
+static bo_status apply_stored(bo_elementwise *job, const bo_tensor *like, uint64_t *bits,
+                              const int64_t *bit_strides, const bo_executor *executor)
+{
+    if (!bits) return bo_close_elementwise(BO_NO_MEMORY, job);
+    if (job->size) bo_feed_bits(job->kernels, bits, bit_strides, like, &job->order, &job->sink, executor);
     bo_release(bits);
     return bo_close_elementwise(BO_OK, job);
 }
@@ -140,8 +147,7 @@ static void pack(const bo_tensor *bools, const bo_order *order, void *packed, co
 
 /* ---- The functions ---- */
 
-/* Whether a tensor's memory takes the placed bits one to one, so that they need not be stored. */
-static bool follows(const bo_placement *placement, const bo_order *order, int32_t ndim, const int64_t *shape)
+bool bo_follows(const bo_placement *placement, const bo_order *order, int32_t ndim, const int64_t *shape)
 {
     int64_t step = 1;
     for (int32_t place = ndim - 1; placement->bits && place >= 0; place--) {
@@ -160,7 +166,7 @@ bo_status bo_dropout(const bo_mask *mask, const bo_rule *rule, const bo_tensor *
     bo_elementwise job;
     BO_TRY(bo_place_mask(mask, like->ndim, like->shape, &placement));
     BO_TRY(bo_open_elementwise(&job, rule, x, y, kept));
-    if (follows(&placement, &job.order, like->ndim, like->shape)) {
+    if (bo_follows(&placement, &job.order, like->ndim, like->shape)) {
         draw((drawing){job.kernels, &placement.stream, &placement.map, job.size, &job.sink}, executor);
         return bo_close_elementwise(BO_OK, &job);
     }
@@ -169,7 +175,7 @@ bo_status bo_dropout(const bo_mask *mask, const bo_rule *rule, const bo_tensor *
         return bo_drop_in_halves(mask, &placement, &job.order, rule, (const bo_tensor *[]){x, y, kept},
                                  executor);
     }
-    uint64_t *bits = allocate_bits(placement.bits);
+    uint64_t *bits = bo_allocate_bits(placement.bits);
     if (bits) draw_packed(&placement, bits, executor);
     return apply_stored(&job, like, bits, placement.bit_strides, executor);
 }
@@ -186,7 +192,7 @@ bo_status bo_draw_packed(const bo_mask *mask, int32_t ndim, const int64_t *shape
     bo_order c_order;
     BO_TRY(bo_place_mask(mask, ndim, shape, &placement));
     bo_order_of(&(bo_ranking){0}, ndim, &c_order);
-    if (follows(&placement, &c_order, ndim, shape)) {
+    if (bo_follows(&placement, &c_order, ndim, shape)) {
         draw_packed(&placement, packed, executor);
         return BO_OK;
     }
@@ -216,7 +222,7 @@ bo_status bo_apply_bools(const bo_tensor *kept, const bo_rule *rule, const bo_te
     bo_contiguous_strides(&order, x->ndim, shape, 1, bit_strides);
     for (int32_t axis = 0; axis < x->ndim; axis++)
         if (shape[axis] == 1) bit_strides[axis] = 0;
-    uint64_t *bits = allocate_bits(bo_size(&distinct));
+    uint64_t *bits = bo_allocate_bits(bo_size(&distinct));
     if (bits) pack(&distinct, &order, bits, executor);
     return apply_stored(&job, x, bits, bit_strides, executor);
 }
@@ -229,7 +235,7 @@ bo_status bo_apply_packed(const uint8_t *packed, const bo_rule *rule, const bo_t
     int64_t bit_strides[BO_MAX_DIMS];
     bo_lay_out(&(bo_ranking){0}, &(bo_tensor){.dtype = BO_BOOL, .ndim = x->ndim, .shape = x->shape},
                bit_strides);
-    uint64_t *bits = allocate_bits(job.size);
+    uint64_t *bits = bo_allocate_bits(job.size);
     if (bits && job.size) memcpy(bits, packed, (size_t)(job.size + 7) / 8);
     return apply_stored(&job, x, bits, bit_strides, executor);
 }

@@ -94,11 +94,7 @@ static bo_status adaptive_axis(bo_axis *axis, int index, bo_pooled_shape input, 
 
 static bo_status start_geometry(bo_geometry *geometry, bo_pooled_shape input)
 {
-    BO_TRY(bo_check_shape("the input", input.ndim, input.shape));
-    BO_REQUIRE(1 <= input.rank && input.rank <= BO_MAX_POOLED_AXES && 0 <= input.first_axis &&
-                   input.first_axis <= input.ndim - input.rank,
-               "%d axes from axis %d of shape %s cannot be pooled", input.rank, input.first_axis,
-               bo_show_shape(input.ndim, input.shape).text);
+    BO_TRY(bo_check_pooled_shape(input));
     geometry->ndim = input.ndim;
     geometry->first_axis = input.first_axis;
     geometry->rank = input.rank;

@@ -2,7 +2,9 @@
 #ifndef BO_RUNTIME_KERNELS_H
 #define BO_RUNTIME_KERNELS_H
 
+#include "drop_block/job.h"
 #include "dropout/job.h"
+#include "noise/job.h"
 #include "pool/plan.h"
 #include "staging/copy.h"
 
@@ -10,6 +12,9 @@
 typedef struct {
     const bo_reduction_kernels *reductions; /* one for each bo_reduction */
     bo_apply_kernel apply_bits;
+    void (*apply_noise)(const bo_noise_rule *rule, void *out, const void *x, int64_t count,
+                        const float *normals);
+    void (*apply_scales)(void *out, const void *x, int64_t count, const uint64_t *bits, const void *scales);
     void (*to_float32)(void *dst, const void *src, int64_t count);
     void (*from_float32)(void *dst, const void *src, int64_t count);
     void (*add_rows)(void *sums, const void *values, int64_t rows, int64_t pitch, int64_t columns,
@@ -25,6 +30,10 @@ typedef struct bo_kernels {
     void (*plan_view)(bo_bit_view *view);
     void (*apply_view)(const bo_bit_view *view, const bo_bit_sink *sink, int64_t first_tile,
                        int64_t end_tile);
+    void (*draw_normals)(const bo_stream *stream, const bo_index_map *map, int64_t begin, int64_t end,
+                         const bo_normal_sink *sink);
+    void (*grow_blocks)(const bo_block_mask *mask, int64_t first_slab, int64_t end_slab);
+    int64_t (*count_bits)(const uint64_t *words, int64_t at, int64_t count);
     void (*pack_bools)(const uint8_t *bools, int64_t count, uint8_t *packed);
     void (*unpack_bools)(const uint64_t *bits, int64_t count, uint8_t *bools);
     void (*shuffle_pieces)(const bo_row_copy *row, char *dst, const char *src,

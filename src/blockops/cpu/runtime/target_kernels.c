@@ -1,8 +1,10 @@
 /* Compiled once for each target (BO_TARGET). */
+#include "drop_block/grow.h"
 #include "dropout/bit_view.h"
 #include "dropout/bools.h"
 #include "pool/index_taps.h"
 #include "random/bernoulli.h"
+#include "random/normal.h"
 #include "runtime/kernels.h"
 #include "staging/shuffles.h"
 
@@ -18,6 +20,9 @@ const bo_kernels NAMED(kernels) = {
     .draw = draw,
     .plan_view = plan_view,
     .apply_view = apply_view,
+    .draw_normals = draw_normals,
+    .grow_blocks = grow_blocks,
+    .count_bits = count_bits,
     .pack_bools = pack_bools,
     .unpack_bools = unpack_bools,
     .shuffle_pieces = HAS_PERMUTE ? shuffle_pieces : NULL,

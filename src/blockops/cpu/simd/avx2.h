@@ -139,6 +139,21 @@ BO_INLINE void join_words(vec_u64 front, vec_u64 back, vec_u16 draws[2])
     draws[1] = (vec_u16)_mm256_unpackhi_epi64((__m256i)front, (__m256i)back);
 }
 
+#define join_planes join_planes
+BO_INLINE void join_planes(const vec_u64 upper[2], const vec_u64 lower[2], vec_u32 draws[4])
+{
+    __m256i even[2], odd[2];
+    BO_UNROLL
+    for (int i = 0; i < 2; i++) {
+        even[i] = _mm256_unpacklo_epi16((__m256i)lower[i], (__m256i)upper[i]);
+        odd[i] = _mm256_unpackhi_epi16((__m256i)lower[i], (__m256i)upper[i]);
+    }
+    draws[0] = (vec_u32)_mm256_permute2x128_si256(even[0], even[1], 0x20);
+    draws[1] = (vec_u32)_mm256_permute2x128_si256(odd[0], odd[1], 0x20);
+    draws[2] = (vec_u32)_mm256_permute2x128_si256(even[0], even[1], 0x31);
+    draws[3] = (vec_u32)_mm256_permute2x128_si256(odd[0], odd[1], 0x31);
+}
+
 #define draws_above draws_above
 BO_INLINE void draws_above(const vec_u16 draws[2], vec_u16 limit, uint8_t *bits)
 {

@@ -104,6 +104,8 @@ static inline vec_u64 xor_three(vec_u64 a, vec_u64 b, vec_u64 c);
 static inline vec_u64 last_round(vec_u64 product, vec_u64 word, vec_u64 key);
 /* Puts the eight draws of each block together, in the order that draws_above expects. */
 static inline void join_words(vec_u64 front, vec_u64 back, vec_u16 draws[2]);
+/* From the front and back of the blocks of two planes, each element's halves as one word, in order. */
+static inline void join_planes(const vec_u64 upper[2], const vec_u64 lower[2], vec_u32 draws[4]);
 /* Writes a bit for each draw that is at least `limit`. */
 static inline void draws_above(const vec_u16 draws[2], vec_u16 limit, uint8_t *bits);
 static inline bool any_tie(vec_u16 draws[PHILOX_SETS][2], const int sets, vec_u16 limit);

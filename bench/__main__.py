@@ -8,7 +8,7 @@ from pathlib import Path
 
 import blockops as bo
 
-from . import attention, chart, data, dropout, pooling, pytorch, report, small_calls, sparse
+from . import attention, chart, data, dropout, noise, pooling, pytorch, report, small_calls, sparse
 from .targets import Results
 from .timing import measure, on_threads
 
@@ -27,7 +27,7 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    modules = dropout, pooling, data, small_calls, sparse, pytorch, attention
+    modules = dropout, noise, pooling, data, small_calls, sparse, pytorch, attention
     cases = [case for module in modules for case in module.cases()]
     cases = [case for case in cases if re.search(options.filter, f"{case.group}: {case.name}")]
     if not cases:

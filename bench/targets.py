@@ -9,7 +9,7 @@ from .timing import FLOOR, NUMPY, OURS, Seconds
 Results = dict[str, dict[str, Seconds]]  # by group, then by case
 Ratio = Callable[[Seconds], float]
 
-# The targets for plain dropout are stated for AVX-512, and are eased by these factors elsewhere.
+# The targets for dropout and noise are stated for AVX-512, and are eased by these factors elsewhere.
 EASING = {"avx512": 1, "avx2": 2, "portable": 4}
 # Where the floor itself falls short of a goal, this share of its speed meets the goal.
 ENOUGH_OF_THE_FLOOR = 0.85
@@ -67,6 +67,9 @@ def _targets(easing: int) -> list[Target]:
         Target("dropout variants", "", "most time over plain dropout", cost("plain"), max, 1.3),
         Target("permuted dropout", "", "most time over plain dropout", cost("plain"), max, 2.5),
         Target("dropout_add", "", "speed over the unfused form", speedup("unfused"), min, 1.3),
+        Target("Gaussian noise", "", "least speed over NumPy", speedup(NUMPY), min, 8 / easing),
+        Target("Gaussian noise", "", "least speed over PyTorch", over_pytorch, min, 4 / easing),
+        Target("DropBlock", "", "least speed over PyTorch", over_pytorch, min, 10),
         Target("temporal inference", "", "least speed over PyTorch", over_pytorch, min, 1),
         Target("temporal training", "", "least speed over PyTorch", over_pytorch, min, 4),
         Target("pooling inference", "", "mean speed over the fastest peer", over_peers, mean, 5, True),

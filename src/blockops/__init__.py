@@ -45,6 +45,7 @@ from ._dense.sequences import SequenceArgmax
 from ._layers.base import Layer
 from ._layers.context import is_grad_enabled, no_grad
 from ._layers.dropout import AlphaDropout, Dropout, SparseBlockDropout, SpatialDropout
+from ._layers.noise import DropBlock, GaussianDropout, GaussianNoise
 from ._layers.pooling import (
     AdaptiveAvgPool,
     AdaptiveMaxPool,
@@ -71,7 +72,10 @@ __all__ = [
     "AlphaDropout",
     "Argmax",
     "AvgPool",
+    "DropBlock",
     "Dropout",
+    "GaussianDropout",
+    "GaussianNoise",
     "GlobalAvgPool",
     "GlobalMaxPool",
     "Key",

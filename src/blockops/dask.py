@@ -9,6 +9,9 @@ from ._dask.dropout import (
     dropout_add,
     dropout_backward,
     dropout_mask,
+    gaussian_dropout,
+    gaussian_dropout_backward,
+    gaussian_noise,
 )
 from ._dask.pooling import (
     adaptive_avg_pool,
@@ -39,6 +42,9 @@ __all__ = [
     "dropout_add",
     "dropout_backward",
     "dropout_mask",
+    "gaussian_dropout",
+    "gaussian_dropout_backward",
+    "gaussian_noise",
     "global_avg_pool",
     "global_avg_pool_backward",
     "global_max_pool",

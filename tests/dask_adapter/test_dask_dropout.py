@@ -39,6 +39,9 @@ def placements(draw, shape):
         ("dropout_backward", {"scale": False}),
         ("alpha_dropout", {}),
         ("alpha_dropout_backward", {"coefficients": [2, 1, -1]}),
+        ("gaussian_dropout", {}),
+        ("gaussian_dropout_backward", {}),
+        ("gaussian_noise", {}),
     ],
 )
 @settings(max_examples=40)

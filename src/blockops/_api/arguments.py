@@ -1,6 +1,6 @@
 """The types of the functions' arguments and their readers, for adapters that take the same arguments."""
 
-from .._core.arguments import Ints, Shape, as_shape, flag, frozen, show
+from .._core.arguments import Ints, Shape, as_shape, as_tuple, flag, frozen, show
 from .._core.arrays import (
     Array,
     as_array,
@@ -21,10 +21,42 @@ from .._dense.temporal import temporal_geometry
 from .._sparse.blocks import SparseBlocks
 
 __all__ = [
-    "EXTREMA", "STREAM_LENGTH", "Argmax", "Array", "Axis", "Coefficients", "Ints", "Key", "NoiseShape",
-    "OutputSize", "Padding", "Reduction", "Seed", "Shape", "Shard", "SparseBlocks", "as_array",
-    "as_comparables", "as_floats", "as_indices", "as_noise_shape", "as_shape", "block_sizes", "compute_dtype",
-    "fixed_divisor", "flag", "float_result", "frozen",
-    "given_form", "is_float", "key_words", "native", "read_sequences",
-    "reduction_code", "show", "temporal_geometry", "whole_of",
+    "EXTREMA",
+    "STREAM_LENGTH",
+    "Argmax",
+    "Array",
+    "Axis",
+    "Coefficients",
+    "Ints",
+    "Key",
+    "NoiseShape",
+    "OutputSize",
+    "Padding",
+    "Reduction",
+    "Seed",
+    "Shape",
+    "Shard",
+    "SparseBlocks",
+    "as_array",
+    "as_comparables",
+    "as_floats",
+    "as_indices",
+    "as_noise_shape",
+    "as_shape",
+    "as_tuple",
+    "block_sizes",
+    "compute_dtype",
+    "fixed_divisor",
+    "flag",
+    "float_result",
+    "frozen",
+    "given_form",
+    "is_float",
+    "key_words",
+    "native",
+    "read_sequences",
+    "reduction_code",
+    "show",
+    "temporal_geometry",
+    "whole_of",
 ]  # fmt: skip

@@ -10,6 +10,7 @@ from dask.base import is_dask_collection, tokenize
 from numpy.typing import ArrayLike
 
 from .._api import dropout as functions
+from .._api import noise
 from .._api.arguments import (
     Array,
     Coefficients,
@@ -162,6 +163,48 @@ def alpha_dropout_backward(
     """The gradient of `alpha_dropout` with the same arguments."""
     where, lazy = (seed, noise_shape, shard, sample_ids), as_lazy("grad", grad, as_floats)
     return _drop(functions.alpha_dropout_backward, lazy, where, {}, p=p, coefficients=coefficients)
+
+
+def gaussian_dropout(
+    x: ArrayLike,
+    p: float = 0.5,
+    *,
+    seed: Seed,
+    noise_shape: NoiseShape = None,
+    shard: Shard | None = None,
+    sample_ids: ArrayLike | None = None,
+) -> da.Array:
+    """`blockops.gaussian_dropout` with the chunks of `x`."""
+    where, lazy = (seed, noise_shape, shard, sample_ids), as_lazy("x", x, as_floats)
+    return _drop(noise.gaussian_dropout, lazy, where, {}, p=p)
+
+
+def gaussian_dropout_backward(
+    grad: ArrayLike,
+    p: float = 0.5,
+    *,
+    seed: Seed,
+    noise_shape: NoiseShape = None,
+    shard: Shard | None = None,
+    sample_ids: ArrayLike | None = None,
+) -> da.Array:
+    """The gradient of `gaussian_dropout` with the same arguments."""
+    where, lazy = (seed, noise_shape, shard, sample_ids), as_lazy("grad", grad, as_floats)
+    return _drop(noise.gaussian_dropout_backward, lazy, where, {}, p=p)
+
+
+def gaussian_noise(
+    x: ArrayLike,
+    stddev: float,
+    *,
+    seed: Seed,
+    noise_shape: NoiseShape = None,
+    shard: Shard | None = None,
+    sample_ids: ArrayLike | None = None,
+) -> da.Array:
+    """`blockops.gaussian_noise` with the chunks of `x`."""
+    where, lazy = (seed, noise_shape, shard, sample_ids), as_lazy("x", x, as_floats)
+    return _drop(noise.gaussian_noise, lazy, where, {}, stddev=stddev)
 
 
 def _addend(name: str, value: Any, x: da.Array) -> da.Array:

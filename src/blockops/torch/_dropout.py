@@ -1,6 +1,6 @@
 """Sends a call of explicit dropout to our operator, or else to PyTorch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -82,6 +82,42 @@ def _noise_sizes(noise_shape: Any) -> list[int]:
     return [_WHOLE_AXIS if size is None else size for size in sizes]
 
 
+def can_use_operator(x: Tensor, seed: Seed | None, shard: Any, sample_ids: Any, noise_shape: Any) -> bool:
+    """False for a call that PyTorch's operators are to answer. It raises for one that neither can."""
+    if prefers_operators(x):
+        return True
+    if seed is None and shard is None and sample_ids is None and noise_shape is None:
+        return False
+    require_dense_floats(_KEYWORDS, x)
+    if is_transformed():
+        raise NotImplementedError(f"{_KEYWORDS} do not work under torch.func")
+    return True
+
+
+def run_rule(
+    rule: str,
+    x: Tensor,
+    p: float,
+    inplace: bool,
+    seed: Seed | None,
+    shard: Shard | None,
+    sample_ids: Any,
+    noise_shape: Any,
+    noise_axes: int = 0,
+    block_size: Sequence[int] | None = None,
+) -> Tensor:
+    # A stddev may be too large for the dtype.
+    may_fail = shard is not None or sample_ids is not None or noise_shape is not None or p > 1
+    if shard is not None and not isinstance(shard, Shard):
+        raise TypeError(f"shard must be a Shard, got {show(shard)}")
+    if noise_shape is not None:
+        noise_shape = _noise_sizes(noise_shape)
+    key, place = split_key(seed), (None, ()) if shard is None else (shard.shape, shard.origin)
+    mask = own_ids(sample_ids), rule, float(p), noise_axes, key, *place, noise_shape, block_size
+    run = _overwrite if inplace else operators.dropout
+    return with_seed(lambda drawn_seed: run(x, drawn_seed, *mask), key, may_fail)
+
+
 def route_dropout(
     stock: Callable[..., Tensor],
     rule: str,
@@ -96,20 +132,7 @@ def route_dropout(
 ) -> Tensor:
     if not 0 <= p <= 1:
         raise ValueError(f"dropout probability has to be between 0 and 1, but got {p}")
-    if not training or p == 0:
+    where = seed, shard, sample_ids, noise_shape
+    if not training or p == 0 or not can_use_operator(x, *where):
         return stock(x, p, training, inplace)
-    is_placed = shard is not None or sample_ids is not None or noise_shape is not None
-    if not prefers_operators(x):
-        if seed is None and not is_placed:
-            return stock(x, p, training, inplace)
-        require_dense_floats(_KEYWORDS, x)
-        if is_transformed():
-            raise NotImplementedError(f"{_KEYWORDS} do not work under torch.func")
-    if shard is not None and not isinstance(shard, Shard):
-        raise TypeError(f"shard must be a Shard, got {show(shard)}")
-    if noise_shape is not None:
-        noise_shape = _noise_sizes(noise_shape)
-    key, place = split_key(seed), (None, ()) if shard is None else (shard.shape, shard.origin)
-    mask = own_ids(sample_ids), rule, float(p), _noise_axes(stock, x, p), key, *place, noise_shape
-    run = _overwrite if inplace else operators.dropout
-    return with_seed(lambda drawn_seed: run(x, drawn_seed, *mask), key, is_placed)
+    return run_rule(rule, x, p, inplace, *where, _noise_axes(stock, x, p))

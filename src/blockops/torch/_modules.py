@@ -1,21 +1,22 @@
 """PyTorch's dropout and pooling modules, with their forward passes on our kernels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
 from torch import Tensor, fx, nn
 
-from .._api.arguments import NoiseShape, Seed, Shard
+from .._api.arguments import NoiseShape, Seed, Shard, as_tuple, frozen
 from . import functional
+from ._noise import block_sizes, check_gaussian_rate, check_stddev
 
 
 class _Dropout(nn.Module):
     """The seed belongs to a call: a module that counted its calls would break recomputation."""
 
-    p: float
     inplace: bool
     _function: Callable[..., Tensor]
+    _settings: tuple[str, ...] = ("p",)
     _can_overwrite = True
 
     def forward(
@@ -32,7 +33,8 @@ class _Dropout(nn.Module):
         if isinstance(input, fx.Proxy) and not where and input.tracer.root is not self:
             # As a leaf of the graph, like PyTorch's own, the module still follows train() and eval().
             return input.tracer.create_proxy("call_module", input.tracer.path_of_module(self), (input,), {})
-        return self._function(input, self.p, self.training, self.inplace and self._can_overwrite, **where)
+        settings = [getattr(self, name) for name in self._settings]
+        return self._function(input, *settings, self.training, self.inplace and self._can_overwrite, **where)
 
 
 class Dropout(_Dropout, nn.Dropout):
@@ -71,6 +73,46 @@ class FeatureAlphaDropout(_Dropout, nn.FeatureAlphaDropout):
 
     _function = staticmethod(functional.feature_alpha_dropout)
     _can_overwrite = False  # PyTorch's module ignores `inplace`
+
+
+class _Noise(_Dropout):
+    """One that PyTorch lacks."""
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={getattr(self, name)}" for name in (*self._settings, "inplace"))
+
+
+class GaussianDropout(_Noise):
+    """`gaussian_dropout` in training. A call also takes `seed`, `shard`, `sample_ids` and `noise_shape`."""
+
+    _function = staticmethod(functional.gaussian_dropout)
+
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__()
+        check_gaussian_rate(p)
+        self.p, self.inplace = p, inplace
+
+
+class GaussianNoise(_Noise):
+    """`gaussian_noise` in training. A call also takes `seed`, `shard`, `sample_ids` and `noise_shape`."""
+
+    _function, _settings = staticmethod(functional.gaussian_noise), ("stddev",)
+
+    def __init__(self, stddev: float, inplace: bool = False) -> None:
+        super().__init__()
+        check_stddev(stddev)
+        self.stddev, self.inplace = stddev, inplace
+
+
+class DropBlock(_Noise):
+    """`drop_block` in training. A call also takes `seed` and `sample_ids`."""
+
+    _function, _settings = staticmethod(functional.drop_block), ("p", "block_size")
+
+    def __init__(self, p: float, block_size: int | Sequence[int], inplace: bool = False) -> None:
+        super().__init__()
+        block_sizes(p, block_size, 2 if len(as_tuple(block_size)) == 2 else 3)
+        self.p, self.block_size, self.inplace = p, frozen(block_size), inplace
 
 
 class _Pool(nn.Module):

@@ -96,10 +96,12 @@ def differentiate(operator: Any, tensors: int, derivative: Callable[..., Tensor]
 
 # What is done with the kept and the dropped elements.
 SCALE, ALPHA, ALPHA_GRADIENT = "scale", "alpha", "alpha_gradient"
+# The rest of the family. For GAUSSIAN_NOISE, `p` is the stddev.
+GAUSSIAN, GAUSSIAN_NOISE, BLOCK = "gaussian", "gaussian_noise", "block"
 
 _MASK = (
     "Tensor? drawn_seed, Tensor? sample_ids, str rule, float p, int noise_axes, SymInt[] key, "
-    "SymInt[]? shard_shape, SymInt[] shard_origin, SymInt[]? noise_shape=None"
+    "SymInt[]? shard_shape, SymInt[] shard_origin, SymInt[]? noise_shape=None, SymInt[]? block_size=None"
 )
 dropout = define(f"dropout(Tensor x, {_MASK}) -> Tensor", lambda x, *mask: torch.empty_like(x))
 dropout_ = define(f"dropout_(Tensor(a!) x, {_MASK}) -> Tensor(a!)", lambda x, *mask: x)
@@ -126,13 +128,21 @@ def _keep_masks(info: Any, axes: Sequence[Any], like: Tensor, *rest: Any) -> tup
 
 
 def dropout_gradient(grad: Tensor, seed: Tensor | None, ids: Tensor | None, rule: str, *mask: Any) -> Tensor:
+    if rule == GAUSSIAN_NOISE:
+        return grad
     if grad.is_sparse:  # it stays sparse, as in PyTorch: SparseAdam takes nothing else
         ones = torch.ones(grad.shape, dtype=grad.dtype, device=grad.device)
         return grad * dropout_gradient(ones, seed, ids, rule, *mask)
-    return dropout(grad, seed, ids, SCALE if rule == SCALE else ALPHA_GRADIENT, *mask)
+    return dropout(grad, seed, ids, ALPHA_GRADIENT if rule == ALPHA else rule, *mask)
 
 
-differentiate(dropout, 2, dropout_gradient, dropout_gradient)
+def _dropout_tangent(tangent: Tensor, *mask: Any) -> Tensor:
+    """It must not be the input's own, which a step in place on the result would then change."""
+    result = dropout_gradient(tangent, *mask)
+    return result.clone() if result is tangent else result
+
+
+differentiate(dropout, 2, _dropout_tangent, dropout_gradient)
 
 
 def _fake_input(grad: Tensor, *fields: Any) -> Tensor:

@@ -60,7 +60,7 @@ def _is_integer(value: Any, least: int) -> bool:
     return isinstance(value, (int, torch.SymInt)) and not isinstance(value, bool) and least <= value < _LIMIT
 
 
-def _for_each_axis(value: Any, rank: int, least: int) -> Shape | None:
+def for_each_axis(value: Any, rank: int, least: int) -> Shape | None:
     values = tuple(value) if isinstance(value, (tuple, list)) else (value,)
     if len(values) not in (1, rank) or not all(_is_integer(entry, least) for entry in values):
         return None
@@ -83,7 +83,7 @@ def _uneven_padding(padding: Any, sizes: Shape, spans: list[int], stride: Shape)
     if isinstance(padding, str):
         return (0, 0) * len(sizes) if padding == "valid" else None
     entries = [padding] if len(padding) == 2 * len(sizes) == 2 else padding
-    pairs = [_for_each_axis(entry, 2, 0) or () for entry in entries]
+    pairs = [for_each_axis(entry, 2, 0) or () for entry in entries]
     if len(pairs) != len(sizes) or not all(pairs):
         return None
     return (*[pair[0] for pair in pairs], *[pair[1] for pair in pairs])
@@ -105,15 +105,13 @@ def max_windows(
 ) -> Windows | None:
     if stride is None or (isinstance(stride, (tuple, list)) and not stride):
         stride = kernel_size
-    kernel, stride = _for_each_axis(kernel_size, rank, 1), _for_each_axis(stride, rank, 1)
-    dilation, sizes = _for_each_axis(dilation, rank, 1), shape[-rank:]
+    kernel, stride = for_each_axis(kernel_size, rank, 1), for_each_axis(stride, rank, 1)
+    dilation, sizes = for_each_axis(dilation, rank, 1), shape[-rank:]
     if kernel is None or stride is None or dilation is None or not _can_pool(shape, rank):
         return None
     spans = [(taps - 1) * gap + 1 for taps, gap in zip(kernel, dilation, strict=True)]
     is_uneven = is_beyond_pytorch(padding, rank)
-    padding = (
-        _uneven_padding(padding, sizes, spans, stride) if is_uneven else _for_each_axis(padding, rank, 0)
-    )
+    padding = _uneven_padding(padding, sizes, spans, stride) if is_uneven else for_each_axis(padding, rank, 0)
     if padding is None or not isinstance(ceil_mode, bool):
         return None
     outputs = []

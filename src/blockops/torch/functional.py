@@ -15,6 +15,7 @@ from torch.nn import functional as stock
 from .._api.arguments import NoiseShape, Reduction, Seed, Shard
 from ._attention import route_attention
 from ._dropout import route_dropout
+from ._noise import route_drop_block, route_gaussian_dropout, route_gaussian_noise
 from ._operators import ALPHA, SCALE
 from ._pooling import route_average, route_maximum
 from ._sequences import route_sequences
@@ -31,11 +32,14 @@ __all__ = [
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
+    "drop_block",
     "dropout",
     "dropout1d",
     "dropout2d",
     "dropout3d",
     "feature_alpha_dropout",
+    "gaussian_dropout",
+    "gaussian_noise",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
@@ -136,6 +140,50 @@ def feature_alpha_dropout(
     return route_dropout(
         stock.feature_alpha_dropout, ALPHA, input, p, training, inplace, seed, shard, sample_ids
     )
+
+
+def gaussian_dropout(
+    input: Tensor,
+    p: float = 0.5,
+    training: bool = True,
+    inplace: bool = False,
+    *,
+    seed: Seed | None = None,
+    shard: Shard | None = None,
+    sample_ids: Tensor | ArrayLike | None = None,
+    noise_shape: NoiseShape = None,
+) -> Tensor:
+    """Multiplies each element by a normal draw of mean 1 and variance `p / (1 - p)`."""
+    return route_gaussian_dropout(input, p, training, inplace, seed, shard, sample_ids, noise_shape)
+
+
+def gaussian_noise(
+    input: Tensor,
+    stddev: float,
+    training: bool = True,
+    inplace: bool = False,
+    *,
+    seed: Seed | None = None,
+    shard: Shard | None = None,
+    sample_ids: Tensor | ArrayLike | None = None,
+    noise_shape: NoiseShape = None,
+) -> Tensor:
+    """Adds to each element a normal draw of mean 0."""
+    return route_gaussian_noise(input, stddev, training, inplace, seed, shard, sample_ids, noise_shape)
+
+
+def drop_block(
+    input: Tensor,
+    p: float,
+    block_size: _Sizes,
+    training: bool = True,
+    inplace: bool = False,
+    *,
+    seed: Seed | None = None,
+    sample_ids: Tensor | ArrayLike | None = None,
+) -> Tensor:
+    """`blockops.drop_block` over the 1 to 3 last axes of `(N, C, ...)`."""
+    return route_drop_block(input, p, block_size, training, inplace, seed, sample_ids)
 
 
 def scaled_dot_product_attention(

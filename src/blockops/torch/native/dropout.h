@@ -178,12 +178,41 @@ static void choose_mask(call *c, value drawn_seed, value key_words, value sample
     mask->sample_ids = ids.size ? ids.t.data : ids.t.shape, mask->sample_count = ids.size;
 }
 
+/* The names are those of _operators.py. Blocks span the last axes. */
+static bo_status apply_rule(const char *name, bo_mask mask, const integers *block, const bo_tensor *x,
+                            const bo_tensor *y)
+{
+    if (!strcmp(name, "block"))
+        return bo->drop_block(&mask, x->ndim - block->count, block->count, block->at, x, y, &torch_threads);
+    if (!strcmp(name, "gaussian")) return bo->gaussian_dropout(&mask, x, y, &torch_threads);
+    if (!strcmp(name, "gaussian_noise")) {
+        const double stddev = mask.p;
+        mask.p = 0;
+        return bo->gaussian_noise(&mask, stddev, x, y, &torch_threads);
+    }
+    bo_rule rule = strcmp(name, "scale") ? bo->alpha_rule(mask.p) : bo->scaling_rule(mask.p);
+    if (strcmp(name, "alpha")) rule.formula = BO_SCALE;
+    return bo->dropout(&mask, &rule, x, y, NULL, &torch_threads);
+}
+
 static void own_dropout(call *c)
 {
-    enum { X, DRAWN_SEED, SAMPLE_IDS, RULE, P, NOISE_AXES, KEY, SHARD_SHAPE, SHARD_ORIGIN, NOISE_SHAPE };
+    enum {
+        X,
+        DRAWN_SEED,
+        SAMPLE_IDS,
+        RULE,
+        P,
+        NOISE_AXES,
+        KEY,
+        SHARD_SHAPE,
+        SHARD_ORIGIN,
+        NOISE_SHAPE,
+        BLOCK
+    };
     const value *arguments = c->arguments;
     bo_mask mask = {.p = as_double(arguments[P])};
-    integers noise, whole, origin;
+    integers noise, whole, origin, block;
     tensor x, y;
     const char *name = "";
     read_tensor(c, arguments[X], &x);
@@ -202,11 +231,10 @@ static void own_dropout(call *c)
         mask.shard_ndim = whole.count;
     }
     torch_string_c_str((handle)arguments[RULE], &name);
-    bo_rule rule = strcmp(name, "scale") ? bo->alpha_rule(mask.p) : bo->scaling_rule(mask.p);
-    if (strcmp(name, "alpha")) rule.formula = BO_SCALE;
+    read_integers(c, optional(arguments[BLOCK]), &block);
     if (c->variant & IN_PLACE) write_tensor(c, x.source, &y), x.t.data = y.t.data;
     else allocate_like(c, &x, &y);
-    require_ok(c, bo->dropout(&mask, &rule, &x.t, &y.t, NULL, &torch_threads));
+    require_ok(c, apply_rule(name, mask, &block, &x.t, &y.t));
     give(c, y.source);
 }
 

@@ -35,7 +35,8 @@
     X(blockops, attention, own_attention, 0, ATTENTION) \
     X(blockops, attention_backward, own_attention_backward, 0, "TTTN" ATTENTION) \
     X(blockops, keep_mask, keep_mask, 0, "TttNL") X(blockops, draw_seed, own_seed, 0, "T") \
-    X(blockops, dropout, own_dropout, 0, "TttSNNLlLl") X(blockops, dropout_, own_dropout, IN_PLACE, "TttSNNLlLl") \
+    X(blockops, dropout, own_dropout, 0, "TttSNNLlLll") \
+    X(blockops, dropout_, own_dropout, IN_PLACE, "TttSNNLlLll") \
     X(blockops, avg_pool, own_pool, 0, "T" WINDOWS) X(blockops, avg_pool_backward, own_pool, BACKWARD, "T" WINDOWS) \
     X(blockops, max_pool, own_pool, MAXIMUM, "T" WINDOWS) \
     X(blockops, max_pool_backward, own_pool, MAXIMUM | BACKWARD, "TT" WINDOWS) \

@@ -1,0 +1,189 @@
+"""The layers of Gaussian dropout, Gaussian noise and DropBlock."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .. import _kernels
+from .._api import noise as functions
+from .._core.arguments import Ints, Shape, as_shape, flag, frozen, show
+from .._core.arrays import Array, as_floats
+from .._core.keys import NoiseShape, Seed
+from .._dense.noise import deviation, gaussian_rate
+from .base import scaled
+from .dropout import _Noise
+from .registry import built_in
+from .signatures import DropsArrays
+
+
+class _DenseNoise(DropsArrays, _Noise):
+    def _checked(self, x: Any) -> Array:
+        return as_floats("x", x)
+
+    def _options(self) -> dict[str, Any]:
+        return {}
+
+
+class _Gaussian(_DenseNoise):
+    def last_mask(self, *, packed: bool = False) -> Array:
+        raise TypeError(f"{self} drops nothing, so it has no mask")
+
+
+@built_in
+class GaussianDropout(_Gaussian):
+    """Applies `gaussian_dropout` in training, and nothing in evaluation.
+
+    >>> layer = GaussianDropout(0.2, seed=42)
+    >>> layer(np.ones(2)).round(3), layer.backward(np.ones(2)).round(3)
+    (array([0.68 , 1.001]), array([0.68 , 1.001]))
+    """
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        *,
+        seed: Seed | None = None,
+        inplace: bool = False,
+        noise_shape: NoiseShape = None,
+        resample: bool = True,
+    ) -> None:
+        super().__init__(p, seed, inplace, noise_shape, resample)
+
+    @property
+    def p(self) -> float:
+        """The factor's variance is `p / (1 - p)`. It can be set between steps."""
+        return self._p
+
+    @p.setter
+    def p(self, value: float) -> None:
+        self._p = gaussian_rate(value)
+
+    def _check_state(self, state: Any, *names: str) -> None:
+        super()._check_state(state, "p", *names)
+        gaussian_rate(state["p"])
+
+    _drop = staticmethod(functions.gaussian_dropout)
+    _drop_backward = staticmethod(functions.gaussian_dropout_backward)
+
+
+@built_in
+class GaussianNoise(_Gaussian):
+    """Applies `gaussian_noise` in training, and nothing in evaluation."""
+
+    def __init__(
+        self,
+        stddev: float,
+        *,
+        seed: Seed | None = None,
+        inplace: bool = False,
+        noise_shape: NoiseShape = None,
+        resample: bool = True,
+    ) -> None:
+        self.stddev = stddev
+        super().__init__(0, seed, inplace, noise_shape, resample)
+
+    @property
+    def stddev(self) -> float:
+        """The noise's standard deviation. It can be set between steps."""
+        return self._stddev
+
+    @stddev.setter
+    def stddev(self, value: float) -> None:
+        self._stddev = deviation(value)
+
+    @property
+    def p(self) -> float:
+        """Always 0, as nothing is dropped."""
+        return self._p
+
+    @p.setter
+    def p(self, value: float) -> None:
+        if value != 0:
+            raise ValueError(f"GaussianNoise has a stddev to set, and no p, got {show(value)}")
+        self._p = 0.0
+
+    def _drop(self, x: Array, p: float, **where: Any) -> Array:
+        return functions.gaussian_noise(x, self._stddev, **where)
+
+    def _backward(self, grad: Any, **saved: Any) -> Any:
+        return scaled("grad", grad, 1, saved["out"])
+
+    def state_dict(self) -> dict[str, Any]:
+        state = super().state_dict() | {"stddev": self._stddev}
+        del state["p"]
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._check_state(state, "stddev")
+        stddev = deviation(state["stddev"])
+        super().load_state_dict({**state, "p": 0})
+        self._stddev = stddev
+
+
+def _on_samples(
+    function: Callable[..., Array],
+    x: Array,
+    *,
+    noise_shape: None,
+    shard: Any,
+    sample_ids: Any,
+    **options: Any,
+) -> Array:
+    """A shard of whole samples stands for their ids."""
+    if shard is not None:
+        shape = np.shape(x)
+        _kernels.Mask(0, 0, None, shard).check(shape)
+        if shard.shape[1:] != shape[1:]:
+            raise ValueError(f"DropBlock needs a shard of whole samples, got {shard} for shape {shape}")
+        if sample_ids is None and shape:
+            sample_ids = shard.origin[0] + np.arange(shape[0])
+    return function(x, sample_ids=sample_ids, **options)
+
+
+@built_in
+class DropBlock(_DenseNoise):
+    """Applies `drop_block` in training, and nothing in evaluation. A `shard` must hold whole samples.
+
+    >>> layer = DropBlock(0.4, 3, seed=42)
+    >>> layer(np.ones((1, 1, 8)))
+    array([[[1.6, 1.6, 1.6, 1.6, 1.6, 0. , 0. , 0. ]]])
+    """
+
+    def __init__(
+        self,
+        p: float,
+        block_size: Ints,
+        *,
+        axes: Ints | None = None,
+        channels_last: bool = False,
+        seed: Seed | None = None,
+        inplace: bool = False,
+        resample: bool = True,
+    ) -> None:
+        _kernels.check_axes(axes, channels_last)
+        _kernels.check_block_size(axes, block_size)
+        self.block_size, self.axes = frozen(block_size), frozen(axes)
+        self.channels_last = flag("channels_last", channels_last)
+        super().__init__(p, seed, inplace, None, resample)
+
+    def _options(self) -> dict[str, Any]:
+        return {"block_size": self.block_size, "axes": self.axes, "channels_last": self.channels_last}
+
+    def output_shape(self, shape: Ints) -> Shape:
+        shape = as_shape("shape", shape)
+        _kernels.check_drop_block(
+            _kernels.Mask(self._p, 0), self.block_size, self.axes, self.channels_last, shape
+        )
+        return shape
+
+    def last_mask(self, *, packed: bool = False) -> Array:
+        shape, saved, _ = self._latest_call("mask")
+        if "factor" in saved:
+            return super().last_mask(packed=packed)
+        kept = self._drop(np.broadcast_to(np.float32(1), shape), **saved) != 0
+        return np.packbits(kept.ravel(), bitorder="little") if flag("packed", packed) else kept
+
+    _drop = staticmethod(partial(_on_samples, functions.drop_block))
+    _drop_backward = staticmethod(partial(_on_samples, functions.drop_block_backward))

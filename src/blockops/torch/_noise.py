@@ -1,0 +1,94 @@
+"""Sends Gaussian dropout, Gaussian noise and DropBlock to our operator, or else to PyTorch's."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch.compiler import is_dynamo_compiling
+from torch.nn import functional as stock
+
+from .._api.arguments import frozen, show
+from ._dropout import can_use_operator, run_rule
+from ._operators import BLOCK, GAUSSIAN, GAUSSIAN_NOISE
+from ._windows import for_each_axis
+
+
+def check_gaussian_rate(p: float) -> None:
+    if not 0 <= p < 1:
+        raise ValueError(f"p must be at least 0 and below 1, got {p}")
+
+
+def check_stddev(stddev: float) -> None:
+    if not 0 <= stddev < math.inf:
+        raise ValueError(f"stddev must be at least 0 and finite, got {stddev}")
+
+
+def block_sizes(p: float, block_size: Any, rank: int) -> Sequence[int]:
+    """Checks DropBlock's arguments."""
+    if not 0 <= p <= 1:
+        raise ValueError(f"p must be between 0 and 1, got {p}")
+    sizes = for_each_axis(block_size if is_dynamo_compiling() else frozen(block_size), rank, 1)
+    if sizes is None:
+        raise ValueError(
+            f"block_size must be 1 or {rank} integers from 1 to 2**31 - 1, got {show(block_size)}"
+        )
+    return sizes
+
+
+def route_gaussian_dropout(x: Tensor, p: float, training: bool, inplace: bool, *where: Any) -> Tensor:
+    check_gaussian_rate(p)
+    if not training or p == 0:
+        return x
+    if can_use_operator(x, *where):
+        return run_rule(GAUSSIAN, x, p, inplace, *where)
+    factor = 1 + math.sqrt(p / (1 - p)) * torch.randn_like(x)
+    return x.mul_(factor) if inplace else x * factor
+
+
+def route_gaussian_noise(x: Tensor, stddev: float, training: bool, inplace: bool, *where: Any) -> Tensor:
+    check_stddev(stddev)
+    if not training or stddev == 0:
+        return x
+    if can_use_operator(x, *where):
+        return run_rule(GAUSSIAN_NOISE, x, stddev, inplace, *where)
+    noise = stddev * torch.randn_like(x)
+    return x.add_(noise) if inplace else x + noise
+
+
+def _composed_blocks(x: Tensor, p: float, sizes: Sequence[int]) -> Tensor:
+    if not x.is_floating_point():
+        raise TypeError(f"input must be a tensor of floats, got {x.dtype}")
+    if x.numel() == 0:
+        return x.clone()
+    # A trace has tensors for sizes, and pooling needs numbers.
+    plane = [int(size) for size in x.shape[2:]]
+    blocks = [min(block, size) for block, size in zip(sizes, plane, strict=True)]
+    places = [size - block + 1 for block, size in zip(blocks, plane, strict=True)]
+    rate = p * math.prod(plane) / (math.prod(blocks) * math.prod(places))
+    starts = (torch.rand(*x.shape[:2], *places, dtype=torch.float32, device=x.device) < rate).float()
+    padded = stock.pad(starts, [block - 1 for block in reversed(blocks) for _ in range(2)])
+    kept = getattr(stock, f"max_pool{len(blocks)}d")(padded, blocks, 1) == 0
+    counts = kept.sum(list(range(1, x.dim())), keepdim=True).clamp(min=1)
+    scales = x.shape[1] * math.prod(plane) / counts.to(torch.promote_types(x.dtype, torch.float32))
+    return torch.where(kept, x * scales, 0).to(x.dtype)
+
+
+def route_drop_block(
+    x: Tensor, p: float, block_size: Any, training: bool, inplace: bool, seed: Any, sample_ids: Any
+) -> Tensor:
+    if isinstance(x, fx.Proxy):  # its rank is not known yet
+        arguments = x, p, block_size, training, inplace, seed, sample_ids
+        return x.tracer.create_proxy("call_function", route_drop_block, arguments, {})
+    if not 3 <= x.dim() <= 5:
+        raise ValueError(
+            f"input must have a batch axis, a channel axis and 1 to 3 more, got shape {tuple(x.shape)}"
+        )
+    sizes, where = block_sizes(p, block_size, x.dim() - 2), (seed, None, sample_ids, None)
+    if not training or p == 0:
+        return x
+    if can_use_operator(x, *where):
+        return run_rule(BLOCK, x, p, inplace, *where, block_size=sizes)
+    y = _composed_blocks(x, p, sizes)
+    return x.copy_(y) if inplace else y

@@ -12,10 +12,8 @@ typedef struct {
     bo_pair pair;
     bo_block_mask mask;
     int64_t slabs, slabs_a_unit;
-    int64_t samples, sample_size;
-    int64_t sample_pitch; /* the elements in memory from one sample to the next */
-    void *scales;         /* one of the compute type for each sample */
-    bo_view each_scale;   /* those, broadcast to the elements */
+    int64_t sample_size;
+    bo_sample_scales samples;
 } dropping;
 
 /* Gives the mask of the blocks' starts, and its shape. */
@@ -65,27 +63,26 @@ static void scale_samples(void *untyped, int64_t begin, int64_t end, int32_t sha
     for (int64_t i = begin; i < end; i++) {
         const int64_t kept = job->kernels->count_bits(job->mask.kept, i * job->sample_size, job->sample_size);
         const double scale = (double)job->sample_size / (double)bo_max(kept, 1);
-        if (job->dtype == BO_FLOAT64) ((double *)job->scales)[i] = scale;
-        else ((float *)job->scales)[i] = (float)scale;
+        if (job->dtype == BO_FLOAT64) ((double *)job->samples.scales)[i] = scale;
+        else ((float *)job->samples.scales)[i] = (float)scale;
     }
 }
 
 static void apply_chunk(const dropping *job, int64_t first, int64_t count, const uint64_t *bits)
 {
-    _Alignas(BO_CACHE_LINE) double buffer[BO_MASK_CHUNK], scales[BO_MASK_CHUNK];
+    _Alignas(BO_CACHE_LINE) double buffer[BO_MASK_CHUNK];
     const bo_typed_kernels *kernels = job->kernels->typed[job->dtype];
     const void *x = bo_read_stretch(&job->pair, first, count, buffer);
     void *out = bo_result_stretch(&job->pair, first, buffer);
-    const int64_t row = bo_div(first, job->sample_pitch);
-    if (first + count <= (row + 1) * job->sample_pitch) {
-        const int64_t sample = row < job->samples ? row : row % job->samples;
+    const int64_t row = bo_div(first, job->samples.pitch);
+    if (first + count <= (row + 1) * job->samples.pitch) {
+        const int64_t sample = row % job->samples.count;
         const bo_rule rule = {.formula = BO_SCALE,
-                              .scale = job->dtype == BO_FLOAT64 ? ((double *)job->scales)[sample]
-                                                                : ((float *)job->scales)[sample]};
+                              .scale = job->dtype == BO_FLOAT64 ? ((double *)job->samples.scales)[sample]
+                                                                : ((float *)job->samples.scales)[sample]};
         kernels->apply_bits(&(bo_stretch){.rule = &rule, .x = x, .out = out}, count, bits);
     } else {
-        bo_stage_in(&job->each_scale, first, count, scales);
-        kernels->apply_scales(out, x, count, bits, scales);
+        kernels->apply_scales(out, x, first, count, bits, &job->samples);
     }
     bo_finish_stretch(&job->pair, first, count, buffer);
 }
@@ -104,19 +101,16 @@ static void make_mask(dropping *job, const bo_executor *executor)
     job->slabs = job->pair.size / slab;
     job->slabs_a_unit = 64 / bo_min(64, slab & -slab);
     bo_run(executor, (double)job->pair.size, bo_ceil_div(job->slabs, job->slabs_a_unit), grow_units, job);
-    bo_run(executor, (double)(job->pair.size / 8 + 32 * job->samples), job->samples, scale_samples, job);
+    bo_run(executor, (double)(job->pair.size / 8 + 32 * job->samples.count), job->samples.count,
+           scale_samples, job);
 }
 
 static void apply_mask(dropping *job, const bo_tensor *x, const bo_executor *executor)
 {
     const bo_order *order = &job->pair.order;
-    const bo_dtype scale_dtype = bo_compute_dtype(x->dtype);
-    int64_t strides[BO_MAX_DIMS],
-        scale_strides[BO_MAX_DIMS] = {job->samples > 1 ? bo_itemsize(scale_dtype) : 0};
-    bo_flatten(&(bo_tensor){job->scales, scale_dtype, x->ndim, x->shape, scale_strides, false}, order,
-               &job->each_scale);
+    int64_t strides[BO_MAX_DIMS];
     bo_contiguous_strides(order, x->ndim, x->shape, 1, strides);
-    job->sample_pitch = job->samples > 1 ? strides[0] : job->pair.size;
+    job->samples.pitch = job->samples.count > 1 ? strides[0] : job->pair.size;
     job->sink = (bo_bit_sink){.take = take_bits, .itemsize = job->pair.itemsize};
     bo_lay_out(&(bo_ranking){0}, &(bo_tensor){.dtype = BO_BOOL, .ndim = x->ndim, .shape = x->shape}, strides);
     bo_feed_bits(job->kernels, job->mask.kept, strides, x, order, &job->sink, executor);
@@ -142,20 +136,21 @@ bo_status bo_drop_block(const bo_mask *mask, int32_t first_axis, int32_t rank, c
     if (job.pair.size == 0) return bo_close_pair(BO_OK, &job.pair, executor);
     job.kernels = bo_current_kernels();
     job.dtype = x->dtype;
-    job.samples = first_axis ? x->shape[0] : 1;
-    job.sample_size = job.pair.size / job.samples;
+    job.samples.count = first_axis ? x->shape[0] : 1;
+    job.sample_size = job.pair.size / job.samples.count;
     uint64_t *drawn = bo_allocate_bits(bo_count(x->ndim, places));
     job.mask.starts = drawn;
     job.mask.kept = bo_allocate_bits(job.pair.size);
-    job.scales = bo_allocate((double)job.samples * sizeof(double), "the scales of the samples");
-    const bo_status status = drawn && job.mask.kept && job.scales
+    job.samples.scales =
+        bo_allocate((double)(job.samples.count + BO_MAX_LANES) * sizeof(double), "the scales of the samples");
+    const bo_status status = drawn && job.mask.kept && job.samples.scales
                                  ? bo_draw_packed(&starts, x->ndim, places, (uint8_t *)drawn, executor)
                                  : BO_NO_MEMORY;
     if (status == BO_OK) {
         make_mask(&job, executor);
         apply_mask(&job, x, executor);
     }
-    bo_release(job.scales);
+    bo_release(job.samples.scales);
     bo_release(job.mask.kept);
     bo_release(drawn);
     return bo_close_pair(status, &job.pair, executor);

@@ -15,4 +15,10 @@ typedef struct {
     uint64_t *kept;         /* a bit for each element */
 } bo_block_mask;
 
+typedef struct {
+    void *scales; /* one of the compute type for each sample, with room for a vector more */
+    int64_t count;
+    int64_t pitch; /* the elements in memory from one sample to the next */
+} bo_sample_scales;
+
 #endif

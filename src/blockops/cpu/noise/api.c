@@ -105,7 +105,7 @@ static void draw_box(const noising *job, const int64_t *corner, const int64_t *s
     const int64_t size = bo_count(ndim, shape);
     bo_view view;
     bo_flatten(&(bo_tensor){drawn, BO_FLOAT32, ndim, shape, strides, false}, &job->pair.order, &view);
-    bo_stage_in(&view, 0, size, normals);
+    if (!job->kernels->arrange_normals(normals, drawn, &view.steps)) bo_stage_in(&view, 0, size, normals);
     memset(normals + size, 0, BO_MAX_LANES * sizeof *normals);
 }
 

@@ -14,7 +14,8 @@ typedef struct {
     bo_apply_kernel apply_bits;
     void (*apply_noise)(const bo_noise_rule *rule, void *out, const void *x, int64_t count,
                         const float *normals);
-    void (*apply_scales)(void *out, const void *x, int64_t count, const uint64_t *bits, const void *scales);
+    void (*apply_scales)(void *out, const void *x, int64_t first, int64_t count, const uint64_t *bits,
+                         const bo_sample_scales *samples);
     void (*to_float32)(void *dst, const void *src, int64_t count);
     void (*from_float32)(void *dst, const void *src, int64_t count);
     void (*add_rows)(void *sums, const void *values, int64_t rows, int64_t pitch, int64_t columns,
@@ -32,6 +33,7 @@ typedef struct bo_kernels {
                        int64_t end_tile);
     void (*draw_normals)(const bo_stream *stream, const bo_index_map *map, int64_t begin, int64_t end,
                          const bo_normal_sink *sink);
+    bool (*arrange_normals)(float *dst, const float *src, const bo_steps *steps);
     void (*grow_blocks)(const bo_block_mask *mask, int64_t first_slab, int64_t end_slab);
     int64_t (*count_bits)(const uint64_t *words, int64_t at, int64_t count);
     void (*pack_bools)(const uint8_t *bools, int64_t count, uint8_t *packed);

@@ -2,6 +2,7 @@
 #include "drop_block/grow.h"
 #include "dropout/bit_view.h"
 #include "dropout/bools.h"
+#include "noise/arrange.h"
 #include "pool/index_taps.h"
 #include "random/bernoulli.h"
 #include "random/normal.h"
@@ -21,6 +22,7 @@ const bo_kernels NAMED(kernels) = {
     .plan_view = plan_view,
     .apply_view = apply_view,
     .draw_normals = draw_normals,
+    .arrange_normals = arrange_normals,
     .grow_blocks = grow_blocks,
     .count_bits = count_bits,
     .pack_bools = pack_bools,

@@ -30,7 +30,7 @@ def drop_block(Mask mask not None, block_size, axes, channels_last, cnp.ndarray 
 
 
 def check_drop_block(Mask mask not None, block_size, axes, channels_last, tuple shape not None):
-    """Raises as `drop_block` would for this shape. Returns the first pooled axis and each one's block size."""
+    """Raises as `drop_block` would for this shape. Returns the first pooled axis and the block's sizes."""
     cdef int64_t sizes[BO_MAX_DIMS]
     cdef int64_t blocks[BO_MAX_POOLED_AXES]
     cdef bo_pooled_shape pooled = read_axes(shape, axes, channels_last, sizes)

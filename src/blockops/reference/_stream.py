@@ -50,15 +50,18 @@ def draws(indices: ArrayLike, seed: Seed) -> Array:
     return _joined_halves(indices, seed, 0)
 
 
+def _polynomials(coefficients: Sequence[Sequence[float]], t: Array) -> list[Array]:
+    return [np.polyval(np.array(terms, np.float32), t) for terms in coefficients]
+
+
 def normal_quantile(bits: ArrayLike) -> Array:
     """The float32 that stands for the inverse normal CDF of `(bits + 0.5) / 2**32`. Each step rounds."""
     v, one, half = np.asarray(bits, np.int64).ravel(), np.float32(1), np.float32(0.5)
     from_end = np.minimum(v, 2**32 - 1 - v)
     q = (from_end.astype(np.float32) + half) * np.float32(2**-32)
-    above, below = (np.polyval(np.array(terms, np.float32), q * (one - q)) for terms in _MIDDLE)
+    above, below = _polynomials(_MIDDLE, q * (one - q))
     size, is_tail = (half - q) * above / below, from_end < 2**23
-    t = np.sqrt(np.sqrt(np.sqrt(np.sqrt(q[is_tail]))))
-    above, below = (np.polyval(np.array(terms, np.float32), t) for terms in _TAIL)
+    above, below = _polynomials(_TAIL, np.sqrt(np.sqrt(np.sqrt(np.sqrt(q[is_tail])))))
     size[is_tail] = above / below
     return np.where(v < 2**31, -size, size).reshape(np.shape(bits))
 

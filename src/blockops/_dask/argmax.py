@@ -12,6 +12,7 @@ from .._api.arguments import Argmax, Array, Shape
 from .._kernels import Geometry
 from .boxes import Chunks, Grid, Index
 from .graph import meta_of
+from .planning import IS_PLANNED
 from .windows import winner_positions
 
 
@@ -21,7 +22,8 @@ def _flat_indices(geometry: Geometry, grid: Grid, taps: Array, block_id: Index) 
 
 
 def _computed(results: Any, geometry: Geometry, join: Callable[..., Array], arguments: Any) -> Argmax:
-    return Argmax(geometry, None, join(results, *arguments))
+    # Under query planning, there is a result for each of the collection's expressions.
+    return Argmax(geometry, None, join(results[0] if IS_PLANNED else results, *arguments))
 
 
 def _persisted(
@@ -54,7 +56,7 @@ class LazyArgmax(DaskMethodsMixin):
 
     @property
     def nbytes(self) -> int:
-        return int(self._taps.nbytes)
+        return int(self._taps.size * self._taps.dtype.itemsize)
 
     def flat_indices(self) -> da.Array:
         """Each maximum's int64 index, in C order within the pooled axes of the whole input."""
@@ -70,6 +72,13 @@ class LazyArgmax(DaskMethodsMixin):
     # Sharing the arrays' optimizer lets `dask.compute(y, argmax)` pool once for both.
     __dask_optimize__ = staticmethod(da.Array.__dask_optimize__)
     __dask_scheduler__ = staticmethod(da.Array.__dask_scheduler__)
+
+    def __dask_exprs__(self) -> Any:
+        """Dask may swap the results of a `compute` that mixes expressions and graphs."""
+        return (self._taps.expr,) if IS_PLANNED else None  # type: ignore[attr-defined]
+
+    def __dask_rebuild_from_exprs__(self, exprs: Any) -> "LazyArgmax":
+        return LazyArgmax(self._geometry, self._input_chunks, da.Array(*exprs))
 
     def __dask_graph__(self) -> Any:
         return self._taps.__dask_graph__()

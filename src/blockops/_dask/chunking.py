@@ -52,6 +52,6 @@ def input_chunks(geometry: Geometry, grad: da.Array, wanted: Any) -> Chunks:
         *(_input_sizes(geometry, dim, grad.chunks[dim]) for dim in geometry.pooled),
         *trailing,
     )
-    if math.prod(map(max, chunks)) * grad.itemsize <= parse_bytes(dask.config.get("array.chunk-size")):
+    if math.prod(map(max, chunks)) * grad.dtype.itemsize <= parse_bytes(dask.config.get("array.chunk-size")):
         return chunks
     return as_chunks((*leading, *["auto"] * len(geometry.axes), *trailing), geometry.input_shape, grad.dtype)

@@ -7,11 +7,11 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
-from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from .._api.arguments import Array
 from .boxes import Box, Chunks, Grid, Index, assemble, common, size_of, within
+from .planning import array_of, key_name
 from .tasks import run_task
 
 
@@ -32,6 +32,7 @@ class Graph:
         self.token = tokenize(label, [source.name for source in sources], settings)
         self.name = f"{label}-{self.token}"
         self.grids = {source.name: Grid(source.chunks) for source in sources}
+        self.key_names = {source.name: key_name(source) for source in sources}
         self.tasks: dict[Any, Task] = {}
 
     def add_step(self, role: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
@@ -48,7 +49,7 @@ class Graph:
         """Stands for the values of `source` in `box`, as an argument of a task."""
         grid, boxes, pieces = self.grids[source.name], [], []
         for index in grid.overlapping(box):
-            held, piece = grid.box(index), TaskRef((source.name, *index))
+            held, piece = grid.box(index), TaskRef((self.key_names[source.name], *index))
             part = common(box, held)
             # An edge is cut off where its chunk is, so that the rest neither travels nor stays in memory.
             if 2 * size_of(part) <= size_of(held):
@@ -58,8 +59,7 @@ class Graph:
         return Task(None, assemble, box, source.dtype, boxes, *pieces)
 
     def array(self, chunks: Chunks, dtype: np.dtype[Any]) -> da.Array:
-        graph = HighLevelGraph.from_collections(self.name, self.tasks, dependencies=self.sources)
-        return da.Array(graph, self.name, chunks, meta=meta_of(len(chunks), dtype))
+        return array_of(self.name, self.tasks, self.sources, chunks, meta_of(len(chunks), dtype))
 
     def arrays(self, chunks: Chunks, *dtypes: np.dtype[Any]) -> list[da.Array]:
         """The results of a graph whose chunks are tuples, with one array for each of `dtypes`."""

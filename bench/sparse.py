@@ -15,20 +15,19 @@ from .timing import OURS, Case, Contenders
 BATCH, BLOCKS, FEATURES, WINDOW, P = 337, 101, 5, 3, 0.2
 
 
-def _blocks(rng: np.random.Generator) -> bo.SparseBlocks:
+def _pairs(rng: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:
     """Mostly one row of a few hundred steps, and one block a hundred times as long."""
     lengths = [34_350, *np.clip(rng.lognormal(6.25, 0.7, BLOCKS - 1), 76, 6000).astype(int)]
     counts = [1, *np.where(rng.random(BLOCKS - 1) < 0.55, 1, rng.geometric(0.15, BLOCKS - 1))]
-    pairs = [
+    return [
         (rng.choice(BATCH, count, replace=False), rng.standard_normal((count, length, FEATURES), np.float32))
         for count, length in zip(counts, lengths, strict=True)
     ]
-    return bo.SparseBlocks.from_blocks(BATCH, pairs)
 
 
 def _pool_and_drop() -> Contenders:
     rng = np.random.default_rng(0)
-    x = _blocks(rng)
+    x = bo.SparseBlocks.from_blocks(BATCH, _pairs(rng))
     pooled = bo.temporal_max_pool(x, WINDOW, relax=True)
     grad = pooled.with_values([rng.standard_normal(block.values.shape, np.float32) for block in pooled])
 
@@ -50,5 +49,16 @@ def _pool_and_drop() -> Contenders:
     return {OURS: ours, "PyTorch loop": loop}
 
 
+def _pack() -> Contenders:
+    pairs = _pairs(np.random.default_rng(0))
+    x = bo.SparseBlocks.from_blocks(BATCH, pairs)
+    check_close("from_blocks", x.values, np.concatenate([values.ravel() for _, values in pairs]))
+    return {
+        OURS: lambda: bo.SparseBlocks.from_blocks(BATCH, pairs),
+        "pooling": lambda: bo.temporal_max_pool(x, WINDOW, relax=True),
+    }
+
+
 def cases() -> Iterator[Case]:
     yield Case("sparse blocks", "pooling and dropout, forward and backward", _pool_and_drop)
+    yield Case("packing sparse blocks", "from_blocks", _pack)

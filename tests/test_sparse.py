@@ -174,3 +174,63 @@ def test_values_can_be_assigned():
     with pytest.raises(ValueError, match=r"shape \(2,\), got \(1,\)"):
         x.values = [1]
     assert x.to_dense().tolist() == [[-5, -5], [0, 6]]
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2], ids=str)
+def test_grad_sum_over_a_million_rows(dtype):
+    rows, tenth = 10**6, dtype.type(0.1)
+    x = bo.SparseBlocks.from_blocks(rows + 10, [(np.arange(rows), np.ones((rows, 2), dtype))])
+    total = [np.full(2, (rows + 10) * float(tenth), dtype)]
+    grad = x.with_values([np.full((rows, 2), tenth)], grad_sums=total)
+    (dropped,) = bo.dropout_backward(grad, 0.75, seed=1)
+    kept = np.count_nonzero(dropped.values, axis=0)
+    np.testing.assert_allclose(dropped.grad_sum, (4 * kept + 10) * float(tenth), 2e-7)
+
+    x[0].values[::4, 1] = 2
+    y, argmax = bo.temporal_max_pool(x, 2, return_argmax=True)
+    grad = y.with_values([np.full((rows, 1), tenth)], grad_sums=[total[0][:1]])
+    (routed,) = bo.max_pool_backward(grad, argmax)
+    np.testing.assert_allclose(routed.grad_sum, np.array([750_010, 250_000]) * float(tenth), 2e-7)
+
+
+@pytest.mark.parametrize("default", [None, 0.5])
+@pytest.mark.parametrize("odd", [np.inf, -np.inf, np.nan])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_grad_sum_forgets_what_backward_takes_away(dtype, odd, default):
+    kept = reference.dropout_mask((4, 37), 0.5, seed=3)[:3]
+    stored = np.where(kept, 1, odd).astype(dtype)
+    absent = default or 0
+    total = (stored.astype(float).sum(axis=0) + absent).astype(dtype)
+    grad = bo.SparseBlocks.from_blocks(4, [([0, 1, 2], stored)], defaults=[default], grad_sums=[total])
+    dropped = everywhere(bo.dropout_backward, grad, 0.5, seed=3)
+    assert_same(dropped[0].grad_sum, (2 * kept.sum(axis=0) + absent).astype(dtype))
+
+    x = bo.SparseBlocks.from_blocks(3, [([0, 1], np.array([[1, 2], [2, 1]], dtype))])
+    y, argmax = bo.temporal_max_pool(x, 2, return_argmax=True)
+    grad = y.with_values([np.array([[odd], [3]], dtype)], defaults=[default], grad_sums=[odd])
+    assert_same(bo.max_pool_backward(grad, argmax)[0].grad_sum, np.array([3 + absent, odd], dtype))
+
+
+def test_grad_sum_keeps_an_absent_infinity_and_no_rounding_of_a_dropped_value():
+    kept = reference.dropout_mask((3, 40), 0.5, seed=3)[:2]
+    stored = np.where(kept, 1, 1e10).astype(np.float32)
+    grad = bo.SparseBlocks.from_blocks(3, [([0, 1], stored)], grad_sums=[stored.sum(axis=0)])
+    assert np.array_equal(bo.dropout_backward(grad, 0.5, seed=3)[0].grad_sum, 2 * kept.sum(axis=0))
+    grad = grad.with_values([stored], grad_sums=[np.inf])
+    assert np.isposinf(bo.dropout_backward(grad, 0.5, seed=3)[0].grad_sum).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_blocks_in_any_layout_are_packed_in_c_order(seed):
+    x = random_blocks(seed, FLOATS[seed])
+    forms = [
+        np.asarray,
+        np.asfortranarray,
+        lambda a: a[::-1].copy()[::-1],
+        lambda a: a.repeat(2, -1)[..., ::2],
+    ]
+    rows = [np.ndarray.tolist, lambda a: a.astype("u1"), lambda a: a.astype(">i8"), forms[3]]
+    pairs = [(rows[(seed + j) % 4](b.rows), forms[(seed + j) % 4](b.values)) for j, b in enumerate(x)]
+    packed = everywhere(bo.SparseBlocks.from_blocks, BATCH, pairs)
+    assert_same(packed.values, np.concatenate([values.ravel() for _, values in pairs]))
+    assert [block.rows.tolist() for block in packed] == [block.rows.tolist() for block in x]

@@ -7,15 +7,18 @@ The library checks every tensor, so no argument, however it was made, leads a ke
 
 cimport cython
 cimport numpy as cnp
+from cpython.exc cimport PyErr_Occurred
 from cpython.pycapsule cimport PyCapsule_New
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memset
 
+from threading import main_thread
+
 import numpy as np
 
 from ._core.arguments import as_tuple, flag, frozen, integer, probability, show
-from ._core.arrays import as_array, as_indices
+from ._core.arrays import as_array, as_comparables, as_indices, in_native_order
 from ._core.keys import STREAM_LENGTH, Shard, as_noise_shape, key_words
 from ._core.windows import Axis
 
@@ -33,3 +36,4 @@ include "native/noise.pxi"
 include "native/pooling.pxi"
 include "native/sequences.pxi"
 include "native/blocks.pxi"
+include "native/packing.pxi"

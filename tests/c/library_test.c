@@ -58,7 +58,7 @@ static void parallel_for(void *context, int32_t shares, bo_task task, void *job)
     for (int32_t share = 0; share < shares; share++) pthread_join(threads[share], NULL);
 }
 
-static const bo_executor executor = {&(int32_t){THREADS}, lend_threads, parallel_for};
+static const bo_executor executor = {&(int32_t){THREADS}, lend_threads, parallel_for, NULL};
 
 /* ---- The checks ---- */
 

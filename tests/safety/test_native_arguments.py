@@ -76,7 +76,7 @@ BAD_CALLS = {
     "block that wraps": lambda: Blocks([2**32], [2**32], [1]),
     "short block": lambda: one_block().pool(2, 2, floats(7), 4, False),
     "short pooled block": lambda: one_block().pool(2, 2, floats(8), 3, False),
-    "short row sums": lambda: one_block().add_rows(floats(8), 1, floats(7)),
+    "short row sums": lambda: one_block().sum_rows(floats(8), floats(7), np.zeros(8), True),
 }
 
 

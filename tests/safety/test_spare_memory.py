@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from isolation import run_python
+from isolation import linux_only, run_python
 
 import blockops as bo
 
@@ -41,3 +41,18 @@ print(resident() - before)
 def test_a_negative_limit_is_refused():
     with pytest.raises(ValueError, match="nbytes must be at least 0, got -1"):
         bo.limit_spare_memory(-1)
+
+
+@linux_only
+@pytest.mark.parametrize(("setting", "is_advised"), [("0", False), ("1", True)])
+def test_numpys_switch_for_huge_pages_is_honoured(setting, is_advised):
+    code = """
+import os, re, numpy as np, blockops as bo
+y = bo.dropout(np.ones(2**21, np.float32), seed=1)
+maps = open("/proc/self/smaps").read()
+for start, end, flags in re.findall(r"(?ms)^(\\w+)-(\\w+) .*?^VmFlags:(.*?)$", maps):
+    if int(start, 16) <= y.ctypes.data + 2**22 < int(end, 16):
+        print("hg" in flags.split(), os.path.exists("/sys/kernel/mm/transparent_hugepage"))
+"""
+    advised, has_huge_pages = run_python(code, NUMPY_MADVISE_HUGEPAGE=setting).split()
+    assert advised == str(is_advised and has_huge_pages == "True")

@@ -68,27 +68,8 @@ def _pack_rows(name: str, given: PerBlock, structure: Structure, dtype: np.dtype
 
 
 def _pack(rows: Rows, values: Iterable[ArrayLike], defaults: PerBlock, grad_sums: PerBlock) -> "SparseBlocks":
-    arrays = [
-        in_native_order(as_comparables(f"values of block {j}", block)) for j, block in enumerate(values)
-    ]
-    if len(arrays) != len(rows):
-        raise ValueError(f"values must have one entry for each of {len(rows)} blocks, got {len(arrays)}")
-    # A block with no values has no say in the dtype: np.empty((0, n)) fits any batch.
-    dtype = next((a.dtype for a in arrays if a.size), arrays[0].dtype if arrays else np.dtype(np.float32))
-    for j, (block, count) in enumerate(zip(arrays, rows.counts.tolist(), strict=True)):
-        if block.ndim not in (2, 3) or len(block) != count:
-            raise ValueError(
-                f"values of block {j} must have shape ({count}, width) or ({count}, time, features), "
-                f"got {block.shape}"
-            )
-        if block.dtype != dtype and block.size:
-            raise TypeError(
-                f"blocks of mixed dtype: block {j} holds {block.dtype}, and an earlier one {dtype}"
-            )
-    structure = Structure.of_shapes(rows, [block.shape[1:] for block in arrays])
-    packed = _kernels.empty((structure.size,), dtype)
-    if structure.size:
-        np.concatenate([block.ravel() for block in arrays if block.size], out=packed)
+    packed, *shapes = _kernels.pack_values(values, rows.counts)
+    structure, dtype = Structure(rows, *shapes), packed.dtype
     extras = (
         _pack_rows("defaults", defaults, structure, dtype),
         _pack_rows("grad_sums", grad_sums, structure, dtype),
@@ -150,13 +131,8 @@ class SparseBlocks:
         grad_sums : one array or None a block, optional
             On a gradient, the sum over all the batch's rows, absent ones included.
         """
-        pairs = list(blocks)
-        for j, pair in enumerate(pairs):
-            if not isinstance(pair, tuple | list) or len(pair) != 2:
-                raise TypeError(f"block {j} must be a pair (rows, values), got {show(pair)}")
-        return _pack(
-            Rows(batch_size, [pair[0] for pair in pairs]), [pair[1] for pair in pairs], defaults, grad_sums
-        )
+        rows, values = _kernels.split_pairs(blocks)
+        return _pack(Rows(batch_size, rows), values, defaults, grad_sums)
 
     def with_values(
         self, values: Iterable[ArrayLike], *, defaults: PerBlock = None, grad_sums: PerBlock = None

@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels
-from .._core.arguments import Shape, integer, show
-from .._core.arrays import Array, as_array
+from .._core.arguments import Shape, integer
+from .._core.arrays import Array
 
 
 def _offsets(sizes: Array) -> Array:
-    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.add.accumulate(sizes, out=offsets[1:])
+    return offsets
 
 
 def _read_only(array: Array) -> Array:
     # Over bytes, so that the flag cannot be set back.
-    return np.frombuffer(array.astype(np.int64).tobytes(), np.int64)
+    return np.frombuffer(array.tobytes(), np.int64)
 
 
 class Rows:
@@ -26,29 +28,13 @@ class Rows:
 
     def __init__(self, batch_size: Any, rows_of_blocks: Sequence[Any]) -> None:
         self.batch_size = integer("batch_size", batch_size, 0, _kernels.MAX_ELEMENTS)
-        arrays = [as_array(f"rows of block {j}", rows) for j, rows in enumerate(rows_of_blocks)]
-        for j, rows in enumerate(arrays):
-            if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
-                raise TypeError(
-                    f"rows of block {j} must be a list of integers, got {show(rows_of_blocks[j])}"
-                )
-        self.counts = _read_only(np.array([len(rows) for rows in arrays]))
+        self.counts, self.numbers = map(_read_only, _kernels.pack_rows(rows_of_blocks, self.batch_size))
         self.offsets = _offsets(self.counts)
-        self.numbers = _read_only(np.concatenate([[], *arrays], dtype=np.int64, casting="unsafe"))
-        self.blocks = np.repeat(np.arange(len(arrays)), self.counts)
 
-        outside = (self.numbers < 0) | (self.numbers >= self.batch_size)
-        if outside.any():
-            at = outside.argmax()
-            raise ValueError(
-                f"row {self.numbers[at]} of block {self.blocks[at]} is out of range "
-                f"for batch_size {self.batch_size}"
-            )
-        in_order = self.numbers[np.lexsort((self.numbers, self.blocks))]
-        repeated = (np.diff(in_order) == 0) & (np.diff(self.blocks) == 0)
-        if repeated.any():
-            at = repeated.argmax()
-            raise ValueError(f"block {self.blocks[at]} has duplicate row {in_order[at]}")
+    @cached_property
+    def blocks(self) -> Array:
+        """The block of each stored row."""
+        return np.repeat(np.arange(len(self)), self.counts)
 
     def __len__(self) -> int:
         return len(self.counts)

@@ -71,6 +71,9 @@ typedef struct {
     int32_t (*threads)(void *context, double work);
     /* Runs shares 0 to `shares` - 1: in any order, on any threads, or all on the caller's. */
     void (*parallel_for)(void *context, int32_t shares, bo_task task, void *job);
+    /* May be NULL. A long call asks every few milliseconds, from each of its threads. After a yes it ends
+       early with BO_OK and undefined results, so the lender must remember that it said so. */
+    bool (*is_interrupted)(void *context);
 } bo_executor;
 
 /* ---- Dropout ---- */
@@ -319,9 +322,13 @@ bo_status bo_pool_blocks(const bo_block_windows *windows, const bo_tensor *x, co
                          const bo_tensor *argmax, const bo_executor *executor);
 bo_status bo_pool_blocks_backward(const bo_block_windows *windows, const bo_tensor *grad,
                                   const bo_tensor *argmax, const bo_tensor *dx, const bo_executor *executor);
-/* Adds `sign` times each block's sum of rows to its part of `sums`, which has the compute type. */
-bo_status bo_add_block_rows(const bo_blocks *blocks, const bo_tensor *values, double sign,
-                            const bo_tensor *sums, const bo_executor *executor);
+/* Each block has a row in `totals`, the sum of all the batch's rows, and one in `absent`, the float64 sum of
+   those that it does not store. One is found from the other. */
+bo_status bo_sum_block_rows(const bo_blocks *blocks, const bo_tensor *values, const bo_tensor *totals,
+                            const bo_tensor *absent, bool finds_absent, const bo_executor *executor);
+/* Copies piece i, unless it is NULL, to bytes offsets[i] to offsets[i + 1] of `joined`. */
+void bo_join_pieces(int64_t count, const void *const *pieces, const int64_t *offsets, void *joined,
+                    const bo_executor *executor);
 
 /* ---- Settings, for the whole process. None changes a mask or an exact result. ---- */
 

@@ -2,6 +2,8 @@
 #ifndef BO_NATIVE_ALLOCATOR_H
 #define BO_NATIVE_ALLOCATOR_H
 
+#include "native/huge_pages.h"
+
 #include <numpy/ndarraytypes.h>
 #include <pthread.h>
 #include <stdbool.h>
@@ -92,7 +94,8 @@ static void bo_advise_huge_pages(uintptr_t start, size_t size)
 {
 #ifdef MADV_HUGEPAGE
     uintptr_t first = (start + BO_HUGE_PAGE - 1) & -(uintptr_t)BO_HUGE_PAGE;
-    if (size >= 2 * BO_HUGE_PAGE) madvise((void *)first, start + size - first, MADV_HUGEPAGE);
+    if (size >= 2 * BO_HUGE_PAGE && bo_wants_huge_pages())
+        madvise((void *)first, start + size - first, MADV_HUGEPAGE);
 #else
     (void)start, (void)size;
 #endif

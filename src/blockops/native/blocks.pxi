@@ -71,9 +71,10 @@ cdef class Blocks:
         come_back(state, bo_pool_blocks_backward(&windows, &src.t, &argmax.t, &dst.t, &openmp))
         return out
 
-    def add_rows(self, cnp.ndarray values not None, double sign, sums):
-        cdef held_tensor src, dst
+    def sum_rows(self, cnp.ndarray values not None, totals, absent, bint finds_absent):
+        cdef held_tensor src, whole, rest
         hold(&src, values, "the blocks' values")
-        hold_out(&dst, sums)
-        state = leave_python(src.size)
-        come_back(state, bo_add_block_rows(&self.blocks, &src.t, sign, &dst.t, &openmp))
+        hold_out(&whole, totals)
+        hold_out(&rest, absent)
+        state = leave_python(src.size + whole.size)
+        come_back(state, bo_sum_block_rows(&self.blocks, &src.t, &whole.t, &rest.t, finds_absent, &openmp))

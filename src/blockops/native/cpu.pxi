@@ -4,6 +4,7 @@ cdef extern from "cpu/blockops.h" nogil:
     enum:
         BO_MAX_DIMS, BO_MAX_POOLED_AXES, BO_WHOLE_AXIS
     const int64_t BO_MAX_ELEMENTS
+    ctypedef bint c_bool "bool"
 
     ctypedef enum bo_status:
         BO_OK, BO_BAD_VALUE, BO_BAD_TYPE, BO_NO_MEMORY
@@ -30,6 +31,7 @@ cdef extern from "cpu/blockops.h" nogil:
         void *context
         int32_t (*threads)(void *, double) noexcept nogil
         void (*parallel_for)(void *, int32_t, bo_task, void *) noexcept nogil
+        c_bool (*is_interrupted)(void *) noexcept nogil
 
     ctypedef struct bo_key:
         uint64_t seed
@@ -152,8 +154,9 @@ cdef extern from "cpu/blockops.h" nogil:
                              const bo_tensor *, const bo_executor *)
     bo_status bo_pool_blocks_backward(const bo_block_windows *, const bo_tensor *, const bo_tensor *,
                                       const bo_tensor *, const bo_executor *)
-    bo_status bo_add_block_rows(const bo_blocks *, const bo_tensor *, double, const bo_tensor *,
-                                const bo_executor *)
+    bo_status bo_sum_block_rows(const bo_blocks *, const bo_tensor *, const bo_tensor *, const bo_tensor *,
+                                bint, const bo_executor *)
+    void bo_join_pieces(int64_t, const void **, const int64_t *, void *, const bo_executor *)
 
     ctypedef enum bo_setting:
         BO_ISA, BO_FORCED_METHOD, BO_WORK_PER_SHARE, BO_UNCACHED_BYTES
@@ -177,6 +180,8 @@ cdef dict ERRORS = {BO_BAD_VALUE: ValueError, BO_BAD_TYPE: TypeError, BO_NO_MEMO
 
 
 cdef inline int check(bo_status status) except -1:
+    if PyErr_Occurred():  # a signal's handler has raised during the call
+        return -1
     if status != BO_OK:
         raise ERRORS[status](bo_last_error().decode())
     return 0

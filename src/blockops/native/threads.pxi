@@ -12,6 +12,10 @@ cdef extern from "native/threads.h" nogil:
     double bo_seconds()
     void bo_note_region(double start, double end, double alone)
 
+cdef extern from "native/interrupts.h" nogil:
+    unsigned long bo_main_thread
+    c_bool bo_has_handler_raised(void *context) noexcept
+
 cdef extern from "Python.h":
     ctypedef struct PyThreadState
     PyThreadState *PyEval_SaveThread()
@@ -41,7 +45,9 @@ cdef void parallel_for(void *context, int32_t shares, bo_task task, void *job) n
     bo_team_size = threads
 
 
-cdef bo_executor openmp = bo_executor(context=NULL, threads=bo_threads_to_lend, parallel_for=parallel_for)
+cdef bo_executor openmp = bo_executor(context=NULL, threads=bo_threads_to_lend, parallel_for=parallel_for,
+                                      is_interrupted=bo_has_handler_raised)
+bo_main_thread = main_thread().ident
 bo_watch_forks()
 
 OPENMP_VERSION, MAX_THREADS = BO_OPENMP, BO_MAX_THREADS

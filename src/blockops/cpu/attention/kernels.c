@@ -1,6 +1,7 @@
 /* One head's attention, a tile at a time. Compiled once for each target and compute type. */
 #include "attention/product.h"
 #include "attention/rows.h"
+#include "runtime/shares.h"
 
 #include <math.h>
 
@@ -11,6 +12,13 @@
 BO_INLINE bo_span span_from(int64_t begin, int64_t most, int64_t end)
 {
     return (bo_span){begin, bo_min(begin + most, end)};
+}
+
+BO_INLINE bool should_stop_before(const bo_head *head, bo_span queries)
+{
+    return bo_should_stop((double)(queries.end - queries.begin + 8) *
+                          (double)bo_min(head->keys, BO_KEY_BLOCK) *
+                          (double)(32 + head->width + head->value_width) / 8);
 }
 
 /* A tile of the dot products of packed rows with the columns of `across`. */
@@ -59,7 +67,7 @@ BO_NOINLINE void run_band(const bo_head *head, bo_span band, const bo_attention_
         strips[row / BO_STRIP].peaks[row % BO_STRIP] = LOWEST,
                                            strips[row / BO_STRIP].sums[row % BO_STRIP] = splat(0);
     read_rows(head, BO_QUERY, band, width, s->queries);
-    for (int64_t key = 0; key < keys; key += BO_KEY_BLOCK) {
+    for (int64_t key = 0; key < keys && !should_stop_before(head, band); key += BO_KEY_BLOCK) {
         const bo_span block = span_from(key, BO_KEY_BLOCK, keys);
         read_rows(head, BO_KEY, block, width, s->keys);
         transpose(s->keys, block.end - key, width, s->keys_across);
@@ -179,7 +187,7 @@ static void backward_block(const bo_head *head, bo_span queries, bo_span block, 
 
 static void backward(const bo_head *head, bo_span queries, bo_span keys, const bo_attention_scratch *s)
 {
-    for (int64_t key = keys.begin; key < keys.end; key += BO_KEY_BLOCK)
+    for (int64_t key = keys.begin; key < keys.end && !should_stop_before(head, queries); key += BO_KEY_BLOCK)
         backward_block(head, queries, span_from(key, BO_KEY_BLOCK, keys.end), s);
 }
 

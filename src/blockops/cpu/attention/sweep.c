@@ -7,6 +7,7 @@
 
 /* With so many parts a thread, their unequal sizes even out. */
 enum { PARTS_PER_THREAD = 4, HANDFULS_PER_SHARE = 32 };
+enum { PART_WORK = 4096 }; /* beside its tiles */
 
 static int32_t leading_axes(const bo_attention_call *call) { return call->tensors[BO_QUERY]->ndim - 2; }
 
@@ -202,8 +203,10 @@ static void take_parts(void *untyped, int64_t begin BO_UNUSED, int64_t end BO_UN
     bo_attention_scratch scratch;
     divide_scratch(job->call, job->scratch + share * job->scratch_bytes, &scratch);
     for (int64_t first; (first = atomic_fetch_add(&job->next_part, job->handful)) < job->sweep->parts;)
-        for (int64_t part = first; part < bo_min(first + job->handful, job->sweep->parts); part++)
+        for (int64_t part = first; part < bo_min(first + job->handful, job->sweep->parts); part++) {
+            if (bo_should_stop(PART_WORK)) return;
             run_part(job->call, job->sweep, part, &scratch);
+        }
 }
 
 bo_status bo_run_sweeps(const bo_attention_call *call, const bo_sweep *sweeps, int count, int32_t threads,
@@ -219,7 +222,7 @@ bo_status bo_run_sweeps(const bo_attention_call *call, const bo_sweep *sweeps, i
         const int32_t shares = (int32_t)bo_min(most_shares, job.sweep->parts);
         job.next_part = 0;
         job.handful = bo_ceil_div(job.sweep->parts, HANDFULS_PER_SHARE * shares);
-        bo_run_shares(executor, shares, shares, take_parts, &job);
+        if (!bo_run_shares(executor, shares, shares, take_parts, &job)) break;
     }
     bo_release(job.scratch);
     return BO_OK;

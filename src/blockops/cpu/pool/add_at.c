@@ -51,7 +51,7 @@ bo_status bo_add_at_indices(const bo_geometry *geometry, const bo_tensor *grad, 
     const double work = (double)(bo_size(dx) * job.itemsize + bo_size(grad) * ADD_WORK);
     const int32_t shares = bo_shares_for(bo_threads_for(executor, work), work, layout.outer);
     job.scratch = bo_allocate((double)job.scratch_bytes * shares, "sums");
-    if (job.scratch) bo_run_shares(executor, shares, layout.outer, add_rows_at, &job);
+    if (job.scratch) bo_run_slices(executor, shares, work, layout.outer, add_rows_at, &job);
     bo_release(job.scratch);
     return bo_close_operands(job.scratch ? BO_OK : BO_NO_MEMORY, arrays, 3, &layout.order, executor);
 }

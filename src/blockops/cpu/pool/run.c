@@ -71,7 +71,7 @@ static bo_status run_in_place(const bo_plan *plan, const bo_pool_call *call, con
     const int32_t shares = bo_shares_for(plan->threads, plan->work, units);
     job.scratch = bo_allocate((double)plan->scratch_bytes * shares, "pooling buffers");
     if (!job.scratch) return BO_NO_MEMORY;
-    bo_run_shares(call->executor, shares, units, run_tiles, &job);
+    bo_run_slices(call->executor, shares, plan->work, units, run_tiles, &job);
     bo_release(job.scratch);
     return BO_OK;
 }

@@ -162,7 +162,7 @@ bo_status bo_run_staged(const bo_plan *plan, const bo_pool_call *call, const bo_
     const int32_t shares = bo_shares_for(plan->threads, plan->work, plan->tiles);
     job.memory = bo_allocate((double)job.share_bytes * shares, "pooling buffers");
     if (!job.memory) return BO_NO_MEMORY;
-    bo_run_shares(call->executor, shares, plan->tiles, run_tiles, &job);
+    bo_run_slices(call->executor, shares, plan->work, plan->tiles, run_tiles, &job);
     bo_release(job.memory);
     return BO_OK;
 }

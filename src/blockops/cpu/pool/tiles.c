@@ -9,7 +9,8 @@ enum {
     SMALL_TILE_BYTES = 16 << 10,
     LARGE_TILE_BYTES = 256 << 10,
     TILES_A_THREAD = 8,
-    WINDOWS_A_BUFFER = 8, /* so that the halo, which is read twice, stays small */
+    MOST_TILE_WORK = 1 << 26, /* a call can be interrupted only between tiles */
+    WINDOWS_A_BUFFER = 8,     /* so that the halo, which is read twice, stays small */
     LEAST_STAGED_CHANNELS = 4 * BO_MAX_LANES,
     TALLY_CHANNELS = 1024,
     TALLY_STAGE_BYTES = 32 << 10,
@@ -124,6 +125,12 @@ static void tile_freely(bo_plan *plan, int last_dim)
 {
     if (plan->reaching.stages_src || plan->reaching.stages_dst) tile_for_staging(plan, last_dim);
     else tile_for_threads(plan, last_dim);
+    for (int dim = BO_OUTER; dim <= last_dim; dim++)
+        while (plan->work > MOST_TILE_WORK * (double)(plan->tiles * plan->reaching.slices) &&
+               plan->tile[dim] > (dim < BO_WIDTH ? 1 : BO_MAX_LANES)) {
+            plan->tile[dim] = bo_round_up(plan->tile[dim] / 2, dim < BO_WIDTH ? 1 : BO_MAX_LANES);
+            count_tiles(plan);
+        }
 }
 
 static void cut_for_direct(bo_plan *plan)

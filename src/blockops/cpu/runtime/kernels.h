@@ -6,6 +6,7 @@
 #include "dropout/job.h"
 #include "noise/job.h"
 #include "pool/plan.h"
+#include "sparse/columns.h"
 #include "staging/copy.h"
 
 /* From typed_kernels.c. Integers have only pooling, and all those of one width share it. */
@@ -18,8 +19,7 @@ typedef struct {
                          const bo_sample_scales *samples);
     void (*to_float32)(void *dst, const void *src, int64_t count);
     void (*from_float32)(void *dst, const void *src, int64_t count);
-    void (*add_rows)(void *sums, const void *values, int64_t rows, int64_t pitch, int64_t columns,
-                     double sign);
+    void (*add_rows)(const bo_columns *columns, int64_t begin, int64_t end);
     void (*add_at)(void *result, const void *values, const int64_t *indices, int64_t few, int64_t many,
                    int64_t inner, void *scratch);
 } bo_typed_kernels;

@@ -133,7 +133,7 @@ bo_status bo_pool_sequences_backward(const bo_sequences *sequences, bo_reduction
         .scratch = bo_allocate((double)scratch_bytes(shape[1]) * shares, "pooling buffers"),
     };
     const bo_status status = job.scratch ? BO_OK : BO_NO_MEMORY;
-    if (status == BO_OK) bo_run_shares(executor, shares, steps, spread_steps, &job);
+    if (status == BO_OK) bo_run_slices(executor, shares, work, steps, spread_steps, &job);
     bo_release(job.scratch);
     return bo_close_operands(status, arrays, 3, &c_order, executor);
 }

@@ -50,11 +50,13 @@ static void add_run(const pooling *job, bo_tally *tally, const char *step_0, bo_
 {
     const bo_tensor *x = job->x;
     const int64_t size = job->pass.plan->itemsize, row = job->features * size, pitch = job->step_pitch;
+    if (bo_should_stop((double)((run.end - run.begin) * row))) return;
     if (!job->staged_steps)
         bo_add_steps(tally, step_0 + run.begin * pitch, pitch, run.end - run.begin, run.begin,
                      job->array_end);
     for (int64_t step = run.begin; job->staged_steps && step < run.end; step += job->staged_steps) {
         const int64_t count = bo_min(job->staged_steps, run.end - step);
+        if (bo_should_stop((double)(count * row))) return;
         bo_copy_axis axes[] = {{count, pitch, row}, {job->features, x->strides[x->ndim - 1], size}};
         bo_copy(buffer, step_0 + step * pitch, size, x->is_swapped, axes, 2);
         bo_add_steps(tally, buffer, row, count, step, buffer + count * row);
@@ -105,6 +107,7 @@ static void pool_share(void *untyped, int64_t share, int64_t end BO_UNUSED, int3
     const cut from = job->cuts[share], to = job->cuts[share + 1];
     char *const memory = job->share_memory + share * job->share_bytes;
     for (int64_t index = from.sequence; index < to.sequence + (to.piece > 0); index++) {
+        if (bo_should_stop(SEQUENCE_WORK)) return;
         const bool starts_inside = index == from.sequence && from.piece > 0,
                    ends_inside = index == to.sequence;
         if (!starts_inside && !ends_inside) {
@@ -120,8 +123,9 @@ static void pool_share(void *untyped, int64_t share, int64_t end BO_UNUSED, int3
     }
 }
 
-static void join_cut_sequences(const pooling *job, int32_t shares)
+static void join_cut_sequences(void *untyped, int64_t begin BO_UNUSED, int64_t shares, int32_t one BO_UNUSED)
 {
+    const pooling *job = untyped;
     for (int64_t share = 1, done = -1; share < shares; share++) {
         const cut at = job->cuts[share];
         if (at.piece == 0 || at.sequence == done) continue;
@@ -203,8 +207,8 @@ static bo_status run(pooling *job, bo_plan *plan, const bo_problem *problem, con
         job->share_memory = memory;
         job->slot_memory = memory + shares * job->share_bytes;
         job->slots = (bo_tally *)(job->slot_memory + slots * job->tally_bytes);
-        bo_run_shares(executor, shares, shares, pool_share, job);
-        join_cut_sequences(job, shares);
+        if (bo_run_shares(executor, shares, shares, pool_share, job) && slots)
+            bo_run_shares(NULL, 1, shares, join_cut_sequences, job);
     }
     bo_release(job->cuts);
     bo_release(memory);

@@ -132,7 +132,7 @@ static bo_status pool_blocks(const bo_block_windows *windows, bool is_backward, 
     const int32_t shares = bo_shares_for(bo_threads_for(executor, work), work, input_size);
     job.scratch = bo_allocate((double)job.scratch_bytes * shares, "pooling buffers");
     const bo_status status = job.scratch ? BO_OK : BO_NO_MEMORY;
-    if (status == BO_OK) bo_run_shares(executor, shares, input_size, pool_range, &job);
+    if (status == BO_OK) bo_run_slices(executor, shares, work, input_size, pool_range, &job);
     bo_release(job.scratch);
     return bo_close_operands(status, arrays, 3, &only_axis, executor);
 }
@@ -156,47 +156,82 @@ bo_status bo_pool_blocks_backward(const bo_block_windows *windows, const bo_tens
 typedef struct {
     const bo_blocks *blocks;
     bo_dtype dtype;
-    const char *values;
-    char *sums;
-    double sign;
+    bo_columns first; /* the first block's addresses */
 } row_summing;
+
+/* A total costs as much as a row, and a block without rows has one too. */
+static int64_t summing_size(const bo_blocks *blocks, int64_t j)
+{
+    return (blocks->rows[j] + 1) * blocks->lengths[j] * blocks->features[j];
+}
 
 static void add_row_range(void *untyped, int64_t begin, int64_t end, int32_t share BO_UNUSED)
 {
     const row_summing *job = untyped;
     const bo_blocks *blocks = job->blocks;
     const bo_typed_kernels *kernels = bo_current_kernels()->typed[job->dtype];
-    const int64_t itemsize = bo_itemsize(job->dtype), real_bytes = bo_itemsize(bo_compute_dtype(job->dtype));
-    for (int64_t j = 0, start = 0, column = 0; start < end; j++) {
-        const int64_t width = blocks->lengths[j] * blocks->features[j], size = blocks->rows[j] * width;
-        if (size && start + size > begin) {
-            const int64_t first = units_before(width, begin, start, size);
-            kernels->add_rows(job->sums + (column + first) * real_bytes,
-                              job->values + (start + first) * itemsize, blocks->rows[j], width,
-                              units_before(width, end, start, size) - first, job->sign);
-        }
-        start += size;
-        column += width;
+    const int64_t itemsize = bo_itemsize(job->dtype);
+    bo_columns block = job->first;
+    for (int64_t j = 0, start = 0; start < end; start += summing_size(blocks, j++)) {
+        const int64_t width = blocks->lengths[j] * blocks->features[j], size = summing_size(blocks, j);
+        block.rows = blocks->rows[j];
+        block.pitch = width;
+        if (size && start + size > begin)
+            kernels->add_rows(&block, units_before(width, begin, start, size),
+                              units_before(width, end, start, size));
+        block.values = (const char *)block.values + block.rows * width * itemsize;
+        block.totals = (char *)block.totals + width * itemsize;
+        block.absent += width;
     }
 }
 
-bo_status bo_add_block_rows(const bo_blocks *blocks, const bo_tensor *values, double sign,
-                            const bo_tensor *sums, const bo_executor *executor)
+bo_status bo_sum_block_rows(const bo_blocks *blocks, const bo_tensor *values, const bo_tensor *totals,
+                            const bo_tensor *absent, bool finds_absent, const bo_executor *executor)
 {
     BO_TRY(bo_check_blocks(blocks));
     BO_TRY(bo_check_floats("the blocks' values", values));
     int64_t width = 0, size = 0;
     for (int64_t j = 0; j < blocks->count; j++) {
         width += blocks->lengths[j] * blocks->features[j];
-        size += blocks->rows[j] * blocks->lengths[j] * blocks->features[j];
+        size += summing_size(blocks, j);
     }
-    BO_TRY(check_values("the blocks' values", values, values->dtype, size));
-    BO_TRY(check_values("the sums", sums, bo_compute_dtype(values->dtype), width));
+    BO_TRY(check_values("the blocks' values", values, values->dtype, size - width));
+    BO_TRY(check_values("the sums", totals, values->dtype, width));
+    BO_TRY(check_values("the absent rows' sums", absent, BO_FLOAT64, width));
     if (size == 0) return BO_OK;
-    BO_REQUIRE(bo_is_contiguous(values, &only_axis) && bo_is_contiguous(sums, &only_axis) &&
-                   !bo_may_overlap(values, sums),
-               "the values and the sums of blocks must be contiguous and apart");
-    row_summing job = {blocks, values->dtype, values->data, sums->data, sign};
+    bo_operand arrays[] = {{.tensor = values},
+                           {.tensor = totals, .is_result = !finds_absent},
+                           {.tensor = absent, .is_result = finds_absent}};
+    BO_TRY(bo_open_operands(arrays, 3, &only_axis, executor));
+    row_summing job = {blocks,
+                       values->dtype,
+                       {arrays[0].memory, arrays[1].memory, arrays[2].memory, .finds_absent = finds_absent}};
     bo_run(executor, ELEMENT_WORK * (double)size, size, add_row_range, &job);
-    return BO_OK;
+    return bo_close_operands(BO_OK, arrays, 3, &only_axis, executor);
+}
+
+/* ---- Packing ---- */
+
+typedef struct {
+    const void *const *pieces;
+    const int64_t *offsets;
+    char *joined;
+} joining;
+
+static void join_range(void *untyped, int64_t begin, int64_t end, int32_t share BO_UNUSED)
+{
+    const joining *job = untyped;
+    for (int64_t i = 0; job->offsets[i] < end; i++) {
+        const int64_t start = job->offsets[i];
+        const int64_t from = bo_max(begin, start), to = bo_min(end, job->offsets[i + 1]);
+        if (from < to && job->pieces[i])
+            memcpy(job->joined + from, (const char *)job->pieces[i] + (from - start), (size_t)(to - from));
+    }
+}
+
+void bo_join_pieces(int64_t count, const void *const *pieces, const int64_t *offsets, void *joined,
+                    const bo_executor *executor)
+{
+    bo_run(executor, 2 * (double)offsets[count], offsets[count], join_range,
+           &(joining){pieces, offsets, joined});
 }

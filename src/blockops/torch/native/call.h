@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #endif
 
+#include "../../native/huge_pages.h"
 #include "blockops.h"
 #include "shim.h"
 
@@ -36,7 +37,14 @@ static void require(call *c, bool holds, const char *cause)
     longjmp(c->exit, REFUSED);
 }
 
-static void require_ok(call *c, bo_status status) { require(c, !status, status ? bo->last_error() : NULL); }
+/* A signal's handler has raised during this thread's call, and its exception is pending. */
+static _Thread_local bool was_interrupted;
+
+static void require_ok(call *c, bo_status status)
+{
+    if (was_interrupted) was_interrupted = false, longjmp(c->exit, FAILED);
+    require(c, !status, status ? bo->last_error() : NULL);
+}
 
 static void check(call *c, int32_t shim_status)
 {
@@ -172,7 +180,7 @@ static void adopt_result(call *c, handle made, tensor *y)
     const uintptr_t end =
         start + (uintptr_t)y->size * aoti_torch_dtype_element_size(torch_dtypes[y->t.dtype]);
     const uintptr_t first = (start + huge_page - 1) & -huge_page, last = end & -huge_page;
-    if (first < last) madvise((void *)first, last - first, MADV_HUGEPAGE);
+    if (first < last && bo_wants_huge_pages()) madvise((void *)first, last - first, MADV_HUGEPAGE);
 #endif
 }
 
@@ -260,6 +268,11 @@ static void run_region(void *context, int32_t shares, bo_task task, void *job)
     (void)context, torch_parallel_for(0, shares, 1, run_shares, &(region){task, job});
 }
 
-static const bo_executor torch_threads = {.threads = count_threads, .parallel_for = run_region};
+static bool is_interrupted(void *context)
+{
+    return (void)context, was_interrupted = default_executor->is_interrupted(default_executor->context);
+}
+
+static const bo_executor torch_threads = {NULL, count_threads, run_region, is_interrupted};
 
 #endif

@@ -1,6 +1,7 @@
 /* The tally method: one window after another, with a few of its rows in memory at a time. */
 #include "pool/windows.h"
 #include "pool/tally/tally.h"
+#include "runtime/shares.h"
 
 /* Adds a box of the source, whose first tap is `tap`. */
 static void add_box(const bo_pass *pass, bo_tally *tally, const bo_box *box, int64_t tap)
@@ -33,6 +34,7 @@ static void pool_window(const bo_pass *pass, bo_box box, const int64_t at[3], vo
     for (int64_t d = 0; d < depth.count; d++)
         for (int64_t h = 0; h < height.count; h += rows)
             for (int64_t w = 0; w < width.count; w += steps) {
+                if (bo_should_stop((double)(rows * steps * tally.channels * plan->real_bytes))) return;
                 box.begin[BO_DEPTH] = depth.first + d * axes[0].dilation;
                 box.end[BO_DEPTH] = box.begin[BO_DEPTH] + 1;
                 box.begin[BO_HEIGHT] = height.first + h;

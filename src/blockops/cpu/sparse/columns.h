@@ -1,0 +1,15 @@
+/* One block's part of bo_sum_block_rows. */
+#ifndef BO_SPARSE_COLUMNS_H
+#define BO_SPARSE_COLUMNS_H
+
+#include "base/common.h"
+
+typedef struct {
+    const void *values;
+    void *totals;
+    double *absent;
+    int64_t rows, pitch;
+    bool finds_absent; /* from the totals; or else the totals from it */
+} bo_columns;
+
+#endif

@@ -3,15 +3,22 @@
 import contextlib
 import ctypes
 import mmap
+import sys
 
 import numpy as np
 
 from blockops import _kernels
 
 PAGE = mmap.PAGESIZE
-_PROT_NONE = 0
-_mprotect = ctypes.CDLL(None).mprotect
-_mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+_PROT_NONE, _PAGE_NOACCESS = 0, 1
+
+
+def _forbid(address):
+    page = ctypes.c_void_p(address), ctypes.c_size_t(PAGE)
+    if sys.platform == "win32":
+        assert ctypes.windll.kernel32.VirtualProtect(*page, _PAGE_NOACCESS, ctypes.byref(ctypes.c_ulong()))
+    else:
+        assert ctypes.pythonapi.mprotect(*page, _PROT_NONE) == 0
 
 
 class Guard:
@@ -42,6 +49,6 @@ class Guard:
         usable = -(-dense.nbytes // PAGE) * PAGE
         memory = np.frombuffer(mmap.mmap(-1, usable + 2 * PAGE), np.uint8)
         for offset in (0, PAGE + usable):
-            assert _mprotect(memory.ctypes.data + offset, PAGE, _PROT_NONE) == 0
+            _forbid(memory.ctypes.data + offset)
         offset = PAGE if self.side == "start" else PAGE + usable - dense.nbytes
         return np.ndarray(dense.shape, dense.dtype, memory, offset, dense.strides)

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pytest
 from guarded_memory import Guard
-from isolation import run_python
+from isolation import linux_only, run_python
 from support import FLOATS, assert_same, backend, channels_last_view, sample
 
 import blockops as bo
@@ -74,6 +74,7 @@ def both_layouts(shape, dtype):
     return [x] if shape[1] == 1 else [x, channels_last_view(x)]
 
 
+@linux_only
 @pytest.mark.parametrize(("side", "offset"), [("start", -1), ("end", 5)])
 def test_a_guard_page_stops_a_read_of_one_byte_too_many(side, offset):
     status = run_python(

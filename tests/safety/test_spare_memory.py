@@ -20,6 +20,7 @@ def test_a_freed_result_is_reused_and_a_live_one_is_not():
     assert bo.dropout(x, seed=3).ctypes.data == address
 
 
+@linux_only
 @pytest.mark.parametrize(("limit", "least", "most"), [(None, 80, 140), (0, -12, 12)])
 def test_what_is_kept_stays_within_the_limit(limit, least, most):
     code = f"""

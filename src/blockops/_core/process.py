@@ -1,6 +1,7 @@
 """What Linux tells of this process. Elsewhere these files are missing, and nothing is limited."""
 
 import math
+import sys
 from itertools import product
 from pathlib import Path
 
@@ -17,7 +18,8 @@ def _read(path: Path) -> str:
 def was_forked() -> bool:
     """Whether this process is a fork without exec, whose OpenMP runtime may have lost its threads."""
     fields = _read(Path("/proc/self/stat")).rpartition(")")[2].split()
-    return bool(fields and int(fields[6]) & _PF_FORKNOEXEC)
+    # Under Wine the file is that of Wine's server.
+    return sys.platform == "linux" and bool(fields and int(fields[6]) & _PF_FORKNOEXEC)
 
 
 def cpu_quota(root: Path = Path("/")) -> int | None:

@@ -17,7 +17,7 @@ static inline int omp_get_thread_limit(void) { return 1; }
 #endif
 
 /* threadpoolctl tells this module from others of the same file name by this symbol. */
-__attribute__((visibility("default"))) const char blockops_kernels = 1;
+Py_EXPORTED_SYMBOL const char blockops_kernels = 1;
 
 /* A team outgrows the CPUs only up to BO_SMALL_TEAM, as libgomp ends the process if a thread cannot start. */
 enum { BO_MAX_THREADS = 1024, BO_SMALL_TEAM = 16 };
@@ -30,7 +30,7 @@ static _Atomic bool bo_is_forked;
 static _Thread_local int bo_team_size = 1;
 
 /* libgomp's threads do not survive a fork, and it waits for them for ever. */
-static void bo_note_fork(void) { bo_is_forked = true; }
+static inline void bo_note_fork(void) { bo_is_forked = true; }
 static inline void bo_watch_forks(void) { pthread_atfork(NULL, NULL, bo_note_fork); }
 
 static inline int bo_fewer(int a, int b) { return a < b ? a : b; }

@@ -1,6 +1,7 @@
 """Connects the C kernels in native/ to the PyTorch that is loaded."""
 
 import ctypes
+import sys
 
 import torch
 
@@ -20,8 +21,12 @@ _KERNELS: dict[str, int] = {}
 
 
 def _address(name: str) -> int:
-    # PyTorch's extension module leads to the libraries that it has loaded.
-    return ctypes.cast(getattr(ctypes.CDLL(torch._C.__file__), name), ctypes.c_void_p).value or 0
+    if sys.platform == "win32":
+        library = "torch_python.dll" if name == _private.THROWER else "torch_cpu.dll"
+    else:
+        # PyTorch's extension module leads to the libraries that it has loaded.
+        library = torch._C.__file__
+    return ctypes.cast(getattr(ctypes.CDLL(library), name), ctypes.c_void_p).value or 0
 
 
 def _connect() -> str | None:

@@ -2,6 +2,7 @@
 
 import math
 import pkgutil
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -46,7 +47,10 @@ current_transform = _find("torch._functorch.pyfunctorch:retrieve_current_functor
 flop_formulas = _find("torch.utils.flop_counter:flop_registry")
 # The stable C interface turns every exception into a status, and can throw only a RuntimeError. This C++
 # function throws the pending Python exception when it is given (-1,). Checkpointing relies on its type.
-THROWER = "_Z20THPUtils_unpackLongsP7_object"
+if sys.platform == "win32":
+    THROWER = "?THPUtils_unpackLongs@@YA?AV?$vector@_JV?$allocator@_J@std@@@std@@PEAU_object@@@Z"
+else:
+    THROWER = "_Z20THPUtils_unpackLongsP7_object"
 
 # `torch.compiler.disable` takes over a second to import.
 _eval_frame = _find("torch:_C._dynamo.eval_frame")

@@ -4,6 +4,7 @@
 
 #include "attention.h"
 #include "dropout.h"
+#include "gil.h"
 #include "pooling.h"
 #include "sequences.h"
 
@@ -66,15 +67,13 @@ static PyObject *minus_one; /* the tuple (-1,) */
 static _Thread_local PyObject *kept_error;
 static _Thread_local bool is_error_fresh; /* or else it was raised outside our kernels */
 
-static void release_gil(PyGILState_STATE *state) { PyGILState_Release(*state); }
-
 /* Throws a C++ exception. The shim has swallowed PyTorch's, but one that came from Python is still pending,
    and keeps its type. A RuntimeError goes as text, for callers that know nothing of Python. */
-static void throw_error(const char *refusal)
+static __attribute__((noinline)) void throw_error(const char *refusal)
 {
     char message[4096];
     snprintf(message, sizeof message, "%s", torch_exception_get_what_without_backtrace());
-    __attribute__((cleanup(release_gil), unused)) PyGILState_STATE state = PyGILState_Ensure();
+    HOLD_GIL_UNTIL_THROW();
     if (refusal) PyErr_SetString(PyExc_ValueError, refusal);
     else if (kept_error && is_error_fresh) PyErr_SetObject((PyObject *)Py_TYPE(kept_error), kept_error);
     Py_CLEAR(kept_error);

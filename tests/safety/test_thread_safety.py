@@ -3,10 +3,12 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from support import assert_same, backend, sample
 
 import blockops as bo
+from blockops import _kernels
 
 CALLERS = 8
 
@@ -36,6 +38,24 @@ def test_concurrent_calls_on_shared_inputs(threads):
 
     with backend(bo.isa(), threads), ThreadPoolExecutor(CALLERS) as pool:
         list(pool.map(repeat, range(CALLERS)))
+
+
+def test_threads_that_take_and_free_spare_memory_never_share_a_result():
+    """Only without the GIL do these threads meet in the allocator."""
+    sizes = [2**16 + extra for extra in range(12)]
+    start = threading.Barrier(CALLERS)
+
+    def churn(caller):
+        start.wait()
+        for step in range(3000):
+            results = [_kernels.empty((sizes[(step + i) % 12],), np.dtype(np.float32)) for i in range(2)]
+            results[0][0], results[1][0] = caller, -caller
+            if step % 500 == 0:
+                bo.limit_spare_memory(128 << 20)
+            assert (results[0][0], results[1][0]) == (caller, -caller)
+
+    with ThreadPoolExecutor(CALLERS) as pool:
+        list(pool.map(churn, range(1, CALLERS + 1)))
 
 
 def test_layers_made_at_once_get_streams_of_their_own():

@@ -3,7 +3,8 @@ SHELL := bash
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+# Under `make --jobs`, two installs into one environment must take turns.
+PIP := $(shell command -v flock >/dev/null && echo flock $(VENV)) $(BIN)/pip install --quiet --disable-pip-version-check
 NATIVE := setup.py $(shell find src -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxi')
 
 .PHONY: test quick demo bench sweep contention lint adapters

@@ -5,18 +5,40 @@ ROOT=$PWD
 PYTHON=${PYTHON:-$ROOT/.venv/bin/python}
 BUILDS=$ROOT/build/checks
 WARNINGS="-Wall -Wextra -Werror"
+# For checks of packaging and portability: it compiles several times as fast, into slow kernels.
+QUICK="-DBO_QUICK_BUILD -Og"
 # Tests that need neither PyTorch, Dask nor scikit-learn.
 CORE_TESTS=(tests -m "not slow" -k "not torch and not dask and not README and not attention.md"
     --ignore=tests/torch_adapter --ignore=tests/dask_adapter --ignore=tests/test_examples.py)
 # Those of them that put every kernel and loop to work.
 KERNEL_TESTS=(tests/test_{stream,dropout,methods,pooling_geometry,pooling_values,sparse}.py
     tests/test_{attention,block_reduce,sequences,views}.py -m "not slow")
+# And those that put the binding to work, which is all that differs between Pythons.
+BINDING_TESTS=(tests/test_{inputs,released_pickles,saved_formats}.py
+    tests/safety/test_{native_arguments,thread_safety}.py -m "not slow")
 # Spinning threads would starve each other, as the checks run more threads than there are cores.
 export OMP_WAIT_POLICY=passive PIP_DISABLE_PIP_VERSION_CHECK=1
 
 fail() {
     echo "FAILED: $*" >&2
     exit 1
+}
+
+# Shows a command's output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || fail "$*"$'\n'"$(tail -60 <<<"$output")"
+}
+
+pip() {
+    quietly "$PYTHON" -m pip "$@"
+}
+
+# Installs those of these Debian packages that are missing.
+need_debian() {
+    [ "$(dpkg-query --show --showformat='${db:Status-Status}\n' "$@" 2>&1 | sort -u)" = installed ] && return
+    DEBIAN_FRONTEND=noninteractive flock /var/lock/blockops-apt sh -c \
+        'apt-get update -qq && apt-get install -qq --no-install-recommends "$@"' sh "$@" >/dev/null
 }
 
 # Copies the working tree to a folder. Objects built there earlier are kept, and reused if current.
@@ -27,11 +49,18 @@ copy_sources() {
         tar -C "$ROOT" --null --ignore-failed-read -T - -cf - | tar -C "$1" -xf -
 }
 
-# Builds a copy in $BUILDS/$1 with the caller's CC and flags, and makes it the one that Python imports.
-enter_build() {
+# Enters a copy in $BUILDS/$1. An object's name tells its compiler and flags, so all copies share one folder.
+enter_copy() {
     copy_sources "$BUILDS/$1"
     cd "$BUILDS/$1"
-    rm -rf build/lib.*
+    mkdir -p "$ROOT/build/objects" build
+    ln -sfn "$ROOT/build/objects" build/objects
+    rm -rf build/lib.* build/bdist.*
+}
+
+# Builds a copy with the caller's CC and flags, and makes it the one that Python imports.
+enter_build() {
+    enter_copy "$1"
     "$PYTHON" setup.py --quiet egg_info build_ext --inplace
     export PYTHONPATH=$PWD/src
 }

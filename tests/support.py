@@ -118,6 +118,12 @@ def channels_last_view(array):
     return in_order(array, (0, *range(2, array.ndim), 1))
 
 
+class OnlyDLPack:
+    def __init__(self, values):
+        array = np.array(values)
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
 def pick(rng, *options):
     return options[rng.integers(len(options))]
 

@@ -67,10 +67,9 @@ def sparse_input():
 def test_taps_outside_their_windows(isa, guard, dtype, pool, shape, window):
     for x in (sample(shape, dtype), channels_last_view(sample(shape, dtype))):
         y, argmax = pool(x, *window, return_argmax=True)
-        state = argmax.__getstate__()
-        taps = state["taps"]
+        taps = argmax._winners
         for forged in (sample(taps.shape, taps.dtype), ~np.zeros_like(taps), np.zeros_like(taps)):
-            argmax = restored(bo.Argmax, {**state, "taps": guard.copy(forged)})
+            argmax._winners = guard.copy(np.full_like(taps, forged))
             routed = bo.max_pool_backward(np.ones_like(y), argmax).astype(float)
             assert 0 <= routed.sum() <= y.size
             assert bo.max_unpool(y, argmax).shape == shape
@@ -111,13 +110,10 @@ def test_an_argmax_with_edited_state(isa, guard, pool):
 
     assert_same(use(state), bo.max_pool_backward(grad, argmax))
     accepted = accepted_edits(state, use)
-    # Only edits that describe another pooling of these shapes get through, and other bytes for the taps.
+    # Only edits that describe another pooling of these shapes get through.
     for axes in accepted.pop("axes", []):
         assert [axis[:2] for axis in axes] == [axis[:2] for axis in state["axes"]]
         assert pool is bo.max_pool and all(can_give(*axis) for axis in axes)
-    assert [(taps.shape, taps.dtype) for taps in accepted.pop("taps")] == [
-        (state["taps"].shape, np.uint8)
-    ] * 2
     assert accepted == {}
 
 

@@ -51,6 +51,49 @@ def test_sizes_past_the_limits_are_refused():
     )
 
 
+def test_an_array_where_a_shape_belongs_is_refused():
+    run_python(
+        CAPPED,
+        """
+        x, endless = np.ones((8, 64, 112, 112), np.float32), np.broadcast_to(1, 2**40)
+        raises(TypeError, "input_shape must be a shape", bo.avg_pool_backward, x[..., ::2, ::2], x, 2)
+        raises(TypeError, "shape (8, 64, 112, 112)", bo.dropout_mask, x, seed=0)
+        raises(TypeError, "kernel_size", bo.max_pool, small, range(10**10))
+        raises(TypeError, "padding", bo.max_pool, small, 2, padding=[[range(10**10)]])
+        raises(ValueError, "sample_ids", bo.dropout, small, seed=0, sample_ids=endless)
+        raises(ValueError, "mask", bo.sequence_pool, small, mask=phantom(2**20, 2**20))
+        raises(ValueError, "argmax", bo.max_unpool, small, endless[None, None], output_shape=4)
+        """,
+    )
+
+
+def test_no_work_is_done_without_data():
+    run_python(
+        CAPPED,
+        """
+        import pickle
+
+        empty = np.empty((2**40, 4, 0), np.float32)
+        y, argmax = bo.max_pool(empty, 2, axes=1, return_argmax=True)
+        assert pickle.loads(pickle.dumps(argmax)).flat_indices().shape == y.shape
+        assert bo.max_pool_backward(y, argmax).shape == bo.max_unpool(y, argmax).shape == empty.shape
+        assert bo.max_unpool(y, argmax, output_shape=5).shape == (2**40, 5, 0)
+        assert bo.max_unpool_backward(empty, argmax).shape == y.shape
+        assert bo.lp_pool_backward(y, empty, 40, 2, axes=1).shape == empty.shape
+        assert bo.block_reduce(empty, 2).shape == (2**39, 2, 0)
+        assert bo.dropout(empty, seed=0, noise_shape=(None, 1, 1)).shape == empty.shape
+        assert bo.gaussian_noise(empty, 1, seed=0, noise_shape=(None, 1, 1)).shape == empty.shape
+        assert bo.drop_block(empty, 0.5, 2, seed=0, axes=1).shape == empty.shape
+        assert bo.dropout_mask(empty.shape, seed=0, packed=True).size == 0
+        assert bo.apply_mask(empty, True).shape == empty.shape
+        for size in (2**28, 2**50):
+            layer = bo.MaxPool(2, 1, size, size)
+            assert layer.output_shape((1, 1, size)) == (1, 1, 2 * size)
+            raises(ValueError, f"window {size - 1} on", layer.output_shape, (1, 1, size - 1))
+        """,
+    )
+
+
 def test_a_huge_window_over_a_small_input_costs_little():
     run_python(
         CAPPED,

@@ -4,6 +4,7 @@ from .._core.arguments import Ints, Shape, as_shape, as_tuple, flag, frozen, sho
 from .._core.arrays import (
     Array,
     as_array,
+    as_column,
     as_comparables,
     as_floats,
     as_indices,
@@ -38,6 +39,7 @@ __all__ = [
     "Shard",
     "SparseBlocks",
     "as_array",
+    "as_column",
     "as_comparables",
     "as_floats",
     "as_indices",

@@ -1,5 +1,6 @@
 """The public dropout functions."""
 
+import warnings
 from typing import Any, overload
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .. import _kernels
 from .._core.arguments import Ints, as_shape, finite, flag, probability
-from .._core.arrays import Array, as_array, as_floats
+from .._core.arrays import Array, as_bools, as_comparables, as_floats
 from .._core.keys import NoiseShape, Seed, Shard
 from .._dense import rules
 from .._dense.rules import Coefficients
@@ -146,26 +147,46 @@ def dropout_mask(
     )
 
 
-def apply_mask(x: ArrayLike, mask: ArrayLike, scale: float = 1.0, *, out: Array | None = None) -> Array:
+def _reads_two_ways(mask: Array, x: Array) -> bool:
+    """Whether a mask of the packed size also broadcasts to `x` as zeros and ones, with another result."""
+    return x.size > 1 and mask.size in (1, x.shape[-1]) and mask.max() == 1
+
+
+def apply_mask(
+    x: ArrayLike, mask: ArrayLike, scale: float = 1.0, *, packed: bool | None = None, out: Array | None = None
+) -> Array:
     """`where(mask, x * scale, 0)`, for a bool mask that broadcasts to `x` or a packed one.
+
+    A uint8 mask is read as packed. With `packed=False` it is zeros and ones, of any type. One that could be
+    either gives a warning unless `packed` says which it is.
 
     >>> apply_mask([1.0, 2.0, np.inf], [True, True, False], 10)
     array([10., 20.,  0.])
     """
-    x, mask, rule = as_floats("x", x), as_array("mask", mask), _kernels.factor_rule(finite("scale", scale))
-    packed_size = (x.size + 7) // 8
-    if mask.dtype == np.uint8 and mask.shape == (packed_size,):
+    x, mask = as_floats("x", x), as_comparables("mask", mask)
+    rule, packed_size = _kernels.factor_rule(finite("scale", scale)), (x.size + 7) // 8
+    packed = None if packed is None else flag("packed", packed)
+    if packed is not False and mask.dtype == np.uint8 and mask.shape == (packed_size,):
+        if packed is None and _reads_two_ways(mask, x):
+            warnings.warn(
+                f"mask is read as packed bits, but its zeros and ones also broadcast to x's shape {x.shape}; "
+                "say which is meant with packed=True or packed=False",
+                stacklevel=2,
+            )
         return _kernels.apply_packed(mask, rule, x, out)
-    if mask.dtype != np.bool_:
+    if packed or (packed is None and mask.dtype != np.bool_):
+        either = "" if packed else "hold bool, or zeros and ones with packed=False, or "
         raise TypeError(
-            f"mask must hold bool, or be packed as {packed_size} uint8 values, "
+            f"mask must {either}be packed as {packed_size} uint8 values, "
             f"got {mask.dtype} of shape {mask.shape}"
         )
     try:
-        mask = np.broadcast_to(mask, x.shape)
+        bools = np.broadcast_to(mask, x.shape)
     except ValueError:
         raise ValueError(f"mask of shape {mask.shape} does not broadcast to x's shape {x.shape}") from None
-    return _kernels.apply_bools(mask, rule, x, out)
+    if mask.dtype != np.bool_:
+        bools = np.broadcast_to(as_bools("mask", mask), x.shape)
+    return _kernels.apply_bools(bools, rule, x, out)
 
 
 def alpha_dropout(

@@ -7,13 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _kernels
-from .._core.arguments import Ints, Shape, as_shape
-from .._core.arrays import Array, as_comparables, as_indices
+from .._core.arguments import Ints, Shape, as_shape, show
+from .._core.arrays import Array, as_array, as_comparables, as_indices
 from .._dense.argmax import Argmax
+
+
+def _as_argmax(argmax: Any) -> Argmax | Array:
+    return argmax if isinstance(argmax, Argmax) else as_array("argmax", argmax)
 
 
 def _pooled_axes(argmax: Any, shape: Shape, axes: Any, channels_last: Any) -> range:
     if type(argmax) is Argmax:
+        _kernels.check_axes(axes, channels_last)
         return argmax._geometry.pooled
     if isinstance(argmax, Argmax):
         raise TypeError(f"argmax must come from pooling the windows of a dense array, got {argmax}")
@@ -22,10 +27,13 @@ def _pooled_axes(argmax: Any, shape: Shape, axes: Any, channels_last: Any) -> ra
 
 def _flat_indices(argmax: Any, pooled: range, unpooled_shape: Shape) -> Array:
     sizes = unpooled_shape[pooled.start : pooled.stop]
+    others = [shape[: pooled.start] + shape[pooled.stop :] for shape in (argmax.shape, unpooled_shape)]
+    if len(argmax.shape) != len(unpooled_shape) or others[0] != others[1]:
+        raise ValueError(f"argmax of shape {argmax.shape} does not match the unpooled shape {unpooled_shape}")
     if not isinstance(argmax, Argmax):
         return as_indices("argmax", argmax, math.prod(sizes))
     indices, own_sizes = argmax.flat_indices(), argmax.input_shape[pooled.start : pooled.stop]
-    if sizes == own_sizes:
+    if sizes == own_sizes or indices.size == 0:
         return indices
     # NumPy 2.4 unravels a long array wrongly if its last axis has size 1.
     coordinates = np.unravel_index(indices.ravel(), own_sizes)
@@ -52,14 +60,16 @@ def max_unpool(
     >>> max_unpool([[[5, 3]]], [[[1, 3]]], output_shape=4)
     array([[[0, 5, 0, 3]]])
     """
-    y = as_comparables("y", y)
+    y, argmax = as_comparables("y", y), _as_argmax(argmax)
     pooled = _pooled_axes(argmax, y.shape, axes, channels_last)
     if output_shape is not None:
         shape = as_shape("output_shape", output_shape)
     elif isinstance(argmax, Argmax):
         shape = argmax.input_shape
     else:
-        raise ValueError("output_shape is needed with flat indices, got None")
+        raise ValueError(f"output_shape is needed unless argmax is an Argmax, got argmax {show(argmax)}")
+    if argmax.shape != y.shape:
+        raise ValueError(f"y must have shape {argmax.shape}, that of argmax, got {y.shape}")
     if len(shape) == len(pooled):
         shape = y.shape[: pooled.start] + shape + y.shape[pooled.stop :]
     if len(shape) != y.ndim or math.prod(filter(None, shape)) > _kernels.MAX_ELEMENTS:
@@ -78,6 +88,6 @@ def max_unpool_backward(
     out: Array | None = None,
 ) -> Array:
     """The gradient of `max_unpool`: the value of `grad` at each maximum's place, or 0 if overwritten."""
-    grad = as_comparables("grad", grad)
+    grad, argmax = as_comparables("grad", grad), _as_argmax(argmax)
     pooled = _pooled_axes(argmax, grad.shape, axes, channels_last)
     return _kernels.unpool(grad, _flat_indices(argmax, pooled, grad.shape), pooled, None, out)

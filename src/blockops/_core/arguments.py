@@ -11,13 +11,40 @@ import numpy as np
 Shape = tuple[int, ...]
 Ints = int | Sequence[int] | np.ndarray
 
-show = reprlib.repr
+# No shape or window has more numbers, or nests them deeper. Anything larger is a mistake, and is never read.
+_MOST_ENTRIES = 128
+_MOST_DEPTH = 3
+
+
+def _extent(value: Any) -> int:
+    """At least how many items it takes to list `value`."""
+    shape = getattr(value, "shape", None)
+    if isinstance(shape, tuple):
+        return math.prod(size for size in shape if isinstance(size, int) and size)
+    if isinstance(value, range):
+        return len(value[: _MOST_ENTRIES + 1])
+    return len(value) if isinstance(value, Sequence) else 1
+
+
+class _Brief(reprlib.Repr):
+    def repr_instance(self, x: Any, level: int) -> str:
+        if hasattr(x, "__array__") and hasattr(x, "dtype") and hasattr(x, "shape") and _extent(x) > 8:
+            return f"<{type(x).__name__} of {x.dtype}, shape {tuple(x.shape)}>"
+        return super().repr_instance(x, level)
+
+    def repr_int(self, x: int, level: int) -> str:
+        return super().repr_int(x, level) if x.bit_length() <= 1024 else f"<int of {x.bit_length()} bits>"
+
+
+_brief = _Brief()
+_brief.maxlevel, _brief.maxother = 2, 100
+show = _brief.repr
 
 
 def real(name: str, value: Any) -> float:
     if type(value) is float:
         return value
-    if not isinstance(value, str | bytes | bool | np.bool_ | np.ma.MaskedArray) and np.isrealobj(value):
+    if not isinstance(value, Sequence | bool | np.bool_ | np.ma.MaskedArray) and np.isrealobj(value):
         try:
             if np.ndim(value) == 0:
                 return float(value)
@@ -51,9 +78,9 @@ def integer(name: str, value: Any, least: int | None = None, below: int | None =
         except TypeError:
             raise TypeError(f"{name} must be an integer, got {show(value)}") from None
     if least is not None and value < least:
-        raise ValueError(f"{name} must be at least {least}, got {value}")
+        raise ValueError(f"{name} must be at least {least}, got {show(value)}")
     if below is not None and value >= below:
-        raise ValueError(f"{name} must be below {below}, got {value}")
+        raise ValueError(f"{name} must be below {below}, got {show(value)}")
     return value
 
 
@@ -65,12 +92,17 @@ def flag(name: str, value: Any) -> bool:
     raise TypeError(f"{name} must be True or False, got {show(value)}")
 
 
-def frozen(value: Any) -> Any:
-    """Turns lists, arrays and NumPy scalars into tuples and numbers, which can key a cache."""
+def frozen(value: Any, depth: int = _MOST_DEPTH) -> Any:
+    """Turns lists, arrays and NumPy scalars into tuples and numbers.
+
+    One that is too large for any argument stays as it is, for the check of its entries to refuse.
+    """
+    if value is None or type(value) is int or _extent(value) > _MOST_ENTRIES:
+        return value
     if hasattr(value, "tolist"):
         value = value.tolist()
-    if isinstance(value, list | tuple | range):
-        return tuple(frozen(item) for item in value)
+    if depth and isinstance(value, list | tuple | range):
+        return tuple([frozen(item, depth - 1) for item in value])
     return value
 
 
@@ -82,4 +114,6 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
 def as_shape(name: str, value: Any) -> Shape:
     if type(value) is tuple and all(type(size) is int and size >= 0 for size in value):
         return value
+    if getattr(value, "ndim", 0) > 1 or _extent(value) > _MOST_ENTRIES:
+        raise TypeError(f"{name} must be a shape, such as x.shape, got {show(value)}")
     return tuple(integer(f"each entry of {name} {show(value)}", size, 0) for size in as_tuple(value))

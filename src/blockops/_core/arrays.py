@@ -11,6 +11,8 @@ Array = NDArray[Any]
 
 _FLOATS = {np.dtype(name) for name in ("float16", "float32", "float64")}
 _FLOAT_NAMES = "float16, bfloat16, float32 or float64"
+# Of a range or a broadcast list, which take no memory until they are read.
+_MOST_IMPLIED = 2**26
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
@@ -29,16 +31,24 @@ def in_native_order(array: Array) -> Array:
     return array if array.dtype.isnative else array.astype(native(array.dtype))
 
 
+def _converted(value: Any) -> Array:
+    if isinstance(value, range) and value[_MOST_IMPLIED:]:
+        raise ValueError("a range may have 2**26 entries")
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    return np.asarray(value)
+
+
 def as_array(name: str, value: Any) -> Array:
     """An ndarray, over the same memory if there is one: kernels read any strides and byte order."""
     if type(value) is not np.ndarray:
         if isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array of shape {value.shape}; pass {name}.filled(...)")
         try:
-            value = np.asarray(value)
+            value = _converted(value)
         except ValueError as error:
             raise ValueError(f"{name} is not an array: {show(value)} ({error})") from None
-        except (TypeError, RuntimeError) as error:
+        except (TypeError, RuntimeError, BufferError) as error:
             raise TypeError(
                 f"{name}, a {type(value).__name__}, cannot be read as an array: {error}"
             ) from None
@@ -62,6 +72,30 @@ def as_comparables(name: str, value: Any) -> Array:
     return array
 
 
+def refuse_entry(name: str, values: Array, is_wrong: Array, rule: str) -> None:
+    if is_wrong.any():
+        index = tuple(map(int, np.unravel_index(is_wrong.argmax(), is_wrong.shape)))
+        raise ValueError(f"{name}{list(index)} is {values[index]}, but must be {rule}")
+
+
+def as_bools(name: str, array: Array) -> Array:
+    """From zeros and ones of any type."""
+    if array.dtype.kind == "b":
+        return array
+    is_one = array == 1
+    if np.count_nonzero(is_one) != np.count_nonzero(array):
+        refuse_entry(name, array, ~is_one & (array != 0), "0 or 1")
+    return is_one
+
+
+def as_column(name: str, value: Any) -> Array:
+    """An array with an entry for each sample, which is about to be copied."""
+    array = as_array(name, value)
+    if array.size > _MOST_IMPLIED and 0 in array.strides:
+        raise ValueError(f"{name} is broadcast to shape {array.shape}, and the limit is 2**26 entries")
+    return array
+
+
 def as_indices(name: str, value: Any, below: int) -> Array:
     """An int64 array, each of whose values is at least 0 and less than `below`."""
     array = as_array(name, value)
@@ -69,7 +103,8 @@ def as_indices(name: str, value: Any, below: int) -> Array:
         return np.empty(array.shape, np.int64)
     if array.dtype.kind not in "iu":
         raise TypeError(f"{name} must hold integers, got {array.dtype}: {show(value)}")
-    for extreme in (int(array.min()), int(array.max())):
+    distinct = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+    for extreme in (int(distinct.min()), int(distinct.max())):
         if not 0 <= extreme < below:
             raise ValueError(f"{name} holds {extreme}, which is out of range: 0 to {below - 1}")
     return array.astype(np.int64, copy=False)

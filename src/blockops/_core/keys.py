@@ -104,6 +104,11 @@ def as_noise_shape(noise_shape: Any) -> tuple[int | None, ...] | None:
     if noise_shape is None:
         return None
     if type(noise_shape) in (tuple, list) and _PLAIN_ENTRIES.issuperset(map(type, noise_shape)):
-        return tuple(noise_shape)
-    name = f"each entry of noise_shape {show(noise_shape)}"
-    return tuple(None if size is None else integer(name, size) for size in as_tuple(noise_shape))
+        sizes = tuple(noise_shape)
+    else:
+        name = f"each entry of noise_shape {show(noise_shape)}"
+        sizes = tuple(None if size is None else integer(name, size) for size in as_tuple(noise_shape))
+    for size in sizes:
+        if size is not None and not 0 <= size <= STREAM_LENGTH:
+            raise ValueError(f"noise_shape {show(sizes)} does not broadcast to any shape")
+    return sizes

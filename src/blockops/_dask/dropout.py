@@ -30,7 +30,7 @@ from .._api.arguments import (
 from .._kernels import Mask
 from .boxes import Grid, Index
 from .graph import meta_of, rechunked
-from .inputs import as_chunks, as_lazy
+from .inputs import as_checked, as_chunks, as_lazy
 from .tasks import run_task
 
 _Where = tuple[Any, Any, Any, Any]  # seed, noise_shape, shard, sample_ids
@@ -209,11 +209,12 @@ def gaussian_noise(
 
 def _addend(name: str, value: Any, x: da.Array) -> da.Array:
     """An addend whose chunks broadcast to those of `x`."""
-    is_untyped = type(value) in (int, float, list, tuple) and np.asarray(value).dtype.kind in "iuf"
-    addend = as_lazy(name, np.asarray(value).astype(x.dtype) if is_untyped else value, as_floats)
+    is_untyped = type(value) in (int, float, list, tuple) and as_array(name, value).dtype.kind in "iuf"
+    addend = as_checked(name, np.asarray(value).astype(x.dtype) if is_untyped else value, as_floats)
     sizes = list(zip(addend.shape[::-1], x.shape[::-1], strict=False))
-    if addend.ndim > x.ndim or any(size not in (1, full) for size, full in sizes):
+    if len(addend.shape) > x.ndim or any(size == size and size not in (1, full) for size, full in sizes):
         raise ValueError(f"{name} of shape {addend.shape} does not broadcast to x's shape {x.shape}")
+    addend = as_lazy(name, addend, as_floats)
     trailing = zip(addend.shape, x.chunks[x.ndim - addend.ndim :], strict=True)
     return rechunked(addend, tuple((1,) if size == 1 else chunks for size, chunks in trailing))
 

@@ -8,17 +8,24 @@ import dask.array as da
 import numpy as np
 from dask.array.core import normalize_chunks
 
-from .._api.arguments import Array, Shape, SparseBlocks, native, show
+from .._api.arguments import Array, Shape, SparseBlocks, frozen, native, show
 from .boxes import Chunks
+
+
+def as_checked(name: str, value: Any, check: Callable[[str, Any], Array]) -> Any:
+    """What is in memory passes the core's `check`. Any other array may be on disk or lazy, so it stays."""
+    if isinstance(value, SparseBlocks):
+        raise TypeError(f"{name} must be a dense array, got {value}")
+    has_only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    is_in_memory = (
+        isinstance(value, np.ndarray | np.generic) or has_only_dlpack or not hasattr(value, "dtype")
+    )
+    return check(name, value) if is_in_memory else value
 
 
 def as_lazy(name: str, value: Any, check: Callable[[str, Any], Array]) -> da.Array:
     """A Dask array of known chunks and native byte order, whose dtype passes the core's `check`."""
-    if isinstance(value, SparseBlocks):
-        raise TypeError(f"{name} must be a dense array, got {value}")
-    # Anything else that looks like an array may be on disk or lazy, so it is not converted.
-    is_in_memory = isinstance(value, np.ndarray | np.generic) or not hasattr(value, "dtype")
-    array = da.asarray(check(name, value) if is_in_memory else value)
+    array = da.asarray(as_checked(name, value, check))
     if any(math.isnan(size) for size in array.shape):
         raise ValueError(
             f"{name} has unknown chunk sizes (shape {array.shape}); call {name}.compute_chunk_sizes() first"
@@ -27,7 +34,10 @@ def as_lazy(name: str, value: Any, check: Callable[[str, Any], Array]) -> da.Arr
 
 
 def as_chunks(chunks: Any, shape: Shape, dtype: np.dtype[Any]) -> Chunks:
+    # Dask would read or print all of these before it refused them.
+    if isinstance(chunks, range | np.ndarray) and not isinstance(frozen(chunks), int | tuple):
+        raise ValueError(f"chunks {show(chunks)} do not suit shape {shape}")
     try:
         return normalize_chunks(chunks, shape, dtype=dtype)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"chunks {show(chunks)} do not suit shape {shape}: {error}") from None
+        raise ValueError(f"chunks {show(chunks)} do not suit shape {shape}: {error!s:.200}") from None

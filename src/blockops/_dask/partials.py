@@ -180,7 +180,7 @@ def maximum_gradient(geometry: Geometry, windows: Box, inputs: Box, grad: Array,
     for dim, winners in zip(geometry.pooled, winner_positions(geometry, windows, taps), strict=True):
         targets[dim] = winners - inputs[dim].start
         is_inside &= (inputs[dim].start <= winners) & (winners < inputs[dim].stop)
-    gradient = np.zeros(shape_of(inputs), compute_dtype(grad.dtype))
+    gradient = np.zeros(shape_of(inputs), np.float64)
     inside = tuple(target[is_inside] for target in np.broadcast_arrays(*targets))
     np.add.at(gradient, inside, grad[is_inside].astype(gradient.dtype))
     return gradient.astype(grad.dtype, copy=False)

@@ -72,6 +72,8 @@ def _average_gradient(
     grad: da.Array, geometry: Geometry, wanted_chunks: Any, counts_padding: bool, divisor: float | None
 ) -> da.Array:
     geometry.check_gradient(grad.shape)
+    # This refuses a divisor that does not suit the dtype.
+    core.avg_pool(np.zeros(1, grad.dtype), 1, axes=0, divisor_override=divisor)
     chunks = input_chunks(geometry, grad, wanted_chunks)
     label = "avg_pool_backward"
     if partials.suits(geometry, chunks):

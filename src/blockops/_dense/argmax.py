@@ -10,6 +10,25 @@ from .._core.arrays import Array
 from .._core.formats import FORMAT_VERSION, check_format
 
 
+def _check_taps(geometry: _kernels.Geometry, taps: Array) -> None:
+    """A tap outside its window, or in the padding, would lose its gradient."""
+    rest = taps.astype(np.uint32)
+    for dim, axis in reversed(list(zip(geometry.pooled, geometry.axes, strict=True))):
+        rest, own = (rest, rest) if dim == geometry.first_axis else np.divmod(rest, np.uint32(axis.kernel))
+        others = tuple(other for other in range(taps.ndim) if other != dim)
+        starts, stops = geometry.window_spans(dim, range(axis.outputs))
+        # A tap past the kernel is outside in any case, and its product might wrap.
+        first, last = (
+            starts + np.minimum(end.astype(np.int64), axis.kernel) * axis.dilation
+            for end in (own.min(others), own.max(others))
+        )
+        is_outside = (first < 0) | (last >= np.minimum(stops, axis.size))
+        if is_outside.any():
+            raise ValueError(
+                f"an Argmax has taps outside the inputs of window {is_outside.argmax()} of axis {dim}"
+            )
+
+
 class Argmax:
     """Which tap of each window won: one byte an output, or two past 256 taps and four past 65,536.
 
@@ -62,4 +81,7 @@ class Argmax:
                 f"an Argmax of these windows stores {geometry.argmax_dtype} of shape {shape}, "
                 f"got {stored.dtype} of shape {stored.shape}"
             )
-        Argmax.__init__(self, geometry, state["ranking"], stored.transpose(np.argsort(order)))
+        winners = stored.transpose(np.argsort(order))
+        if winners.size:
+            _check_taps(geometry, winners)
+        Argmax.__init__(self, geometry, state["ranking"], winners)

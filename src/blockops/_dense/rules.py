@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _kernels
 from .._core.arguments import as_tuple, finite, flag, show
-from .._core.arrays import Array, as_floats
+from .._core.arrays import Array, as_array, as_floats
 
 Coefficients = tuple[float, float, float]
 
@@ -27,7 +27,7 @@ def alpha(p: float, coefficients: Any) -> _kernels.Rule:
 
 def _addend(name: str, value: Any, x: Array) -> Array:
     """Python numbers and lists have no dtype of their own to clash."""
-    is_untyped = type(value) in (int, float, list, tuple) and np.asarray(value).dtype.kind in "iuf"
+    is_untyped = type(value) in (int, float, list, tuple) and as_array(name, value).dtype.kind in "iuf"
     array = np.asarray(value).astype(x.dtype) if is_untyped else as_floats(name, value)
     try:
         return array if array.shape == x.shape else np.broadcast_to(array, x.shape)

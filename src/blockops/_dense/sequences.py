@@ -6,31 +6,22 @@ import numpy as np
 
 from .. import _kernels
 from .._core.arguments import Shape
-from .._core.arrays import Array, as_comparables
+from .._core.arrays import Array, as_bools, as_column, as_comparables, refuse_entry
 from .._core.formats import FORMAT_VERSION, check_format
 from .argmax import Argmax
 
 
-def _refuse_entry(name: str, values: Array, is_wrong: Array, rule: str) -> None:
-    if is_wrong.any():
-        index = tuple(map(int, np.argwhere(is_wrong)[0]))
-        raise ValueError(f"{name}{list(index)} is {values[index]}, but must be {rule}")
-
-
-def _as_mask(value: Any) -> Array:
+def _as_mask(value: Any, shape: Shape) -> Array:
     mask = as_comparables("mask", value)
     if mask.ndim != 2:
         raise ValueError(f"mask must have shape (batch, time), got {mask.shape}")
-    if mask.dtype.kind == "b":
-        return mask
-    is_one = mask == 1
-    if np.count_nonzero(is_one) != np.count_nonzero(mask):
-        _refuse_entry("mask", mask, ~is_one & (mask != 0), "0 or 1")
-    return is_one
+    if len(shape) == 3 and mask.shape != shape[:2]:
+        raise ValueError(f"mask must have shape {shape[:2]}, got {mask.shape}")
+    return as_bools("mask", mask)
 
 
 def _as_steps(name: str, value: Any) -> Array:
-    steps = as_comparables(name, value)
+    steps = as_comparables(name, as_column(name, value))
     if steps.ndim != 1:
         raise ValueError(f"{name} must have one axis, got shape {steps.shape}")
     if steps.dtype.kind == "b":
@@ -40,7 +31,7 @@ def _as_steps(name: str, value: Any) -> Array:
     # The sum of a float mask is a float.
     with np.errstate(invalid="ignore"):
         whole = steps.astype(np.int64)
-    _refuse_entry(name, steps, (whole < 0) | (whole != steps), "a whole number of steps")
+    refuse_entry(name, steps, (whole < 0) | (whole != steps), "a whole number of steps")
     return whole
 
 
@@ -56,7 +47,9 @@ def read_sequences(
 ) -> _kernels.Sequences:
     forms = {"lengths": lengths, "mask": mask, "offsets": offsets}
     form = given_form(forms)
-    return _kernels.Sequences(shape, form, _as_mask(mask) if form == "mask" else _as_steps(form, forms[form]))
+    return _kernels.Sequences(
+        shape, form, _as_mask(mask, shape) if form == "mask" else _as_steps(form, forms[form])
+    )
 
 
 class SequenceArgmax(Argmax):
@@ -110,4 +103,13 @@ class SequenceArgmax(Argmax):
                 f"an Argmax of these sequences stores {sequences.argmax_dtype} "
                 f"of shape {sequences.output_shape}, got {winners.dtype} of shape {winners.shape}"
             )
+        steps = sequences.steps
+        if sequences.form == "mask":
+            counts = steps.sum(axis=1)
+            is_step = winners < steps.shape[1]
+            is_step[is_step] = steps[is_step.nonzero()[0], winners[is_step]]
+        else:
+            counts = np.diff(steps) if sequences.form == "offsets" else steps
+            is_step = winners < counts[:, None]
+        refuse_entry("taps", winners, ~is_step & (counts[:, None] > 0), "a step of its sequence")
         SequenceArgmax.__init__(self, sequences, winners)

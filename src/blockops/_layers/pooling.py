@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from .._api import averages, extrema, lp, unpool
 from .._core.arguments import Ints, Shape, as_shape, flag, frozen, show
-from .._core.arrays import Array, as_array, as_floats
+from .._core.arrays import Array, as_array, as_comparables, as_floats
 from .._core.windows import OutputSize, Padding, fixed_divisor, lp_power, temporal_window
 from .._dense.argmax import Argmax
 from .._dense.temporal import temporal_geometry
@@ -295,16 +295,14 @@ class MaxUnpool(_Pooling):
     ) -> Array:
         if argmax is None:
             raise TypeError("MaxUnpool needs the argmax of the pooling that it undoes: layer(y, argmax)")
-        y = unpool.max_unpool(x, argmax, output_shape=output_shape, **self._options())
+        y = unpool.max_unpool(as_comparables("x", x), argmax, output_shape=output_shape, **self._options())
         if context.records and not isinstance(argmax, Argmax):
             argmax = as_array("argmax", argmax).copy("K")
         return self._record(y, argmax=argmax, **self._options())
 
     def output_shape(self, shape: Ints, argmax: Argmax | None = None) -> Shape:
         if not isinstance(argmax, Argmax) or argmax.shape != as_shape("shape", shape):
-            raise ValueError(
-                f"the unpooled shape comes from an Argmax of shape {show(shape)}, got {show(argmax)}"
-            )
+            raise ValueError(f"argmax must be an Argmax of shape {show(shape)}, got {show(argmax)}")
         return argmax.input_shape
 
     def _backward(self, grad: Any, **saved: Any) -> Any:

@@ -257,7 +257,7 @@ bo_status bo_add_at_indices(const bo_geometry *geometry, const bo_tensor *grad, 
 
 typedef enum {
     BO_PLACE,  /* from `few` to their places in `many`, with zeros elsewhere */
-    BO_GATHER, /* from those places to `few` */
+    BO_GATHER, /* from those places to `few`, with 0 for all but the last of one place */
 } bo_move;
 
 /* `indices` has the shape of `few`, and counts over `rank` axes of `many`. One out of range is passed over.

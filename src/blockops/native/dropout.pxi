@@ -18,12 +18,10 @@ cdef class Mask:
         if shard is not None:
             self.read_shard(shard)
         if sample_ids is not None:
-            self.read_sample_ids(as_array("sample_ids", sample_ids))
+            self.read_sample_ids(as_column("sample_ids", sample_ids))
 
     cdef int read_noise_shape(self, tuple sizes) except -1:
-        are_sizes = all([size is None or 0 <= size <= STREAM_LENGTH for size in sizes])
-        if len(sizes) > BO_MAX_DIMS or not are_sizes:
-            raise ValueError(f"noise_shape {show(sizes)} does not broadcast to any shape")
+        require(len(sizes) <= BO_MAX_DIMS, "noise_shape has more axes than any array")
         for axis, size in enumerate(sizes):
             self.noise[axis] = BO_WHOLE_AXIS if size is None else <int64_t><uint64_t>size
         self.mask.noise_ndim, self.mask.noise_shape = len(sizes), self.noise

@@ -55,7 +55,9 @@ cdef int read_padding(padding, int count, bo_window *windows) except -1:
     cdef int i
     if isinstance(padding, str):
         if padding not in NAMED_PADDINGS:
-            raise ValueError(f"padding must be integers, 'valid', 'same' or 'same_lower', got {padding!r}")
+            raise ValueError(
+                f"padding must be integers, 'valid', 'same' or 'same_lower', got {show(padding)}"
+            )
         for i in range(count):
             windows[i].padding = NAMED_PADDINGS[padding]
     elif type(padding) is int or (count == 1 and len(entries_of(padding)) == 2):
@@ -160,10 +162,14 @@ cdef int implied_rank(axes, tuple values) except -1:
 
 
 def check_axes(axes, channels_last):
+    read_flag("channels_last", channels_last)
     if axes is not None:
         refuse_both(axes, channels_last)
-        for axis in as_tuple(axes):
-            integer(f"each of axes {show(axes)}", axis)
+        entries = [integer(f"each of axes {show(axes)}", axis) for axis in as_tuple(axes)]
+        # The rank decides whether an axis that counts from the end follows one that does not.
+        gaps = [b - a for a, b in zip(entries, entries[1:]) if (a < 0) == (b < 0)]
+        if not 1 <= len(entries) <= BO_MAX_POOLED_AXES or set(gaps) - {1}:
+            raise ValueError(f"axes must be 1 to 3 adjacent axes in rising order, got {show(axes)}")
 
 
 def check_window(axes, kernel_size, stride, padding, dilation):

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import reprlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +19,20 @@ Seed = int | np.integer | np.random.SeedSequence | Key
 FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
 
 
+def _is_huge(value: Any) -> bool:
+    """Whether it is far too large for a shape or a window."""
+    if isinstance(value, range):
+        return bool(value[1000:])
+    return math.prod(size or 1 for size in getattr(value, "shape", ())) > 1000
+
+
+def brief(value: Any) -> str:
+    return f"a huge {type(value).__name__}" if _is_huge(value) else reprlib.repr(value)
+
+
 def _plain(value: Any) -> Any:
+    if _is_huge(value):
+        raise TypeError(f"a {type(value).__name__} of over 1,000 entries is neither a number nor a shape")
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -28,12 +42,27 @@ def entries(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
+def to_numpy(value: Any) -> Array:
+    if isinstance(value, range) and value[2**26 :]:
+        raise ValueError(f"{value} is too long for an array")
+    has_only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    return np.from_dlpack(value) if has_only_dlpack else np.asarray(value)
+
+
+def read_factor(name: str, value: Any, dtype: np.dtype[Any], divides: bool = False) -> float:
+    """Any type but float64 computes in float32."""
+    factor, limits = read_number(name, value), np.finfo(np.float64 if dtype == np.float64 else np.float32)
+    if not divides * float(limits.tiny) <= abs(factor) <= float(limits.max):
+        raise ValueError(f"{name} {factor} is outside the range of {limits.dtype}")
+    return factor
+
+
 def read_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     number = _plain(value)
     if isinstance(number, bool) or np.ma.isMaskedArray(value) or not hasattr(number, "__float__"):
-        raise TypeError(f"{name} must be a real number, got {value!r}")
+        raise TypeError(f"{name} must be a real number, got {brief(value)}")
     if not (math.isfinite(number) and low <= number <= high):
-        raise ValueError(f"{name} must be finite and from {low} to {high}, got {value!r}")
+        raise ValueError(f"{name} must be finite and from {low} to {high}, got {brief(value)}")
     return float(number)
 
 
@@ -41,15 +70,15 @@ def read_int(name: str, value: Any, low: int, high: int = 2**63 - 1) -> int:
     number = _plain(value)
     is_whole = isinstance(number, float) and number.is_integer() and abs(number) < 2**53
     if isinstance(number, bool) or not (is_whole or hasattr(number, "__index__")):
-        raise TypeError(f"{name} must be an integer, got {value!r}")
+        raise TypeError(f"{name} must be an integer, got {brief(value)}")
     if not low <= int(number) <= high:
-        raise ValueError(f"{name} must be from {low} to {high}, got {value!r}")
+        raise ValueError(f"{name} must be from {low} to {high}, got {brief(value)}")
     return int(number)
 
 
 def read_flag(name: str, value: Any) -> bool:
     if not isinstance(value, numbers.Integral | np.bool_) or int(value) not in (0, 1):
-        raise TypeError(f"{name} must be True or False, got {value!r}")
+        raise TypeError(f"{name} must be True or False, got {brief(value)}")
     return bool(value)
 
 
@@ -65,7 +94,7 @@ def read_key(seed: Any) -> tuple[int, int, int]:
         low, high = map(int, seed.generate_state(2))
         return high << 32 | low, 0, 0
     if isinstance(_plain(seed), float):
-        raise TypeError(f"seed must be an integer or a Key, got {seed!r}")
+        raise TypeError(f"seed must be an integer or a Key, got {brief(seed)}")
     return read_int("seed", seed, -(2**63), 2**64 - 1) % 2**64, 0, 0
 
 
@@ -74,7 +103,7 @@ def read_shard(shard: Any, shape: Shape) -> tuple[Shape, Shape]:
     if shard is None:
         return shape, (0,) * len(shape)
     if not isinstance(shard, Shard):
-        raise TypeError(f"shard must be a Shard, got {shard!r}")
+        raise TypeError(f"shard must be a Shard, got {brief(shard)}")
     room = [whole - start for whole, start in zip(shard.shape, shard.origin, strict=True)]
     if len(room) != len(shape) or any(size > left for size, left in zip(shape, room, strict=True)):
         raise ValueError(f"an array of shape {shape} does not fit {shard}")
@@ -85,7 +114,7 @@ def read_array(name: str, value: ArrayLike, other_kinds: str = "") -> Array:
     """An array of floats, or of NumPy's `other_kinds`, in native byte order."""
     if np.ma.isMaskedArray(value):
         raise TypeError(f"{name} is a masked array")
-    array = np.asarray(value)
+    array = to_numpy(value)
     if array.dtype.name not in FLOAT_TYPES and array.dtype.kind not in other_kinds:
         raise TypeError(f"{name} cannot hold {array.dtype}")
     return array if array.dtype.isnative else array.astype(array.dtype.name)

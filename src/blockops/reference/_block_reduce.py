@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arguments import Array, Ints, entries, read_int, read_ordered
+from ._arguments import Array, Ints, brief, entries, read_int, read_ordered
 from ._values import means, read_reduction, sums, winners
 
 
@@ -29,7 +29,7 @@ def block_reduce(
     if np.ndim(block_size) == 0:
         given *= x.ndim
     if len(given) != x.ndim:
-        raise ValueError(f"block_size {block_size!r} does not suit shape {x.shape}")
+        raise ValueError(f"block_size {brief(block_size)} does not suit shape {x.shape}")
     sizes = [min(size, max(length, 1)) for size, length in zip(given, x.shape, strict=True)]
     # Repeating the edge changes no extremum.
     values, is_input = _blocks(x, sizes, mode="edge"), _blocks(np.ones(x.shape, bool), sizes)

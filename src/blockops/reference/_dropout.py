@@ -1,11 +1,12 @@
 """The dropout family."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arguments import Array, entries, read_array, read_flag, read_number
+from ._arguments import Array, brief, entries, read_array, read_factor, read_flag, read_number, to_numpy
 from ._masks import dropout_mask
 
 Coefficients = tuple[float, float, float]
@@ -25,7 +26,7 @@ def _coefficients(p: float, given: Coefficients | None) -> list[float]:
     p = read_number("p", p, 0, 1)
     if given is not None:
         if len(entries(given)) != 3:
-            raise ValueError(f"coefficients must be (a, b, dropped), got {given!r}")
+            raise ValueError(f"coefficients must be (a, b, dropped), got {brief(given)}")
         return [read_number("coefficients", number) for number in entries(given)]
     if p == 1:
         return [0.0, 0.0, 0.0]
@@ -39,17 +40,22 @@ def _coefficients(p: float, given: Coefficients | None) -> list[float]:
 
 
 @np.errstate(all="ignore")
-def apply_mask(x: ArrayLike, mask: ArrayLike, scale: float = 1.0) -> Array:
-    (x, dtype), mask = widened(x), np.asarray(mask)
-    if mask.dtype == np.uint8:
+def apply_mask(x: ArrayLike, mask: ArrayLike, scale: float = 1.0, *, packed: bool | None = None) -> Array:
+    (x, dtype), mask = widened(x), to_numpy(mask)
+    if mask.dtype == np.uint8 if packed is None else read_flag("packed", packed):
+        if mask.shape != (math.ceil(x.size / 8),):
+            raise ValueError(f"a packed mask of shape {mask.shape} does not suit {x.size} elements")
         mask = np.unpackbits(mask, count=x.size, bitorder="little").reshape(x.shape)
+    if mask.dtype.kind not in "biuf":
+        raise TypeError(f"mask cannot hold {mask.dtype}")
+    mask, scale = np.broadcast_to(mask, x.shape), read_factor("scale", scale, dtype)
     return np.where(mask, x * x.dtype.type(scale), x.dtype.type(0)).astype(dtype)
 
 
 def dropout(x: ArrayLike, p: float = 0.5, *, scale: bool = True, **where: Any) -> Array:
     kept = 1 - read_number("p", p, 0, 1)
     factor = 1 / kept if read_flag("scale", scale) and kept > 0 else 1.0
-    return apply_mask(x, dropout_mask(np.shape(x), p, **where), factor)
+    return apply_mask(x, dropout_mask(to_numpy(x).shape, p, **where), factor)
 
 
 def dropout_backward(grad: ArrayLike, p: float = 0.5, *, scale: bool = True, **where: Any) -> Array:
@@ -61,7 +67,9 @@ def alpha_dropout(
     x: ArrayLike, p: float = 0.5, *, coefficients: Coefficients | None = None, **where: Any
 ) -> Array:
     x, dtype = widened(x)
-    a, b, dropped = map(x.dtype.type, _coefficients(p, coefficients))
+    a, b, dropped = (
+        x.dtype.type(read_factor("coefficients", each, dtype)) for each in _coefficients(p, coefficients)
+    )
     return np.asarray(a * np.where(dropout_mask(x.shape, p, **where), x, dropped) + b).astype(dtype)
 
 
@@ -69,7 +77,11 @@ def alpha_dropout_backward(
     grad: ArrayLike, p: float = 0.5, *, coefficients: Coefficients | None = None, **where: Any
 ) -> Array:
     a = _coefficients(p, coefficients)[0]
-    return apply_mask(grad, dropout_mask(np.shape(grad), p, **where), a)
+    return apply_mask(grad, dropout_mask(to_numpy(grad).shape, p, **where), a)
+
+
+def _addend(name: str, value: ArrayLike, x: Array, dtype: np.dtype[Any]) -> Array:
+    return np.broadcast_to(read_array(name, value, "iu"), x.shape).astype(dtype).astype(x.dtype)
 
 
 @np.errstate(all="ignore")
@@ -78,5 +90,5 @@ def dropout_add(
 ) -> Array:
     x, dtype = widened(x)
     if bias is not None:
-        x += np.asarray(bias, dtype).astype(x.dtype)
-    return np.asarray(np.asarray(residual, dtype).astype(x.dtype) + dropout(x, p, **where)).astype(dtype)
+        x += _addend("bias", bias, x, dtype)
+    return np.asarray(_addend("residual", residual, x, dtype) + dropout(x, p, **where)).astype(dtype)

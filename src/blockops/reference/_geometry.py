@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arguments import Array, Ints, Shape, entries, read_flag, read_int
+from ._arguments import Array, Ints, Shape, brief, entries, read_flag, read_int
 
 OutputSize = int | Sequence[int | None] | np.ndarray | None
 
@@ -56,7 +56,7 @@ def _one_an_axis(name: str, value: Any, rank: int) -> list[Any]:
     if len(given) == 1:
         return given * rank
     if len(given) != rank:
-        raise ValueError(f"{name} {value!r} does not suit {rank} pooled axes")
+        raise ValueError(f"{name} {brief(value)} does not suit {rank} pooled axes")
     return given
 
 
@@ -78,7 +78,7 @@ def _padding(padding: Any, size: int, span: int, stride: int) -> tuple[int, int]
         return half, half + odd
     if padding == "same_lower":
         return half + odd, half
-    raise ValueError(f"padding {padding!r} is unknown")
+    raise ValueError(f"padding {brief(padding)} is unknown")
 
 
 def _starts(size: int, span: int, stride: int, before: int, after: int, ceil_mode: bool) -> range:
@@ -117,7 +117,7 @@ def sliding(
         padding = [padding]
     paddings = _one_an_axis("padding", padding, rank)
     if not isinstance(padding, str) and any(isinstance(entry, str) for entry in paddings):
-        raise TypeError(f"a named padding is for all axes at once, got {padding!r}")
+        raise TypeError(f"a named padding is for all axes at once, got {brief(padding)}")
 
     padded_shape, windows = list(shape), []
     for axis, kernel, step, gap, sides in zip(pooled, kernels, strides, dilations, paddings, strict=True):

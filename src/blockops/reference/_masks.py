@@ -12,12 +12,14 @@ from ._arguments import (
     Seed,
     Shape,
     Shard,
+    brief,
     entries,
     read_flag,
     read_int,
     read_number,
     read_shape,
     read_shard,
+    to_numpy,
 )
 from ._stream import draws
 
@@ -30,20 +32,20 @@ def _noise(noise_shape: NoiseShape, whole: Shape) -> list[int]:
         return list(whole)
     given, noise = entries(noise_shape), [1] * len(whole)
     if len(given) > len(whole):
-        raise ValueError(f"noise_shape {noise_shape} has more axes than {whole}")
+        raise ValueError(f"noise_shape {brief(noise_shape)} has more axes than {whole}")
     for axis in range(-len(given), 0):
         noise[axis] = whole[axis] if given[axis] is None else read_int("noise_shape", given[axis], 0)
         if noise[axis] not in (1, whole[axis]):
-            raise ValueError(f"noise_shape {noise_shape} does not broadcast to {whole}")
+            raise ValueError(f"noise_shape {brief(noise_shape)} does not broadcast to {whole}")
     return noise
 
 
 def _rows(sample_ids: ArrayLike, shape: Shape, whole: Shape, noise: list[int]) -> Array:
-    if not shape or np.shape(sample_ids) != shape[:1]:
+    if not shape or to_numpy(sample_ids).shape != shape[:1]:
         raise ValueError(f"sample_ids needs one id for each row of shape {shape}")
     if noise[0] < whole[0]:
         raise ValueError("with sample_ids, noise_shape may not share axis 0")
-    ids = np.asarray(sample_ids)
+    ids = to_numpy(sample_ids)
     if ids.size and ids.dtype.kind not in "iu":
         raise TypeError(f"sample_ids must hold integers, got {ids.dtype}")
     if ids.size and (ids.min() < 0 or (int(ids.max()) + 1) * math.prod(noise[1:]) > 2**63):

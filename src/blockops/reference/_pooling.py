@@ -10,12 +10,16 @@ from ._arguments import (
     Array,
     Ints,
     Shape,
+    entries,
     read_array,
+    read_factor,
     read_flag,
     read_gradient,
+    read_int,
     read_number,
     read_ordered,
     read_shape,
+    to_numpy,
 )
 from ._geometry import Geometry, OutputSize, adaptive, pooled_axes, sliding, temporal
 from ._values import means, winners
@@ -56,20 +60,22 @@ def _extreme(
 def max_pool(
     x: ArrayLike, *window: Any, return_argmax: bool = False, skip_nan: bool = False, **options: Any
 ) -> Any:
-    return _extreme(x, sliding(np.shape(x), *window, **options), return_argmax, skip_nan=skip_nan)
+    return _extreme(x, sliding(to_numpy(x).shape, *window, **options), return_argmax, skip_nan=skip_nan)
 
 
 def min_pool(
     x: ArrayLike, *window: Any, return_argmax: bool = False, skip_nan: bool = False, **options: Any
 ) -> Any:
     """Its gradient is `max_pool_backward`."""
-    return _extreme(x, sliding(np.shape(x), *window, **options), return_argmax, least=True, skip_nan=skip_nan)
+    return _extreme(
+        x, sliding(to_numpy(x).shape, *window, **options), return_argmax, least=True, skip_nan=skip_nan
+    )
 
 
 def adaptive_max_pool(
     x: ArrayLike, output_size: OutputSize, *, return_argmax: bool = False, skip_nan: bool = False, **axes: Any
 ) -> Any:
-    return _extreme(x, adaptive(np.shape(x), output_size, **axes), return_argmax, skip_nan=skip_nan)
+    return _extreme(x, adaptive(to_numpy(x).shape, output_size, **axes), return_argmax, skip_nan=skip_nan)
 
 
 def global_max_pool(x: ArrayLike, **options: Any) -> Any:
@@ -84,11 +90,13 @@ def temporal_max_pool(
     relax: bool = False,
     return_argmax: bool = False,
 ) -> Any:
-    return _extreme(x, temporal(np.shape(x), kernel_size, stride, relax), return_argmax)
+    return _extreme(x, temporal(to_numpy(x).shape, kernel_size, stride, relax), return_argmax)
 
 
 @np.errstate(all="ignore")
 def max_pool_backward(grad: ArrayLike, argmax: Argmax) -> Array:
+    if not isinstance(argmax, Argmax):
+        raise TypeError(f"argmax must be the reference's Argmax, got {type(argmax).__name__}")
     grad, pooled = read_gradient(grad, argmax._indices.shape), argmax._pooled
     if not pooled:
         return _route_to_steps(grad, argmax._indices, argmax.input_shape)
@@ -99,7 +107,13 @@ def max_pool_backward(grad: ArrayLike, argmax: Argmax) -> Array:
 def _places(argmax: Any, shape: Shape, axes: Ints | None, channels_last: bool) -> tuple[Array, range]:
     """Flat indices into an unpooled array of `shape`, and its pooled axes."""
     if not isinstance(argmax, Argmax):
-        return np.asarray(argmax), pooled_axes(shape, axes, channels_last)
+        places, pooled = to_numpy(argmax), pooled_axes(shape, axes, channels_last)
+        if places.ndim != len(shape) or places.dtype.kind not in "iu":
+            raise ValueError(f"argmax of {places.dtype} and shape {places.shape} does not suit shape {shape}")
+        return places, pooled
+    read_flag("channels_last", channels_last)
+    for axis in entries(() if axes is None else axes):
+        read_int("axes", axis, -len(shape))
     sizes = slice(argmax._pooled.start, argmax._pooled.stop)
     coordinates = np.unravel_index(argmax._indices.ravel(), argmax.input_shape[sizes])
     return np.reshape(np.ravel_multi_index(coordinates, shape[sizes]), argmax._indices.shape), argmax._pooled
@@ -115,7 +129,8 @@ def max_unpool(
 ) -> Array:
     """`output_shape` is the whole shape."""
     y = read_ordered("y", y)
-    shape = argmax.input_shape if output_shape is None else read_shape("output_shape", output_shape)
+    is_implied = output_shape is None and isinstance(argmax, Argmax)
+    shape = argmax.input_shape if is_implied else read_shape("output_shape", output_shape)
     places, pooled = _places(argmax, shape, axes, channels_last)
     flat = flatten(np.zeros(shape, y.dtype), pooled).copy()
     np.put_along_axis(flat, flatten(places, pooled), flatten(y, pooled), axis=-1)
@@ -135,13 +150,11 @@ def max_unpool_backward(
     return unflatten(np.where(stays, values, np.zeros_like(values)), places.shape)
 
 
-def _divisors(windows: Windows, count_include_pad: bool, divisor_override: float | None) -> Any:
+def _divisors(windows: Windows, count_include_pad: bool, divisor_override: float | None, dtype: Any) -> Any:
     counted = windows.is_padded if read_flag("count_include_pad", count_include_pad) else windows.is_input
     if divisor_override is None:
         return counted.sum(axis=1)
-    if read_number("divisor_override", divisor_override) == 0:
-        raise ValueError("divisor_override must not be 0")
-    return divisor_override
+    return read_factor("divisor_override", divisor_override, dtype, divides=True)
 
 
 def _inputs(windows: Windows, x: Array) -> Array:
@@ -157,7 +170,12 @@ def _average(
     divisor: float | None = None,
 ) -> Array:
     x, windows = read_ordered("x", x), Windows(geometry)
-    divisors = _divisors(windows, counts_padding, divisor)
+    divisors = _divisors(
+        windows,
+        counts_padding,
+        divisor,
+        x.dtype if dtype is None or x.dtype == np.float64 else np.dtype(dtype),
+    )
     return windows.to_output(means(windows.gather(x), windows.is_input, divisors, divisor, skip_nan, dtype))
 
 
@@ -166,7 +184,9 @@ def _spread(
     grad: ArrayLike, geometry: Geometry, counts_padding: bool = True, divisor: float | None = None
 ) -> Array:
     grad, windows = read_gradient(grad, geometry.output_shape), Windows(geometry)
-    shares = flatten(grad.astype(np.float64), geometry.pooled) / _divisors(windows, counts_padding, divisor)
+    shares = flatten(grad.astype(np.float64), geometry.pooled) / _divisors(
+        windows, counts_padding, divisor, grad.dtype
+    )
     return windows.add_to_input(shares[..., None]).astype(grad.dtype)
 
 
@@ -180,7 +200,12 @@ def avg_pool(
     **options: Any,
 ) -> Array:
     return _average(
-        x, sliding(np.shape(x), *window, **options), skip_nan, dtype, count_include_pad, divisor_override
+        x,
+        sliding(to_numpy(x).shape, *window, **options),
+        skip_nan,
+        dtype,
+        count_include_pad,
+        divisor_override,
     )
 
 
@@ -199,15 +224,15 @@ def avg_pool_backward(
 def adaptive_avg_pool(
     x: ArrayLike, output_size: OutputSize, *, skip_nan: bool = False, dtype: Any = None, **axes: Any
 ) -> Array:
-    return _average(x, adaptive(np.shape(x), output_size, **axes), skip_nan, dtype)
+    return _average(x, adaptive(to_numpy(x).shape, output_size, **axes), skip_nan, dtype)
 
 
 def adaptive_avg_pool_backward(
     grad: ArrayLike, input_shape: Ints, output_size: OutputSize = None, **axes: Any
 ) -> Array:
-    shape = read_shape("input_shape", input_shape)
+    grad, shape = read_array("grad", grad), read_shape("input_shape", input_shape)
     if output_size is None:
-        output_size = [np.shape(grad)[axis] for axis in pooled_axes(shape, **axes)]
+        output_size = [grad.shape[axis] for axis in pooled_axes(grad.shape, **axes)]
     return _spread(grad, adaptive(shape, output_size, **axes))
 
 
@@ -219,10 +244,22 @@ def global_avg_pool_backward(grad: ArrayLike, input_shape: Ints, **axes: Any) ->
     return adaptive_avg_pool_backward(grad, input_shape, 1, **axes)
 
 
-def _norms(values: Array, p: float) -> Array:
+def _logs(values: Array, p: float) -> tuple[Array, Array, Array]:
+    """Each window's largest magnitude, and over it the log2 of each magnitude and of the norm.
+
+    Quotients and roots may leave the range of float64, where their logarithms do not.
+    """
     largest = np.abs(values).max(axis=-1, keepdims=True)
-    norms = largest * ((np.abs(values) / largest) ** p).sum(axis=-1, keepdims=True) ** (1 / p)
-    return np.where(np.isfinite(largest) & (largest > 0), norms, largest)
+    (fractions, exponents), (top_fraction, top_exponent) = np.frexp(np.abs(values)), np.frexp(largest)
+    logs = np.log2(fractions / top_fraction) + (exponents - top_exponent)
+    log_norms = np.log2(np.exp2(logs * p).sum(axis=-1, keepdims=True)) / p
+    return largest, logs, np.where(np.isinf(largest), 0, log_norms)
+
+
+def _norms(values: Array, p: float) -> Array:
+    largest, _, log_norms = _logs(values, p)
+    third = np.exp2(log_norms / 3)
+    return np.where(largest > 0, largest * third * third * third, largest)
 
 
 @np.errstate(all="ignore")
@@ -237,6 +274,7 @@ def lp_pool_backward(grad: ArrayLike, x: ArrayLike, p: float, *window: Any, **op
     x, p = read_array("x", x), read_number("p", p, 1e-6, 1e6)
     windows = Windows(sliding(x.shape, *window, **options))
     grad, values = read_gradient(grad, windows.geometry.output_shape), _inputs(windows, x)
-    slopes = np.sign(values) * (np.abs(values) / _norms(values, p)) ** (p - 1)
+    _, logs, log_norms = _logs(values, p)
+    slopes = np.sign(values) * (1 if p == 1 else np.exp2((logs - log_norms) * (p - 1)))
     terms = flatten(grad.astype(np.float64), windows.geometry.pooled)[..., None] * slopes
     return windows.add_to_input(np.where(values == 0, 0, terms)).astype(x.dtype)

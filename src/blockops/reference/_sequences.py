@@ -9,15 +9,22 @@ from ._arguments import (
     Array,
     Ints,
     Shape,
-    entries,
     read_flag,
     read_gradient,
     read_int,
     read_ordered,
     read_shape,
+    to_numpy,
 )
 from ._pooling import Argmax
 from ._values import means, read_reduction, sums, winners
+
+
+def _listed(name: str, value: Any) -> list[Any]:
+    array = to_numpy(value)
+    if array.ndim != 1 or (array.size > 2**26 and array.strides == (0,)):
+        raise ValueError(f"{name} cannot have shape {array.shape}")
+    return array.tolist()
 
 
 def _steps(shape: Shape, lengths: Any = None, mask: Any = None, offsets: Any = None) -> list[Array]:
@@ -27,16 +34,18 @@ def _steps(shape: Shape, lengths: Any = None, mask: Any = None, offsets: Any = N
     if len(shape) != (3 if offsets is None else 2):
         raise ValueError(f"the input cannot have shape {shape}")
     if offsets is not None:
-        bounds = [read_int("offsets", bound, 0) for bound in entries(offsets)]
+        bounds = [read_int("offsets", bound, 0) for bound in _listed("offsets", offsets)]
         if bounds != sorted(bounds) or bounds[:1] != [0] or bounds[-1] != shape[0]:
             raise ValueError(f"offsets must rise from 0 to {shape[0]}")
         return [np.arange(bounds[i], bounds[i + 1]) for i in range(len(bounds) - 1)]
     if mask is None:
-        steps = [np.arange(read_int("lengths", length, 0, shape[1])) for length in entries(lengths)]
-    elif np.shape(mask) != shape[:2] or not np.isin(np.asarray(mask, float), (0, 1)).all():
+        steps = [
+            np.arange(read_int("lengths", length, 0, shape[1])) for length in _listed("lengths", lengths)
+        ]
+    elif to_numpy(mask).shape != shape[:2] or not np.isin(to_numpy(mask).astype(float), (0, 1)).all():
         raise ValueError(f"mask must be zeros and ones of shape {shape[:2]}")
     else:
-        steps = [np.flatnonzero(row) for row in np.asarray(mask, float)]
+        steps = [np.flatnonzero(row) for row in to_numpy(mask).astype(float)]
     if len(steps) != shape[0]:
         raise ValueError(f"there must be {shape[0]} lengths")
     return steps

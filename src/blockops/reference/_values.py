@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ._arguments import FLOAT_TYPES, Array, read_flag
+from ._arguments import FLOAT_TYPES, Array, brief, read_flag
 
 REDUCTIONS = ("mean", "sum", "max", "min")
 
 
 def read_reduction(reduction: Any) -> str:
     if not isinstance(reduction, str) or reduction not in REDUCTIONS:
-        raise ValueError(f"reduction must be one of {REDUCTIONS}, got {reduction!r}")
+        raise ValueError(f"reduction must be one of {REDUCTIONS}, got {brief(reduction)}")
     return reduction
 
 
@@ -26,7 +26,7 @@ def winners(values: Array, least: bool, skip_nan: Any = False) -> Array:
 def _result_type(own: np.dtype[Any], dtype: Any) -> np.dtype[Any]:
     wanted = own if dtype is None else np.dtype(dtype)
     if wanted.kind == "b" or (wanted != own and wanted.name not in FLOAT_TYPES):
-        raise TypeError(f"dtype must be a float type, got {dtype!r}")
+        raise TypeError(f"dtype must be a float type, got {brief(dtype)}")
     return wanted
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 from torch.utils.checkpoint import checkpoint
 
-from .._api.arguments import STREAM_LENGTH, Seed, as_indices, key_words
+from .._api.arguments import STREAM_LENGTH, Seed, as_column, as_indices, key_words
 from ._operators import define
 from ._private import as_if_checkpointed, is_transformed
 
@@ -56,7 +56,7 @@ def own_ids(sample_ids: Any) -> Tensor | None:
     if sample_ids is None:
         return None
     if not isinstance(sample_ids, Tensor) and not is_dynamo_compiling():
-        sample_ids = np.array(as_indices("sample_ids", sample_ids, STREAM_LENGTH))
+        sample_ids = np.array(as_indices("sample_ids", as_column("sample_ids", sample_ids), STREAM_LENGTH))
     ids = torch.as_tensor(sample_ids, device="cpu")
     if ids.numel() and (ids.is_floating_point() or ids.is_complex() or ids.dtype == torch.bool):
         raise TypeError(f"sample_ids must hold integers, got {ids.dtype}")

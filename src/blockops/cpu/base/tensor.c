@@ -55,13 +55,61 @@ bo_status bo_check_tensor(const char *name, const bo_tensor *tensor, bo_dtype dt
                    bo_dtype_name(tensor->dtype));
 }
 
+/* Searches for two elements that meet. The axes are those longer than 1, from the smallest stride. */
+typedef struct {
+    int64_t lasts[BO_MAX_DIMS], strides[BO_MAX_DIMS];
+    int64_t extents[BO_MAX_DIMS + 1]; /* the bytes that the axes before each one span */
+    int64_t tries;
+} overlap_search;
+
+/* Whether steps along the first `axes` can bring two elements that are `apart` together. */
+static bool can_meet(overlap_search *search, int32_t axes, int64_t apart, bool differ)
+{
+    if (axes-- == 0) return differ;
+    const int64_t stride = search->strides[axes], reach = search->extents[axes] - 1;
+    const int64_t least = bo_max(differ ? -search->lasts[axes] : 0, (apart - reach) / stride);
+    for (int64_t steps = least; steps <= bo_min(search->lasts[axes], (apart + reach) / stride); steps++) {
+        const int64_t left = apart - steps * stride;
+        if (--search->tries < 0) return true;
+        if (llabs(left) <= reach && can_meet(search, axes, left, differ || steps)) return true;
+    }
+    return false;
+}
+
+/* Exact, unless axes interleave so much that the search would take long. */
+static bool may_overlap_itself(const bo_tensor *tensor)
+{
+    overlap_search search;
+    int32_t count = 0;
+    for (int32_t axis = tensor->ndim - 1; axis >= 0; axis--) {
+        if (tensor->shape[axis] == 0) return false;
+        if (tensor->shape[axis] == 1) continue;
+        const int64_t stride = llabs(tensor->strides[axis]);
+        int32_t place = count++;
+        for (; place > 0 && search.strides[place - 1] > stride; place--) {
+            search.strides[place] = search.strides[place - 1];
+            search.lasts[place] = search.lasts[place - 1];
+        }
+        search.strides[place] = stride;
+        search.lasts[place] = tensor->shape[axis] - 1;
+    }
+    bool is_nested = true;
+    search.extents[0] = bo_itemsize(tensor->dtype);
+    for (int32_t place = 0; place < count; place++) {
+        is_nested &= search.strides[place] >= search.extents[place];
+        search.extents[place + 1] = search.extents[place] + search.lasts[place] * search.strides[place];
+    }
+    search.tries = 1 << 20;
+    return !is_nested && (search.strides[0] == 0 || can_meet(&search, count, 0, false));
+}
+
 bo_status bo_check_result(const char *name, const bo_tensor *tensor, bo_dtype dtype, int32_t ndim,
                           const int64_t *shape)
 {
     BO_TRY(bo_check_tensor(name, tensor, dtype, ndim, shape));
-    for (int32_t axis = 0; axis < ndim; axis++)
-        BO_REQUIRE(shape[axis] < 2 || tensor->strides[axis] || bo_size(tensor) == 0,
-                   "%s overlaps itself: axis %d has a stride of 0", name, axis);
+    BO_REQUIRE(!may_overlap_itself(tensor),
+               "%s overlaps itself: by its strides, elements of shape %s share memory", name,
+               bo_show_shape(ndim, shape).text);
     return BO_OK;
 }
 

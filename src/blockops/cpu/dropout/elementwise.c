@@ -1,5 +1,8 @@
 #include "dropout/elementwise.h"
 
+#include <float.h>
+#include <math.h>
+
 enum { LONGEST_PATTERN = 32 << 10 };
 
 typedef struct {
@@ -94,6 +97,9 @@ static bo_status check_tensors(const bo_rule *rule, const bo_tensor *x, const bo
 {
     BO_ASSERT(rule->formula == BO_SCALE || rule->formula == BO_AFFINE || rule->formula == BO_ADD);
     BO_TRY(bo_check_floats("x", x));
+    const double largest = fmax(fabs(rule->scale), fmax(fabs(rule->shift), fabs(rule->dropped)));
+    BO_REQUIRE(x->dtype == BO_FLOAT64 || largest <= FLT_MAX, "%s: %g is outside the range of float32",
+               rule->formula == BO_AFFINE ? "coefficients" : "scale", largest);
     if (rule->formula == BO_ADD) {
         BO_TRY(bo_check_tensor("residual", rule->residual, x->dtype, x->ndim, x->shape));
         if (rule->bias) BO_TRY(bo_check_tensor("bias", rule->bias, x->dtype, x->ndim, x->shape));

@@ -1,5 +1,6 @@
 /* Adds values at the places that flat indices give, a row of the outer axes at a time. */
 #include "pool/layout.h"
+#include "pool/windows.h"
 #include "runtime/kernels.h"
 #include "runtime/shares.h"
 #include "staging/staging.h"
@@ -12,6 +13,7 @@ typedef struct {
     const int64_t *indices;
     const char *values;
     char *sums, *scratch;
+    bool is_long;
 } adding;
 
 static void add_rows_at(void *untyped, int64_t begin, int64_t end, int32_t share)
@@ -21,7 +23,8 @@ static void add_rows_at(void *untyped, int64_t begin, int64_t end, int32_t share
     for (int64_t row = begin; row < end; row++)
         job->kernels->add_at(job->sums + row * sums * job->itemsize,
                              job->values + row * values * job->itemsize, job->indices + row * values,
-                             job->few, job->many, job->inner, job->scratch + share * job->scratch_bytes);
+                             job->few, job->many, job->inner, job->is_long,
+                             job->scratch + share * job->scratch_bytes);
 }
 
 bo_status bo_add_at_indices(const bo_geometry *geometry, const bo_tensor *grad, const bo_tensor *indices,
@@ -47,7 +50,12 @@ bo_status bo_add_at_indices(const bo_geometry *geometry, const bo_tensor *grad, 
         .values = arrays[1].memory,
         .sums = arrays[2].memory,
     };
-    if (job.itemsize == 2) job.scratch_bytes = bo_round_up(4 * job.many * job.inner, BO_CACHE_LINE);
+    int64_t cover = 1;
+    for (int32_t i = 0; i < rank; i++) cover *= most_windows_over(&geometry->axes[i]);
+    job.is_long = cover > BO_SHORT_COVER;
+    const int64_t sum_bytes = job.is_long ? 8 : 4;
+    if (job.itemsize < sum_bytes)
+        job.scratch_bytes = bo_round_up(sum_bytes * (job.many * job.inner + BO_MAX_LANES), BO_CACHE_LINE);
     const double work = (double)(bo_size(dx) * job.itemsize + bo_size(grad) * ADD_WORK);
     const int32_t shares = bo_shares_for(bo_threads_for(executor, work), work, layout.outer);
     job.scratch = bo_allocate((double)job.scratch_bytes * shares, "sums");

@@ -3,8 +3,16 @@
 #include "pool/layout.h"
 #include "pool/run.h"
 
-static bo_status check_pooling(const bo_pooling *pooling)
+#include <float.h>
+#include <math.h>
+
+static bo_status check_pooling(const bo_pooling *pooling, bool is_double)
 {
+    /* It and its inverse must be finite in the type of the arithmetic, or zeros would give NaN. */
+    const double divisor = fabs(pooling->divisor);
+    BO_REQUIRE(divisor == 0 || (is_double ? divisor >= DBL_MIN : FLT_MIN <= divisor && divisor <= FLT_MAX),
+               "divisor_override %g is outside the range of %s", pooling->divisor,
+               is_double ? "float64" : "float32");
     BO_REQUIRE(pooling->reduction != BO_LP || (1e-6 <= pooling->power && pooling->power <= 1e6),
                "p must be between 1e-6 and 1e6, got %g", pooling->power);
     return BO_OK;
@@ -45,8 +53,8 @@ bo_status bo_start_problem(bo_problem *problem, const bo_pooling *pooling, const
     const bo_reduction_kernels *kernels = bo_kernels_for(x->dtype, pooling->reduction);
     if (!kernels->value) BO_TRY(bo_check_floats("x", x));
     BO_REQUIRE(!argmax || kernels->argmax, "this reduction has no argmax");
-    BO_TRY(check_pooling(pooling));
     BO_TRY(check_result_dtype(pooling, x, y));
+    BO_TRY(check_pooling(pooling, x->dtype == BO_FLOAT64 || y->dtype == BO_FLOAT64));
     const bool is_float = bo_is_float(x->dtype), skips_nan = pooling->skips_nan && is_float;
     bo_dtype dtype = is_float && y->dtype == BO_FLOAT64 ? BO_FLOAT64 : x->dtype;
     if (skips_nan) dtype = bo_compute_dtype(dtype);
@@ -59,6 +67,7 @@ bo_status bo_start_problem(bo_problem *problem, const bo_pooling *pooling, const
     problem->dtype = dtype;
     problem->result_dtype = is_stored ? y->dtype : bo_compute_dtype(is_float ? dtype : y->dtype);
     problem->is_backward = false;
+    problem->lp_part = BO_LP_NORM;
     problem->argmax_bytes = argmax ? (int)bo_itemsize(argmax->dtype) : 0;
     return BO_OK;
 }
@@ -78,23 +87,6 @@ bo_status bo_pool(const bo_geometry *geometry, const bo_pooling *pooling, const 
         &problem, (bo_pool_call){{[BO_SRC] = x, [BO_DST] = y, [BO_ARGMAX] = argmax}, &order, executor});
 }
 
-/* The gradient needs the results of forward, unrounded: 16 bits would spoil the powers of Lp's norms. */
-static bo_status recompute_and_run(const bo_problem *problem, bo_pool_call call)
-{
-    bo_problem forward = *problem;
-    bo_temporary results;
-    forward.is_backward = false;
-    forward.result_dtype = bo_compute_dtype(problem->dtype);
-    BO_TRY(bo_open_temporary(&results, forward.result_dtype, call.tensors[BO_SRC], call.order, "the norms"));
-    bo_status status = bo_run_problem(
-        &forward, (bo_pool_call){{[BO_SRC] = call.tensors[BO_INPUT], [BO_DST] = &results.tensor},
-                                 call.order,
-                                 call.executor});
-    call.tensors[BO_EXTRAS] = &results.tensor;
-    if (status == BO_OK) status = bo_run_problem(problem, call);
-    return bo_close_temporary(status, &results, NULL, call.order, call.executor);
-}
-
 bo_status bo_pool_backward(const bo_geometry *geometry, const bo_pooling *pooling, const bo_tensor *grad,
                            const bo_tensor *saved, const bo_tensor *dx, const bo_executor *executor)
 {
@@ -102,7 +94,7 @@ bo_status bo_pool_backward(const bo_geometry *geometry, const bo_pooling *poolin
     const bo_traits *traits = bo_kernels_for(grad->dtype, pooling->reduction)->gradient->traits;
     const bool reads_argmax = traits->labels == BO_ROUTES;
     BO_REQUIRE(!pooling->skips_nan || reads_argmax, "a sum that skips NaN has no gradient");
-    BO_TRY(check_pooling(pooling));
+    BO_TRY(check_pooling(pooling, grad->dtype == BO_FLOAT64));
     BO_TRY(bo_check_tensor("grad", grad, grad->dtype, geometry->ndim, geometry->output_shape));
     BO_TRY(bo_check_result("out", dx, grad->dtype, geometry->ndim, geometry->input_shape));
     if (reads_argmax) BO_TRY(bo_check_argmax(geometry, saved));
@@ -116,5 +108,5 @@ bo_status bo_pool_backward(const bo_geometry *geometry, const bo_pooling *poolin
     bo_pool_call call = {{[BO_SRC] = grad, [BO_DST] = dx}, &order, executor};
     if (reads_argmax || traits->reads_input) call.tensors[reads_argmax ? BO_EXTRAS : BO_INPUT] = saved;
     bo_fit_problem(geometry, traits->reads_input ? saved : dx, &order, &problem);
-    return traits->reads_input ? recompute_and_run(&problem, call) : bo_run_problem(&problem, call);
+    return traits->reads_input ? bo_run_lp_backward(&problem, call) : bo_run_problem(&problem, call);
 }

@@ -69,7 +69,7 @@ static double argmax_factor(const bo_plan *plan) { return plan->traits.has_argma
 
 static bool direct_accepts(const bo_plan *plan)
 {
-    return plan->traits.labels != BO_ROUTES || plan->argmax_bytes == 1;
+    return plan->traits.labels != BO_ROUTES || (plan->argmax_bytes == 1 && !scatters_long_sums(plan));
 }
 
 /* It adds a separable sum's columns first, so it never adds all the taps in a row. */

@@ -7,20 +7,28 @@
 /* Arguments may be near 2**63, so they are multiplied in this until they are known to be small. */
 __extension__ typedef __int128 wide;
 
+/* The least n for which n * step % period is from `low` to `high`, or -1. Both are above 0 and below
+   `period`. If no
+   multiple of `step` lies between them, the number of laps solves the same problem modulo `step`. */
+static int64_t first_within(int64_t step, int64_t period, int64_t low, int64_t high)
+{
+    if (step == 0) return -1;
+    if (bo_ceil_div(low, step) * step <= high) return bo_ceil_div(low, step);
+    const int64_t laps = first_within(period % step, step, step - high % step, step - low % step);
+    return laps < 0 ? -1 : (int64_t)(((wide)period * laps + low + step - 1) / step);
+}
+
 /* The first window that holds only padding, or -1. */
 static int64_t window_without_input(const bo_axis *axis)
 {
     if (axis->size == 0 || window_extent(axis) <= axis->before) return 0;
     if ((axis->outputs - 1) * axis->stride >= axis->before + axis->size) return axis->outputs - 1;
     if (axis->dilation <= axis->size) return -1;
-    /* Taps can step over the input. Their phases repeat, and at most `size` of them hit it. */
-    const int64_t step = axis->stride % axis->dilation;
-    int64_t phase = (axis->dilation - axis->before % axis->dilation) % axis->dilation;
-    for (int64_t output = 0; output < bo_min(axis->outputs, axis->size + 1); output++) {
-        if (phase >= axis->size) return output;
-        phase += phase + step < axis->dilation ? step : step - axis->dilation;
-    }
-    return -1;
+    /* Taps can step over the input. A window's phase is where its first tap past the padding would lie. */
+    const int64_t period = axis->dilation, phase = (period - axis->before % period) % period;
+    if (phase >= axis->size) return 0;
+    const int64_t first = first_within(axis->stride % period, period, axis->size - phase, period - 1 - phase);
+    return first < axis->outputs ? first : -1;
 }
 
 static bo_text show_window(const bo_window *window, wide before, wide after)

@@ -5,9 +5,8 @@
 
 static int64_t most_taps(const bo_axis *axis, bool is_backward)
 {
-    if (!is_backward) return bo_min(axis->kernel, bo_ceil_div(axis->size, axis->dilation));
-    if (axis->adaptive) return bo_min(axis->outputs, bo_ceil_div(axis->outputs, axis->size) + 1);
-    return bo_min(axis->outputs, bo_ceil_div(window_extent(axis), axis->stride * cover_step(axis)));
+    return is_backward ? most_windows_over(axis)
+                       : bo_min(axis->kernel, bo_ceil_div(axis->size, axis->dilation));
 }
 
 static void set_shapes(bo_plan *plan)
@@ -73,6 +72,7 @@ void bo_plan_tallies(bo_plan *plan, const bo_problem *problem, const bo_reductio
     plan->real_bytes = bo_max(4, plan->itemsize);
     plan->power = problem->pooling.power;
     plan->inverse_power = plan->power ? 1 / plan->power : 0;
+    plan->lp_part = problem->lp_part;
     plan->order_flip = order_flip(problem->dtype, kernels->reverses_order);
     plan->fixed_divisor = plan->reduction == BO_SUM ? 1 : problem->pooling.divisor;
     plan->most_divisor = (double)most_taps;

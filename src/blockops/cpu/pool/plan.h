@@ -24,6 +24,13 @@ typedef enum {
     BO_WEIGHTS, /* one over the window's divisor */
 } bo_labels;
 
+/* What a forward pass of Lp gives. lp_backward.c says what the last two are for. */
+typedef enum {
+    BO_LP_NORM,
+    BO_LP_BASE,   /* the norm, or else minus the largest magnitude */
+    BO_LP_FACTOR, /* 1, or else (that magnitude / the norm) ** (p - 1) */
+} bo_lp_part;
+
 /* What planning knows of a reducer. */
 typedef struct {
     bool is_sum; /* it must not take a tap twice, and of floats it rounds, so that its order matters */
@@ -84,6 +91,7 @@ typedef struct {
     bool is_backward;
     bo_dtype result_dtype;
     int argmax_bytes; /* 0 if there is none */
+    bo_lp_part lp_part;
     int64_t outer, inner;
     bo_axis axes[3];
 } bo_problem;
@@ -112,6 +120,7 @@ struct bo_plan {
     double most_divisor;
     int shift; /* if dividing integers by `divisor` is a shift into their own type, else 0 */
     double power, inverse_power;
+    bo_lp_part lp_part;
     uint64_t order_flip; /* the bits to flip in a value, so that lanes compare as wanted */
 
     int64_t src_shape[BO_POOL_DIMS], src_pitch[BO_POOL_DIMS], src_size;
@@ -135,6 +144,9 @@ struct bo_plan {
 
 /* A row of a long sum counts as one row for each BO_SUM_BLOCK taps. */
 enum { BO_SUM_BLOCK = 64 };
+
+/* The gradient of an extremum is summed in double if more windows than this may share an input. */
+enum { BO_SHORT_COVER = 256 };
 
 /* Of one staged array, unless the windows call for more. */
 enum { BO_STAGE_BYTES = 192 << 10 };

@@ -21,8 +21,10 @@ const bo_reduction_kernels *bo_kernels_for(bo_dtype dtype, bo_reduction reductio
 bo_status bo_start_problem(bo_problem *problem, const bo_pooling *pooling, const bo_tensor *x,
                            const bo_tensor *y, const bo_tensor *argmax);
 bo_status bo_run_problem(const bo_problem *problem, bo_pool_call call);
+/* As that, for the gradient of Lp. It works out the extras itself. */
+bo_status bo_run_lp_backward(const bo_problem *problem, bo_pool_call call);
 
-/* The part of that which is in staged.c. `views` has one for each of the call's tensors. */
+/* The part of bo_run_problem that is in staged.c. `views` has one for each of the call's tensors. */
 bo_status bo_run_staged(const bo_plan *plan, const bo_pool_call *call, const bo_view views[BO_ARRAYS]);
 
 #endif

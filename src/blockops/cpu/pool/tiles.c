@@ -211,7 +211,8 @@ static void cut_for_scatter(bo_plan *plan)
     tile_by_bytes(plan, (double)bytes, (double)(BO_SCATTER_TILE * plan->itemsize));
     int64_t elements = 1;
     for (int dim = 0; dim < BO_POOL_DIMS; dim++) elements *= plan->tile[dim];
-    if (plan->itemsize < plan->real_bytes) plan->scratch_bytes = (elements + BO_MAX_LANES) * plan->real_bytes;
+    const int64_t sum_bytes = scatters_long_sums(plan) ? 8 : plan->real_bytes;
+    if (plan->itemsize < sum_bytes) plan->scratch_bytes = (elements + BO_MAX_LANES) * sum_bytes;
 }
 
 void bo_cut_tiles(bo_plan *plan)

@@ -100,6 +100,13 @@ BO_INLINE int64_t cover_step(const bo_axis *axis)
     return bo_div(axis->dilation, common_divisor(axis->stride, axis->dilation));
 }
 
+/* The most windows along an axis that hold one input. */
+BO_INLINE int64_t most_windows_over(const bo_axis *axis)
+{
+    if (axis->adaptive) return bo_min(axis->outputs, bo_ceil_div(axis->outputs, axis->size) + 1);
+    return bo_min(axis->outputs, bo_ceil_div(window_extent(axis), axis->stride * cover_step(axis)));
+}
+
 /* The windows that start at or before input `last` and end after input `first`. */
 BO_SELDOM bo_reach windows_over(const bo_axis *axis, int64_t first, int64_t last)
 {

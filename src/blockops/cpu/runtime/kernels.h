@@ -21,7 +21,7 @@ typedef struct {
     void (*from_float32)(void *dst, const void *src, int64_t count);
     void (*add_rows)(const bo_columns *columns, int64_t begin, int64_t end);
     void (*add_at)(void *result, const void *values, const int64_t *indices, int64_t few, int64_t many,
-                   int64_t inner, void *scratch);
+                   int64_t inner, bool is_long, void *scratch);
 } bo_typed_kernels;
 
 /* From target_kernels.c. */

@@ -22,19 +22,44 @@ BO_INLINE vec with_sign_of(vec value, vec sign)
     return (vec)((ivec)value ^ (ivec)sign ^ (ivec)magnitude(sign));
 }
 
-/* For positive finite values: the exponent, plus the series of 2 atanh((m - 1) / (m + 1)). */
-BO_INLINE vec log_base_2(vec value)
+/* log2((1 + ratio) / (1 - ratio)) by the series of 2 atanh(ratio), which is at most 0.2. */
+BO_INLINE vec log_series(vec ratio)
 {
-    mask is_small = less(value, splat(0x1p-64));
-    value *= choose(is_small, splat(0x1p64), splat(1));
-    ivec exponent = (ivec)((uvec)value - (uvec)splat(SQRT_HALF)) >> MANTISSA_BITS;
-    vec mantissa = (vec)((uvec)value - ((uvec)exponent << MANTISSA_BITS));
-    vec ratio = (mantissa - 1) / (mantissa + 1), square = ratio * ratio, series = {0};
+    vec square = ratio * ratio, series = {0};
     BO_UNROLL
     for (int term = LOG_TERMS - 1; term >= 0; term--)
         series = series * square + (real)(2 / LN_2 / (2 * term + 1));
-    vec whole = (vec)((ivec)splat(ROUNDER) + exponent) - ROUNDER;
-    return whole - zero_unless(is_small, splat(64)) + ratio * series;
+    return ratio * series;
+}
+
+BO_INLINE vec small_integer(ivec value) { return (vec)((ivec)splat(ROUNDER) + value) - ROUNDER; }
+
+/* Brings a value that may be subnormal into the normal range, and says by how many powers of two. */
+BO_INLINE vec lift(vec *value)
+{
+    const mask is_small = less(*value, splat(0x1p-64));
+    *value *= choose(is_small, splat(0x1p64), splat(1));
+    return zero_unless(is_small, splat(64));
+}
+
+/* For positive finite values. */
+BO_INLINE vec log_base_2(vec value)
+{
+    const vec lifted = lift(&value);
+    const ivec exponent = (ivec)((uvec)value - (uvec)splat(SQRT_HALF)) >> MANTISSA_BITS;
+    const vec mantissa = (vec)((uvec)value - ((uvec)exponent << MANTISSA_BITS));
+    return small_integer(exponent) - lifted + log_series((mantissa - 1) / (mantissa + 1));
+}
+
+/* log2(a / b) of such values. The quotient is never formed, so it can neither underflow nor round near 1. */
+BO_INLINE vec log_of_quotient(vec a, vec b)
+{
+    const lane_uint unit = (lane_uint)1 << MANTISSA_BITS;
+    const vec lifted_a = lift(&a), lifted_b = lift(&b);
+    const ivec exponent = (ivec)((uvec)a - (uvec)b + unit / 2) >> MANTISSA_BITS;
+    const vec lower = (vec)(((uvec)b & (unit - 1)) | (uvec)splat(1));
+    const vec upper = (vec)((uvec)a - (uvec)b + (uvec)lower - ((uvec)exponent << MANTISSA_BITS));
+    return small_integer(exponent) - (lifted_a - lifted_b) + log_series((upper - lower) / (upper + lower));
 }
 
 /* Results below the normal range are 0, and those above it infinite. */
@@ -56,15 +81,39 @@ BO_NOINLINE vec any_power(vec base, real exponent)
     return choose(equal(base, splat(1)) | ~equal(base, base), base, result);
 }
 
-/* For a base that is NaN, or finite and not negative. */
-BO_INLINE vec power(vec base, real exponent)
+BO_INLINE bool is_plain_exponent(real exponent)
+{
+    return exponent == 2 || exponent == 1 || exponent == (real)0.5 || exponent == 3 || exponent == 0;
+}
+
+BO_INLINE vec plain_power(vec base, real exponent)
 {
     if (exponent == 2) return base * base;
     if (exponent == 1) return base;
     if (exponent == (real)0.5) return square_root(base);
     if (exponent == 3) return base * base * base;
-    if (exponent == 0) return choose(equal(base, base), splat(1), base);
-    return any_power(base, exponent);
+    return choose(equal(base, base), splat(1), base);
+}
+
+/* For a base that is NaN, or finite and not negative. */
+BO_INLINE vec power(vec base, real exponent)
+{
+    return is_plain_exponent(exponent) ? plain_power(base, exponent) : any_power(base, exponent);
+}
+
+BO_NOINLINE vec any_power_of_quotient(vec a, vec b, real exponent)
+{
+    const vec infinity = splat(-LOWEST), result = exp_base_2(log_of_quotient(a, b) * exponent);
+    const mask vanishes = equal(a, splat(0)) | equal(b, infinity);
+    return choose(less(a, infinity) & less(splat(0), b),
+                  choose(vanishes, exponent > 0 ? splat(0) : infinity, result),
+                  splat((real)__builtin_nan("")));
+}
+
+/* power(a / b, exponent), for magnitudes of which `a` is the smaller. */
+BO_INLINE vec power_of_quotient(vec a, vec b, real exponent)
+{
+    return is_plain_exponent(exponent) ? plain_power(a / b, exponent) : any_power_of_quotient(a, b, exponent);
 }
 
 #endif

@@ -77,7 +77,7 @@
     { \
         if (takes_wide_sums(&name)) pool_wide_sums(&w, &out, &name, strip, at, to, channels); \
     } \
-    DEFINE_ROW(name##_row, name, true, name.survey) \
+    DEFINE_ROW(name##_row, name, true, always_sums_in_blocks(&name)) \
     DEFINE_ROW(name##_long_row, name, takes_wide_sums(&name), true)
 
 /* Defines name##_direct, on the rows of reducer `general`. The fixed loops run `quick`, in plans that
@@ -95,14 +95,14 @@
 #define DEFINE_DIRECT(name, ...) DEFINE_ROWS(name) DEFINE_SWEEPER(name, name, __VA_ARGS__)
 // clang-format on
 
-/* Inlining leaves out a `long_row` that the reducer has no use for. A gradient that weighs its taps is
-   never summed in blocks, and a reducer with a survey is slow enough to be so always. */
+/* Inlining leaves out a `long_row` that the reducer has no use for. */
 BO_INLINE bo_sweeper sweeper_for(const bo_plan *plan, const reducer *r, bo_any_row any_row,
                                  bo_any_row long_row, const bo_fixed_loop *loops, int loop_count,
                                  bool (*suits_quick)(const bo_plan *))
 {
     if (takes_wide_sums(r) && plan->rows_per_sum) return (bo_sweeper){long_row, NULL, 0, LANES, HAS_PERMUTE};
-    const bool has_loops = !(r->survey && plan->rows_per_sum) && (!suits_quick || suits_quick(plan));
+    const bool has_loops =
+        !(always_sums_in_blocks(r) && plan->rows_per_sum) && (!suits_quick || suits_quick(plan));
     return (bo_sweeper){any_row, loops, has_loops ? loop_count : 0, LANES, HAS_PERMUTE};
 }
 

@@ -9,6 +9,10 @@ enum { WIDE_SUM_VECTORS = 4096 / VECTOR_BYTES, WIDE_SUM_MIN_TAPS = 16, TAPS_A_PA
 
 BO_INLINE bool takes_wide_sums(const reducer *r) { return IS_FLOAT && r->traits.is_sum && !r->weigh; }
 
+/* These are too rare to repay a second loop. The long sums of extrema's gradients go to the scatter method.
+ */
+BO_INLINE bool always_sums_in_blocks(const reducer *r) { return r->weigh && r->traits.labels != BO_ROUTES; }
+
 /* Short sums of several rows go down the columns first, which is another order. */
 BO_INLINE bool suits_wide_sum(const windows *w, int64_t channels)
 {

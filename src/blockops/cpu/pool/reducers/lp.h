@@ -6,6 +6,8 @@
 #include "pool/reducers/sum.h"
 #include "simd/power.h"
 
+#include <float.h>
+
 BO_INLINE partial load_magnitude(const constants *c, vec value) { return load_plain(c, magnitude(value)); }
 
 BO_INLINE mask is_usable_scale(vec largest)
@@ -23,15 +25,38 @@ BO_INLINE vec scale_for(const constants *c, vec largest)
 
 BO_INLINE vec scaled_power(const constants *c, vec value, const tap_context *tap)
 {
-    return power(magnitude(value) / tap->given, c->power);
+    return power_of_quotient(magnitude(value), tap->given, c->power);
+}
+
+/* With a small p the root may overflow where the norm does not, and is then taken in quarters. */
+BO_INLINE vec scaled_root(const constants *c, vec sum, vec scale)
+{
+    const vec root = power(sum, c->inverse_power);
+    const mask overflows = equal(root, splat(-LOWEST));
+    if (c->power >= 1 || !any(overflows)) return scale * root;
+    const vec quarter = any_power(sum, c->inverse_power / 4);
+    return choose(overflows, scale * quarter * quarter * quarter * quarter, scale * root);
+}
+
+/* Whether slopes can be taken from the norm. Its rounding reaches them p times as large. */
+BO_INLINE mask serves_as_base(const constants *c, vec norm)
+{
+    const real least =
+        c->power > (ELEMENT_BYTES < REAL_BYTES ? 1024 : 16) ? -LOWEST : BY_WIDTH(FLT_MIN, DBL_MIN);
+    return less(splat(least), norm) & less(norm, splat(-LOWEST));
 }
 
 BO_NOINLINE vec norm_of(constants c, vec sum, vec largest)
 {
-    const vec norm = scale_for(&c, largest) * power(sum, c.inverse_power);
+    const vec scale = scale_for(&c, largest);
+    const mask is_usable = is_usable_scale(largest);
     /* encode() cannot take the NaN that maximum() gives. */
-    return choose(is_usable_scale(largest), norm,
-                  choose(equal(largest, largest), largest, splat((real)__builtin_nan(""))));
+    const vec norm = choose(is_usable, scaled_root(&c, sum, scale),
+                            choose(equal(largest, largest), largest, splat((real)__builtin_nan(""))));
+    if (c.plan->lp_part == BO_LP_NORM) return norm;
+    const mask is_split = is_usable & ~serves_as_base(&c, norm);
+    if (c.plan->lp_part == BO_LP_BASE) return choose(is_split, -scale, norm);
+    return choose(is_split, power(sum, c.inverse_power - 1), splat(1));
 }
 
 BO_INLINE vec finish_norm(const constants *c, partial all, const result_context *result)
@@ -43,7 +68,7 @@ BO_INLINE vec input_magnitude(const constants *c BO_UNUSED, vec input) { return 
 
 BO_INLINE vec by_slope(const constants *c, vec grad, const tap_context *tap)
 {
-    return grad * power(tap->given / tap->extra, c->power - 1);
+    return grad * power_of_quotient(tap->given, tap->extra, c->power - 1);
 }
 
 BO_INLINE vec finish_slope(const constants *c BO_UNUSED, partial all, const result_context *result)
@@ -52,7 +77,7 @@ BO_INLINE vec finish_slope(const constants *c BO_UNUSED, partial all, const resu
 }
 
 /* The shortcuts are for p = 2, and the norm's assumes that no value needs scaling. */
-BO_INLINE bool is_euclidean(const bo_plan *plan) { return plan->power == 2; }
+BO_INLINE bool is_euclidean(const bo_plan *plan) { return plan->power == 2 && plan->lp_part != BO_LP_FACTOR; }
 BO_INLINE vec squared(const constants *c BO_UNUSED, vec value, const tap_context *tap BO_UNUSED)
 {
     return value * value;

@@ -4,22 +4,23 @@
 #define BO_POOL_SCATTER_KERNEL_H
 
 #include "pool/argmax.h"
-#include "simd/elements.h"
+#include "pool/scatter/limits.h"
+#include "pool/scatter/sums.h"
 
 typedef struct {
     const bo_plan *plan;
     argmax_decoder decoder;
     const element *src;
     element *dst;
-    real *sums; /* NULL if no windows overlap, so that there is nothing to add */
+    void *sums; /* NULL if no windows overlap, so that there is nothing to add */
     uint64_t size;
     int64_t lanes, src_step, dst_step; /* the channels, or if there is only one, the images */
 } scatter_tile;
 
 /* Adds one row of outputs. `row_start` is the offset in the tile of its input row's column 0.
    Neighbouring columns add to one place, each waiting for the last, so the lanes go innermost. */
-BO_INLINE void scatter_row(const scatter_tile *t, const int argmax_bytes, int64_t at, bo_reach columns,
-                           int64_t row_start)
+BO_INLINE void scatter_row(const scatter_tile *t, const int argmax_bytes, const bool is_long, int64_t at,
+                           bo_reach columns, int64_t row_start)
 {
     const bo_plan *plan = t->plan;
     const bo_axis axis = plan->axes[2];
@@ -27,14 +28,14 @@ BO_INLINE void scatter_row(const scatter_tile *t, const int argmax_bytes, int64_
     const int64_t src_pitch = plan->src_pitch[BO_WIDTH];
     const element *src = t->src;
     element *const dst = t->dst;
-    real *const sums = t->sums;
+    void *const sums = t->sums;
     const uint64_t size = t->size;
     for (int64_t column = columns.first; column < columns.first + columns.count; column++, at += src_pitch) {
         int64_t from = at, start = row_start + window_start(&axis, column) * inner, left = lanes;
         do {
             const uint64_t to = (uint64_t)start + winner_offset(&t->decoder, argmax_bytes, from);
             if (to < size && !sums) dst[to] = src[from];
-            else if (to < size) sums[to] += decode(load_low(src + from, ELEMENT_BYTES))[0];
+            else if (to < size) add_to_sum(sums, is_long, to, decode(load_low(src + from, ELEMENT_BYTES))[0]);
             from += src_step;
             start += dst_step;
         } while (--left);
@@ -47,7 +48,8 @@ static void scatter(const bo_pass *pass, int64_t begin, int64_t end, void *scrat
     scatter_tile t = {.plan = plan, .src = pass->src};
     const int64_t *pitch = plan->dst_pitch;
     const bool overlaps = plan->most_taps[0] > 1 || plan->most_taps[1] > 1 || plan->most_taps[2] > 1;
-    const bool is_widened = overlaps && ELEMENT_BYTES < REAL_BYTES;
+    const bool is_long = ELEMENT_BYTES < 8 && scatters_long_sums(plan);
+    const bool is_widened = overlaps && ELEMENT_BYTES < sum_bytes(is_long);
     start_decoder(&t.decoder, plan->axes, pass->extras, plan->argmax_bytes, pitch + BO_DEPTH);
     for (int64_t index = begin; index < end; index++) {
         const bo_box box = tile_at(plan, index);
@@ -57,9 +59,10 @@ static void scatter(const bo_pass *pass, int64_t begin, int64_t end, void *scrat
             size *= box.end[dim] - box.begin[dim];
         }
         element *dst = t.dst = (element *)pass->dst + first;
-        t.sums = !overlaps ? NULL : is_widened ? scratch : (real *)dst;
+        t.sums = !overlaps ? NULL : is_widened ? scratch : dst;
         t.size = (uint64_t)size;
-        memset(is_widened ? scratch : dst, 0, (size_t)size * (is_widened ? REAL_BYTES : ELEMENT_BYTES));
+        memset(is_widened ? scratch : dst, 0,
+               (size_t)size * (is_widened ? sum_bytes(is_long) : ELEMENT_BYTES));
         bo_reach near[3];
         for (int i = 0; i < 3; i++)
             near[i] = windows_over(&plan->axes[i], box.begin[BO_DEPTH + i], box.end[BO_DEPTH + i] - 1);
@@ -78,11 +81,11 @@ static void scatter(const bo_pass *pass, int64_t begin, int64_t end, void *scrat
                     int64_t row_start = offset_of(pitch, outer, window_start(&plan->axes[0], d),
                                                   window_start(&plan->axes[1], h), 0) +
                                         channel - first;
-                    if (plan->argmax_bytes == 1) scatter_row(&t, 1, at, near[2], row_start);
-                    else scatter_row(&t, plan->argmax_bytes, at, near[2], row_start);
+                    if (is_long) scatter_row(&t, plan->argmax_bytes, true, at, near[2], row_start);
+                    else if (plan->argmax_bytes == 1) scatter_row(&t, 1, false, at, near[2], row_start);
+                    else scatter_row(&t, plan->argmax_bytes, false, at, near[2], row_start);
                 }
-        for (int64_t i = 0; is_widened && i < size; i += LANES)
-            store(dst + i, load_reals(t.sums + i), bo_min(LANES, size - i));
+        if (is_widened) store_sums(dst, t.sums, is_long, size);
     }
 }
 

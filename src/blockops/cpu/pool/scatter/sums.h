@@ -1,0 +1,26 @@
+/* Sums that single values are added to: of the compute type, or of doubles if they may be long. */
+#ifndef BO_POOL_SCATTER_SUMS_H
+#define BO_POOL_SCATTER_SUMS_H
+
+#include "pool/reducers/reducer.h"
+
+BO_INLINE int sum_bytes(const bool is_long) { return is_long ? 8 : REAL_BYTES; }
+
+BO_INLINE void add_to_sum(void *sums, const bool is_long, uint64_t at, real term)
+{
+    if (is_long) ((double *)sums)[at] += term;
+    else ((real *)sums)[at] += term;
+}
+
+/* `sums` has a vector to spare. */
+BO_NOINLINE void store_sums(element *dst, const void *sums, bool is_long, int64_t count)
+{
+    for (int64_t i = 0; i < count; i += LANES) {
+        const int64_t lanes = bo_min(LANES, count - i);
+        const vec value = is_long ? __builtin_convertvector(*(const total *)((const double *)sums + i), vec)
+                                  : load_reals((const real *)sums + i);
+        store(dst + i, value, lanes);
+    }
+}
+
+#endif

@@ -10,7 +10,8 @@ C. Kaynak that scikit-learn ships. An image is read as a sequence of eight rows.
 import argparse
 import hashlib
 import time
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -37,23 +38,28 @@ class Outcome(NamedTuple):
     total_seconds: float
 
 
-class NumpyDropout:
+class NumpyDropout(bo.Layer):
     """The fast NumPy form: float32 draws from a generator made beforehand, and a stored bool mask."""
 
-    def __init__(self, p: float, seed: int) -> None:
+    def __init__(self, p: float, seed: np.random.SeedSequence) -> None:
         self.p, self.scale, self.rng = p, np.float32(1 / (1 - p)), np.random.default_rng(seed)
 
     def forward(self, x: np.ndarray) -> np.ndarray:
+        if not self.training:
+            return x
         self.kept = self.rng.random(x.shape, np.float32) >= self.p
-        return self.backward(x)
+        return self._apply(x, out=None)
 
     def backward(self, grad: np.ndarray) -> np.ndarray:
-        result = grad * self.kept
+        return self._apply(grad, out=grad)
+
+    def _apply(self, x: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+        result = np.multiply(x, self.kept, out=out)
         result *= self.scale
         return result
 
 
-class NumpyPairPooling:
+class NumpyPairPooling(bo.Layer):
     """Max pooling for a window of 2 alone, which spares NumPy its slow `argmax` over a short axis."""
 
     def forward(self, x: np.ndarray) -> np.ndarray:
@@ -67,44 +73,73 @@ class NumpyPairPooling:
         return result
 
 
-class Network:
+class Linear(bo.Layer):
+    """Multiplies the last `input_axes` axes by its weights, which backward moves by SGD with momentum."""
+
+    def __init__(self, inputs: int, outputs: int, seed: np.random.SeedSequence, input_axes: int = 1) -> None:
+        self.weights = (
+            np.random.default_rng(seed).standard_normal((inputs, outputs), np.float32) * inputs**-0.5
+        )
+        self.velocity, self.input_axes = np.zeros_like(self.weights), input_axes
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        if bo.is_grad_enabled():
+            self.x = x
+        return (x.reshape(-1, len(self.weights)) @ self.weights).reshape(*x.shape[: -self.input_axes], -1)
+
+    def backward(self, grad: np.ndarray) -> np.ndarray:
+        grad = grad.reshape(-1, grad.shape[-1])
+        input_grad = (grad @ self.weights.T).reshape(self.x.shape)
+        self.velocity *= MOMENTUM
+        self.velocity += self.x.reshape(len(grad), -1).T @ grad
+        self.weights -= LEARNING_RATE * self.velocity
+        return input_grad
+
+
+class ReLU(bo.Layer):
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        if bo.is_grad_enabled():
+            self.is_positive = x > 0
+        return np.maximum(x, 0)
+
+    def backward(self, grad: np.ndarray) -> np.ndarray:
+        return grad * self.is_positive
+
+
+class InPlaceDropout(bo.Dropout):
+    """Overwrites the gradient, which nothing else needs."""
+
+    def backward(self, grad: np.ndarray) -> np.ndarray:
+        return super().backward(grad, out=grad)
+
+
+class Timed(bo.Sequential):
+    """Adds up the time that its layers take in training."""
+
+    seconds = 0.0
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        return self._timed(super().forward, x)
+
+    def backward(self, grad: np.ndarray) -> np.ndarray:
+        return self._timed(super().backward, grad)
+
+    def _timed(self, run: Callable[[np.ndarray], np.ndarray], array: np.ndarray) -> np.ndarray:
+        start = time.perf_counter()
+        result = run(array)
+        self.seconds += (time.perf_counter() - start) * self.training
+        return result
+
+
+def make_network(pooling: bo.Layer, dropout_type: Callable[..., bo.Layer]) -> bo.Sequential:
     """Convolution over rows, ReLU, max pooling, dropout and a linear layer."""
-
-    def __init__(self, pooling: Any, dropout: Any) -> None:
-        rng = np.random.default_rng(0)
-        shapes = (WINDOW * ROWS, FEATURES), (ROWS // 2 * FEATURES, CLASSES)
-        self.weights = [rng.standard_normal(shape, np.float32) * shape[0] ** -0.5 for shape in shapes]
-        self.velocities = [np.zeros_like(weight) for weight in self.weights]
-        self.pooling, self.dropout = pooling, dropout
-        self.layer_seconds = 0.0
-
-    def _activations(self, windows: np.ndarray) -> np.ndarray:
-        convolved = windows.reshape(-1, WINDOW * ROWS) @ self.weights[0]
-        return np.maximum(convolved, 0).reshape(-1, ROWS, FEATURES)
-
-    def predict(self, windows: np.ndarray) -> np.ndarray:
-        pooled = self.pooling.forward(self._activations(windows))
-        return (pooled.reshape(len(windows), -1) @ self.weights[1]).argmax(axis=1)
-
-    def train_on(self, windows: np.ndarray, labels: np.ndarray) -> None:
-        activations = self._activations(windows)
-        start = time.perf_counter()
-        dropped = self.dropout.forward(self.pooling.forward(activations))
-        self.layer_seconds += time.perf_counter() - start
-
-        features = dropped.reshape(len(labels), -1)
-        logit_grad = cross_entropy_gradient(features @ self.weights[1], labels)
-        dropped_grad = (logit_grad @ self.weights[1].T).reshape(dropped.shape)
-        start = time.perf_counter()
-        activation_grad = self.pooling.backward(self.dropout.backward(dropped_grad))
-        self.layer_seconds += time.perf_counter() - start
-
-        convolved_grad = (activation_grad * (activations > 0)).reshape(-1, FEATURES)
-        gradients = windows.reshape(-1, WINDOW * ROWS).T @ convolved_grad, features.T @ logit_grad
-        for weight, velocity, gradient in zip(self.weights, self.velocities, gradients, strict=True):
-            velocity *= MOMENTUM
-            velocity += gradient
-            weight -= LEARNING_RATE * velocity
+    seeds = np.random.SeedSequence(0).spawn(3)
+    return bo.Sequential(
+        Linear(WINDOW * ROWS, FEATURES, seeds[0]),
+        ReLU(),
+        Timed(pooling, dropout_type(DROP_PROBABILITY, seed=seeds[1])),
+        Linear(ROWS // 2 * FEATURES, CLASSES, seeds[2], input_axes=2),
+    )
 
 
 def cross_entropy_gradient(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -122,16 +157,19 @@ def load_training_and_test_sets() -> tuple[Digits, Digits]:
     return Digits(windows[training], digits.target[training]), Digits(windows[test], digits.target[test])
 
 
-def train(network: Network, training: Digits, test: Digits, epochs: int) -> Outcome:
+def train(network: bo.Sequential, training: Digits, test: Digits, epochs: int) -> Outcome:
     rng, start = np.random.default_rng(1), time.perf_counter()
     for _ in range(epochs):
         order = rng.permutation(len(training.labels))
         for batch in np.array_split(order, len(order) // BATCH_SIZE):
-            network.train_on(training.windows[batch], training.labels[batch])
+            logits = network(training.windows[batch])
+            network.backward(cross_entropy_gradient(logits, training.labels[batch]))
     seconds = time.perf_counter() - start
-    accuracy = float(np.mean(network.predict(test.windows) == test.labels))
-    weights_hash = hashlib.sha256(b"".join(weight.tobytes() for weight in network.weights)).hexdigest()
-    return Outcome(accuracy, weights_hash, network.layer_seconds, seconds)
+    with bo.no_grad():
+        accuracy = float(np.mean(network.eval()(test.windows).argmax(axis=1) == test.labels))
+    first, _, timed, last = network
+    weights_hash = hashlib.sha256(first.weights.tobytes() + last.weights.tobytes()).hexdigest()
+    return Outcome(accuracy, weights_hash, timed.seconds, seconds)
 
 
 def report(label: str, outcome: Outcome) -> Outcome:
@@ -157,10 +195,10 @@ def main() -> None:
     with threadpool_limits(1, user_api="blas"):
         for threads in (1, bo.get_num_threads()):
             bo.set_num_threads(threads)
-            network = Network(bo.TemporalMaxPooling(2), bo.Dropout(DROP_PROBABILITY, seed=42))
+            network = make_network(bo.TemporalMaxPooling(2), InPlaceDropout)
             label = f"blockops, {threads} thread{'s' * (threads > 1)}"
             ours.append(report(label, train(network, training, test, epochs)))
-        network = Network(NumpyPairPooling(), NumpyDropout(DROP_PROBABILITY, seed=42))
+        network = make_network(NumpyPairPooling(), NumpyDropout)
         baseline = report("NumPy (other masks)", train(network, training, test, epochs))
 
     on_one, on_all = (baseline.layer_seconds / outcome.layer_seconds for outcome in ours)

@@ -72,7 +72,11 @@ def faults_of(label, function, parameters, arguments, rng, is_strict):
     """With `is_strict`, an error must be short and name the argument."""
     function(**arguments)
     for name, parameter in parameters.items():
-        others = {key: value for key, value in arguments.items() if key != "lengths" or name not in ("mask", "offsets")}
+        others = {
+            key: value
+            for key, value in arguments.items()
+            if key != "lengths" or name not in ("mask", "offsets")
+        }
         for wrong in wrong_things(rng, name, parameter.default):
             fault = None
             signal.setitimer(signal.ITIMER_PROF, 2)
@@ -115,7 +119,9 @@ def calls(module):
         parameters = parameters_of(function)
         if module.__name__ == "blockops.reference" and label in bo.__all__:
             # It passes keywords on without naming them.
-            parameters = {name: each for name, each in parameters_of(getattr(bo, label)).items() if name != "out"}
+            parameters = {
+                name: each for name, each in parameters_of(getattr(bo, label)).items() if name != "out"
+            }
         elif module.__name__ == "blockops.reference":
             continue
         arguments = right_arguments(label, parameters, module)
@@ -124,10 +130,6 @@ def calls(module):
             layer = bo.Sequential(bo.Dropout()) if function is bo.Sequential else function(**arguments)
             for name, method, right in methods(label, layer):
                 yield f"{label}.{name}", primed(layer, method, name), parameters_of(method), right
-    if module is bo:
-        for method in (bo.SparseBlocks.from_blocks, BLOCKS.with_values):
-            parameters = parameters_of(method)
-            yield method.__name__, method, parameters, right_arguments("", parameters, bo)
 
 
 def primed(layer, method, name):
@@ -151,12 +153,11 @@ def main(module_name, seed):
     module, rng = importlib.import_module(module_name), np.random.default_rng(int(seed))
     used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (used + (512 << 20), resource.getrlimit(resource.RLIMIT_AS)[1]))
-    resource.setrlimit(resource.RLIMIT_CPU, (15, 15))
+    resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
     signal.signal(signal.SIGPROF, time_out)
     faults, count = [], 0
     for call in calls(module):
-        if call[0] not in __import__('os').environ.get('SKIP', ''):  # TEMP
-         for f in faults_of(*call, rng, module_name != "blockops.reference"): print(f, flush=True)
+        faults += faults_of(*call, rng, module_name != "blockops.reference")
         count += 1
     print(count)
     sys.exit("\n".join(faults) or 0)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._api.arguments import given_form, read_sequences, reduction_code
+from .._api.arguments import as_column, given_form, read_sequences, reduction_code
 from ._operators import FLOATS, define, differentiate, prefers_operators
 from ._private import is_transformed
 
@@ -86,7 +86,10 @@ def route_sequences(x: Tensor, reduction: str, forms: dict[str, Any]) -> Tensor:
     if not isinstance(x, Tensor) or x.dtype not in FLOATS:
         raise TypeError(f"input must be a tensor of floats, got {getattr(x, 'dtype', type(x).__name__)}")
     reduction_code(reduction)
-    steps = torch.as_tensor(forms[form], device=x.device)
+    steps = forms[form]
+    if not isinstance(steps, Tensor) and not torch.compiler.is_dynamo_compiling():
+        steps = as_column(form, steps).copy()
+    steps = torch.as_tensor(steps, device=x.device)
     _check_values(x, form, steps)
     if x.ndim != (2 if form == "offsets" else 3):
         raise ValueError(f"input of shape {tuple(x.shape)} cannot be pooled by {form}")

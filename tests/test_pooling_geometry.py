@@ -66,7 +66,7 @@ def check_max(name, x, *window, **options):
     assert_same((y, argmax), expected)
     assert_same(everywhere(getattr(bo, name), x, *window, **options), y)
     assert_same(everywhere(bo.max_unpool, y, argmax), reference.max_unpool(*expected))
-    assert_same(bo.max_unpool_backward(x, argmax), y)
+    assert_same(bo.max_unpool_backward(x, argmax), reference.max_unpool_backward(x, expected[1]))
     if x.dtype in FLOATS:
         # Quarters add up exactly, so a gradient that goes astray cannot hide in the rounding.
         grad = (np.random.default_rng(0).integers(-4, 5, y.shape) / 4).astype(x.dtype)

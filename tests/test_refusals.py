@@ -12,6 +12,7 @@ import blockops as bo
 from blockops import reference
 
 X = sample((2, 3, 4))
+BLOCKS = bo.SparseBlocks.from_blocks(2, [([0, 1], X), ([1], X[:1, :2])])
 
 
 def test_a_right_window_does_not_vouch_for_an_equal_wrong_one():
@@ -78,6 +79,7 @@ def test_the_first_window_that_steps_over_the_input_is_named():
         (lambda: bo.max_pool(X, 3, 1, 1, return_argmax=True), 0, 0),
         (lambda: bo.max_pool(X, 3, 2, ceil_mode=True, return_argmax=True), -1, 2),
         (lambda: bo.adaptive_max_pool(sample((1, 1, 5)), 3, return_argmax=True), 0, 2),
+        (lambda: bo.temporal_max_pool(BLOCKS, 3, relax=True, return_argmax=True), -1, 2),
         (lambda: bo.sequence_pool(X, "max", lengths=[2, 0], return_argmax=True), 0, 2),
         (lambda: bo.sequence_pool(X, "max", mask=[[1, 0, 1], [0, 0, 0]], return_argmax=True), 0, 1),
         (lambda: bo.sequence_pool(X, "max", mask=[[1, 0, 1], [0, 0, 0]], return_argmax=True), 0, 3),

@@ -127,7 +127,7 @@ def test_an_edited_argmax_stays_within_its_sequences():
         sample((2, 4, 3)), "max", mask=[[1, 0, 1, 0], [1, 1, 0, 0]], return_argmax=True
     )
     state = argmax.__getstate__()
-    argmax.__setstate__({**state, "taps": np.array([[1, 3, 200], [2, 4, 255]], np.uint8)})
+    argmax._winners = np.array([[1, 3, 200], [2, 4, 255]], np.uint8)
     assert not bo.max_pool_backward(y, argmax).any()
     with pytest.raises(ValueError, match="stores uint8 of shape"):
         argmax.__setstate__({**state, "taps": state["taps"][:1]})

@@ -84,7 +84,7 @@ def faults_of(label, function, parameters, arguments, rng, is_strict):
                 function(**others | {name: wrong})
                 fault = "is accepted"
             except (TypeError, ValueError) as error:
-                if is_strict and (len(str(error)) > 500 or name not in str(error)):
+                if is_strict and (len(str(error)) > 500 or name.removesuffix("s") not in str(error)):
                     fault = f"gives {str(error)[:300]!r}"
             except Exception as error:
                 fault = f"gives {repr(error)[:300]}"
@@ -130,6 +130,10 @@ def calls(module):
             layer = bo.Sequential(bo.Dropout()) if function is bo.Sequential else function(**arguments)
             for name, method, right in methods(label, layer):
                 yield f"{label}.{name}", primed(layer, method, name), parameters_of(method), right
+
+    for method in (bo.SparseBlocks.from_blocks, BLOCKS.with_values) if module is bo else ():
+        parameters = parameters_of(method)
+        yield method.__name__, method, parameters, right_arguments("", parameters, bo)
 
 
 def primed(layer, method, name):

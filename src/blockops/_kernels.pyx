@@ -18,7 +18,7 @@ from threading import main_thread
 import numpy as np
 
 from ._core.arguments import as_tuple, flag, frozen, integer, probability, show
-from ._core.arrays import as_array, as_column, as_comparables, as_indices, in_native_order
+from ._core.arrays import as_column, as_comparables, as_indices, in_native_order
 from ._core.keys import STREAM_LENGTH, Shard, as_noise_shape, key_words
 from ._core.windows import Axis
 

@@ -127,13 +127,10 @@ def test_a_sparse_argmax_with_edited_state(isa):
     state = argmax.__getstate__()
     assert_same(use(state), bo.max_pool_backward(grad, argmax))
     accepted = accepted_edits(state, use)
-    # What gets through is the same rows in another dtype, lengths that pool alike, and other taps.
+    # What gets through is the same rows in another dtype, lengths that pool alike, and no defaults.
     assert all([list(block) for block in rows] == [[3, 0], [1]] for rows in accepted.pop("rows"))
     assert accepted.pop("row_shapes") == [[(8, 3), (30, 5)], [(9, 3), (31, 5)]]
-    assert [taps.shape for taps in accepted.pop("taps")] == [state["taps"].shape] * 2
-    assert [np.shape(taps) for taps in accepted.pop("default_taps")] == [state["default_taps"].shape] * 2 + [
-        ()
-    ]
+    assert accepted.pop("default_taps") == [None]
     assert accepted == {}
 
 

@@ -3,7 +3,7 @@
 import math
 import operator
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -109,6 +109,13 @@ def frozen(value: Any, depth: int = _MOST_DEPTH) -> Any:
 def as_tuple(value: Any) -> tuple[Any, ...]:
     value = frozen(value)
     return value if isinstance(value, tuple) else (value,)
+
+
+def iterated(name: str, value: Any) -> Iterator[Any]:
+    try:
+        return iter(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a list or another iterable, got {show(value)}") from None
 
 
 def as_shape(name: str, value: Any) -> Shape:

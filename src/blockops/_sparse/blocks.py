@@ -1,13 +1,14 @@
 """The public container of sparse blocks."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _kernels
-from .._core.arguments import Shape, integer, show
+from .._core.arguments import Shape, integer, iterated, show
 from .._core.arrays import Array, as_comparables, in_native_order
 from .._core.formats import FORMAT_VERSION, check_format
 from .structure import Rows, Structure
@@ -44,14 +45,18 @@ def _as_dtype(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
     return converted
 
 
+def _one_each(name: str, given: Any, count: int) -> list[Any]:
+    entries = list(islice(iterated(name, given), count + 1))
+    if len(entries) != count:
+        got = len(given) if isinstance(given, Sized) else len(entries) if len(entries) < count else "more"
+        raise ValueError(f"{name} must have one entry for each of {count} blocks, got {got}")
+    return entries
+
+
 def _pack_rows(name: str, given: PerBlock, structure: Structure, dtype: np.dtype[Any]) -> RowPerBlock | None:
     if given is None:
         return None
-    given = list(given)
-    if len(given) != len(structure.rows):
-        raise ValueError(
-            f"{name} must have one entry for each of {len(structure.rows)} blocks, got {len(given)}"
-        )
+    given = _one_each(name, given, len(structure.rows))
     packed = np.zeros(structure.width, dtype)
     for j, row in enumerate(given):
         if row is None:
@@ -68,7 +73,7 @@ def _pack_rows(name: str, given: PerBlock, structure: Structure, dtype: np.dtype
 
 
 def _pack(rows: Rows, values: Iterable[ArrayLike], defaults: PerBlock, grad_sums: PerBlock) -> "SparseBlocks":
-    packed, *shapes = _kernels.pack_values(values, rows.counts)
+    packed, *shapes = _kernels.pack_values(_one_each("values", values, len(rows)), rows.counts)
     structure, dtype = Structure(rows, *shapes), packed.dtype
     extras = (
         _pack_rows("defaults", defaults, structure, dtype),
@@ -131,7 +136,7 @@ class SparseBlocks:
         grad_sums : one array or None a block, optional
             On a gradient, the sum over all the batch's rows, absent ones included.
         """
-        rows, values = _kernels.split_pairs(blocks)
+        rows, values = _kernels.split_pairs(iterated("blocks", blocks))
         return _pack(Rows(batch_size, rows), values, defaults, grad_sums)
 
     def with_values(

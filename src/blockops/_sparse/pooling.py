@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _kernels
 from .._core.arguments import Shape, flag
-from .._core.arrays import Array, as_floats
+from .._core.arrays import Array, as_floats, refuse_entry
 from .._core.formats import FORMAT_VERSION, check_format
 from .._core.windows import temporal_window
 from .._dense.argmax import Argmax
@@ -64,9 +64,18 @@ class SparseArgmax(Argmax):
         check_format(state)
         inputs = Structure.of_shapes(Rows(state["batch_size"], state["rows"]), state["row_shapes"])
         window = temporal_window(*state["window"])
-        SparseArgmax.__init__(
-            self, inputs, inputs.pooled(*window), window, state["taps"], state["default_taps"]
-        )
+        outputs, taps = inputs.pooled(*window), np.minimum(inputs.lengths, window[0])
+        _check_taps("taps", state["taps"], taps, outputs.starts)
+        if state["default_taps"] is not None:
+            _check_taps("default_taps", state["default_taps"], taps, outputs.columns)
+        SparseArgmax.__init__(self, inputs, outputs, window, state["taps"], state["default_taps"])
+
+
+def _check_taps(name: str, winners: Any, taps: Array, offsets: Array) -> None:
+    """`taps` has the length of each block's window, and `offsets` where its winners lie."""
+    if np.shape(winners) != (offsets[-1],):
+        raise ValueError(f"{name} must have shape ({offsets[-1]},), got {np.shape(winners)}")
+    refuse_entry(name, winners, winners >= np.repeat(taps, np.diff(offsets)), "inside its window")
 
 
 def pool_blocks(x: SparseBlocks, kernel_size: Any, stride: Any, relax: Any, return_argmax: Any) -> Any:

@@ -78,7 +78,7 @@ def pack_rows(rows_of_blocks, int64_t batch_size):
     cdef int64_t longest = 0, start = 0
     for j in range(len(arrays)):
         given = arrays[j]
-        arrays[j] = rows = given if cnp.PyArray_CheckExact(given) else as_array(f"rows of block {j}", given)
+        arrays[j] = rows = given if cnp.PyArray_CheckExact(given) else as_column(f"rows of block {j}", given)
         if rows.ndim != 1 or (rows.shape[0] and not cnp.PyArray_ISINTEGER(rows)):
             raise TypeError(f"rows of block {j} must be a list of integers, got {show(given)}")
         int64s_of(counts)[j] = rows.shape[0]
@@ -105,8 +105,7 @@ def pack_values(values, counts):
     cdef list arrays = list(values)
     cdef cnp.ndarray block, wanted = own_int64s(counts)
     cdef Py_ssize_t j, count = len(wanted)
-    if len(arrays) != count:
-        raise ValueError(f"values must have one entry for each of {count} blocks, got {len(arrays)}")
+    require(len(arrays) == count, "values must have one entry for each block")
     cdef cnp.ndarray lengths = new_int64s(count), features = new_int64s(count)
     cdef cnp.ndarray has_features = new_int64s(count)
     cdef cnp.dtype dtype = None

@@ -37,7 +37,7 @@ lint: $(VENV)/.extra-lint adapters
 	PYTHONPATH=src $(BIN)/lint-imports --no-cache
 
 # With these installed, `make test` also tests the adapters and the examples.
-adapters: $(VENV)/.extra-torch $(VENV)/.extra-dask $(VENV)/.extra-examples
+adapters: $(VENV)/.extra-torch $(VENV)/.extra-dask $(VENV)/.extra-jax $(VENV)/.extra-examples
 
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)

@@ -163,4 +163,11 @@ torch_glue = Extension(
     extra_link_args=[*KERNEL_FLAGS],
     libraries=["m"],
 )
-setup(ext_modules=[kernels, torch_glue], cmdclass={"build_ext": BuildKernels})
+jax_handlers = Extension(
+    "blockops.jax._handlers",
+    [str(PACKAGE / "jax/native/module.c")],
+    depends=[str(path) for path in (CPU / "blockops.h", *sorted(PACKAGE.glob("jax/native/*.h")))],
+    extra_compile_args=[*FLAGS, *KERNEL_FLAGS],
+    extra_link_args=[*KERNEL_FLAGS],
+)
+setup(ext_modules=[kernels, torch_glue, jax_handlers], cmdclass={"build_ext": BuildKernels})

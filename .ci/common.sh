@@ -7,9 +7,9 @@ BUILDS=$ROOT/build/checks
 WARNINGS="-Wall -Wextra -Werror"
 # For checks of packaging and portability: it compiles several times as fast, into slow kernels.
 QUICK="-DBO_QUICK_BUILD -Og"
-# Tests that need neither PyTorch, Dask nor scikit-learn.
-CORE_TESTS=(tests -m "not slow" -k "not torch and not dask and not README and not attention.md"
-    --ignore=tests/torch_adapter --ignore=tests/dask_adapter --ignore=tests/test_examples.py)
+# Tests that need neither PyTorch, Dask, JAX nor scikit-learn.
+CORE_TESTS=(tests -m "not slow" -k "not torch and not dask and not jax and not README and not attention.md"
+    --ignore=tests/{torch,dask,jax}_adapter --ignore=tests/test_examples.py)
 # Those of them that put every kernel and loop to work.
 KERNEL_TESTS=(tests/test_{stream,dropout,methods,pooling_geometry,pooling_values,sparse}.py
     tests/test_{attention,block_reduce,sequences,views}.py -m "not slow")

@@ -17,8 +17,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def skip_without_adapters(text):
-    for adapter in ("torch", "dask"):
-        if re.search(rf"(blockops\._?|import ){adapter}\b", text):
+    for adapter in ("torch", "dask", "jax", "flax"):
+        if re.search(rf"(blockops\.(jax\.)?_?|import ){adapter}\b", text):
             pytest.importorskip(adapter)
 
 

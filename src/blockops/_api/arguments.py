@@ -1,6 +1,6 @@
 """The types of the functions' arguments and their readers, for adapters that take the same arguments."""
 
-from .._core.arguments import Ints, Shape, as_shape, as_tuple, flag, frozen, show
+from .._core.arguments import Ints, Shape, as_shape, as_tuple, flag, frozen, probability, show
 from .._core.arrays import (
     Array,
     as_array,
@@ -16,7 +16,7 @@ from .._core.keys import STREAM_LENGTH, Key, NoiseShape, Seed, Shard, as_noise_s
 from .._core.windows import Axis, OutputSize, Padding, fixed_divisor
 from .._dense.argmax import Argmax
 from .._dense.reductions import EXTREMA, Reduction, block_sizes, float_result, reduction_code
-from .._dense.rules import Coefficients
+from .._dense.rules import Coefficients, adding, alpha
 from .._dense.sequences import given_form, read_sequences
 from .._dense.temporal import temporal_geometry
 from .._sparse.blocks import SparseBlocks
@@ -38,6 +38,8 @@ __all__ = [
     "Shape",
     "Shard",
     "SparseBlocks",
+    "adding",
+    "alpha",
     "as_array",
     "as_column",
     "as_comparables",
@@ -56,6 +58,7 @@ __all__ = [
     "is_float",
     "key_words",
     "native",
+    "probability",
     "read_sequences",
     "reduction_code",
     "show",

@@ -286,7 +286,7 @@ typedef struct {
 bo_status bo_check_sequences(const bo_sequences *sequences, int32_t ndim, const int64_t *shape,
                              bo_dtype *argmax_dtype);
 /* `y`, `grad` and `argmax` have shape (count, F). `argmax` is for an extremum, and in forward may be NULL.
-   Forward's results must not overlap `x`. */
+   It may have a wider type than it needs. Forward's results must not overlap `x`. */
 bo_status bo_pool_sequences(const bo_sequences *sequences, bo_reduction reduction, const bo_tensor *x,
                             const bo_tensor *y, const bo_tensor *argmax, const bo_executor *executor);
 bo_status bo_pool_sequences_backward(const bo_sequences *sequences, bo_reduction reduction,
@@ -365,7 +365,7 @@ bo_trace bo_take_trace(void);
     X(scaling_rule) X(alpha_rule) X(check_mask) X(dropout) X(draw_bools) X(apply_bools) \
     X(gaussian_dropout) X(gaussian_noise) X(check_drop_block) X(drop_block) \
     X(check_attention) X(attend) X(attend_backward) \
-    X(window_geometry) X(adaptive_geometry) X(argmax_dtype) X(lay_out_pooled) \
+    X(window_geometry) X(adaptive_geometry) X(restore_geometry) X(argmax_dtype) X(lay_out_pooled) \
     X(pool) X(pool_backward) X(flat_indices) X(unpool) X(add_at_indices) \
     X(check_sequences) X(pool_sequences) X(pool_sequences_backward)
 // clang-format on

@@ -111,6 +111,7 @@ bo_status bo_pool_sequences_backward(const bo_sequences *sequences, bo_reduction
     const int64_t shape[2] = {sequences->count, dx->shape[dx->ndim - 1]};
     BO_TRY(bo_check_tensor("grad", grad, grad->dtype, 2, shape));
     BO_TRY(bo_check_result("out", dx, grad->dtype, dx->ndim, dx->shape));
+    argmax_dtype = bo_given_taps_dtype(argmax, argmax_dtype);
     if (kernels->argmax) BO_TRY(bo_check_tensor("the argmax", argmax, argmax_dtype, 2, shape));
     if (bo_size(dx) == 0) return BO_OK;
 

@@ -225,7 +225,8 @@ bo_status bo_pool_sequences(const bo_sequences *sequences, bo_reduction reductio
     const int64_t shape[2] = {sequences->count, x->shape[x->ndim - 1]};
     BO_TRY(bo_check_result("out", y, y->dtype, 2, shape));
     BO_TRY(bo_start_problem(&problem, &(bo_pooling){.reduction = reduction}, x, y, argmax));
-    if (argmax) BO_TRY(bo_check_result("the argmax", argmax, argmax_dtype, 2, shape));
+    if (argmax)
+        BO_TRY(bo_check_result("the argmax", argmax, bo_given_taps_dtype(argmax, argmax_dtype), 2, shape));
     if (bo_size(y) == 0) return BO_OK;
 
     const bo_order c_order = {{0, 1}};

@@ -17,4 +17,10 @@ bo_sequence bo_sequence_at(const bo_sequences *sequences, int64_t index, int64_t
 /* The first run of steps that belong, among some. It is empty if there is none. */
 bo_span bo_next_run(const bo_sequence *sequence, bo_span among);
 
+/* A caller that allocates before it knows the lengths may give an argmax of a wider type than is needed. */
+BO_INLINE bo_dtype bo_given_taps_dtype(const bo_tensor *argmax, bo_dtype needed)
+{
+    return argmax && needed < argmax->dtype && argmax->dtype <= BO_UINT32 ? argmax->dtype : needed;
+}
+
 #endif

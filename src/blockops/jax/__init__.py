@@ -1,0 +1,35 @@
+"""Dropout and pooling of JAX arrays on blockops' kernels, under jit, grad, vmap and sharding.
+
+The functions have the NumPy ones' arguments, without `out`. `blockops.jax.flax` has Flax's names.
+"""
+
+from ._dropout import alpha_dropout, dropout, dropout_add, dropout_mask
+from ._pooling import (
+    adaptive_avg_pool,
+    adaptive_max_pool,
+    avg_pool,
+    global_avg_pool,
+    global_max_pool,
+    max_pool,
+    min_pool,
+    temporal_max_pool,
+)
+from ._reductions import Argmax
+from ._sequences import sequence_pool
+
+__all__ = [
+    "Argmax",
+    "adaptive_avg_pool",
+    "adaptive_max_pool",
+    "alpha_dropout",
+    "avg_pool",
+    "dropout",
+    "dropout_add",
+    "dropout_mask",
+    "global_avg_pool",
+    "global_max_pool",
+    "max_pool",
+    "min_pool",
+    "sequence_pool",
+    "temporal_max_pool",
+]

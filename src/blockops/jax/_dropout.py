@@ -1,0 +1,195 @@
+"""Dropout, its mask, and its variants."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from .._api.arguments import (
+    Coefficients,
+    Ints,
+    NoiseShape,
+    adding,
+    alpha,
+    as_floats,
+    as_shape,
+    flag,
+    probability,
+)
+from . import _stream
+from ._draws import RATE, Place, Random, added, read_draws, total
+from ._operands import Seed, compute_type, read_array, read_rate, zeros_like
+from ._primitive import run
+
+SCALE, AFFINE, ADD = range(3)  # the library's bo_formula
+_RESIDUAL, _BIAS = 5, 6  # their places among the operands
+_SELU_SATURATION = -1.0507009873554805 * 1.6732632423543772
+
+
+@dataclass(frozen=True)
+class Dropout(Random):
+    formula: int = SCALE
+    is_alpha: bool = False
+    coefficients: Coefficients | None = None  # or else p gives them
+
+    handler: ClassVar[str] = "dropout"
+
+    def attributes(self) -> dict[str, Any]:
+        own = {"formula": self.formula, "is_alpha": self.is_alpha, "numbers": self.coefficients or ()}
+        return super().attributes() | own
+
+    def rule(self, p: Array) -> Sequence[Array]:
+        """The scale and the shift."""
+        if self.coefficients:
+            return [jnp.full_like(p, number) for number in self.coefficients[:2]]
+        keeps_any = p < 1
+        p = jnp.where(keeps_any, p, 0)
+        if not self.is_alpha:
+            return 1 / (1 - p), jnp.zeros_like(p)
+        scale = jnp.where(keeps_any, ((1 - p) * (1 + p * _SELU_SATURATION**2)) ** -0.5, 0)
+        return scale, -scale * p * _SELU_SATURATION
+
+    def plain(self, *operands: Array) -> list[Array]:
+        x, key, rate, offset, sample_ids, *addends = operands
+        kept = _stream.kept(key, self.draws.indices(offset, sample_ids), total(rate))
+        x, scale, shift, *addends = (
+            value.astype(compute_type(self.dtype)) for value in (x, *self.rule(total(rate)), *addends)
+        )
+        if self.formula == AFFINE:
+            dropped = self.coefficients[2] if self.coefficients else _SELU_SATURATION
+            return [(jnp.where(kept, x, dropped) * scale + shift).astype(self.dtype)]
+        y = jnp.where(kept, (x + addends[1] if addends[1:] else x) * scale, 0)
+        return [(addends[0] + y if addends else y).astype(self.dtype)]
+
+    def jvp(self, operands: Sequence[Array], tangents: dict[int, Array]) -> tuple[list[Array], Array]:
+        x, choosers = operands[0], operands[1:_RESIDUAL]
+        terms = [_widened(tangents[_RESIDUAL], x)] if _RESIDUAL in tangents else []
+        if inputs := [_widened(tangents[i], x) for i in (0, _BIAS) if i in tangents]:
+            terms += run(replace(self, formula=SCALE), added(inputs), *choosers)
+        if RATE in tangents:
+            terms.append(self.rate_tangent(added([x, *operands[_BIAS:]]), choosers, tangents[RATE]))
+        return run(self, *operands), added(terms)
+
+    def rate_tangent(self, x: Array, choosers: Sequence[Array], tangent: Array) -> Array:
+        """With the mask held, as for JAX's own dropout."""
+        if self.coefficients:
+            return jnp.zeros_like(x)
+        formula, dropped = (AFFINE, _SELU_SATURATION) if self.is_alpha else (SCALE, 0.0)
+        (unscaled,) = run(replace(self, formula=formula, coefficients=(1.0, 0.0, dropped)), x, *choosers)
+        wide = compute_type(self.dtype)
+        scale, shift = jax.jvp(self.rule, [choosers[1].sum()], [tangent.sum()])[1]
+        return (unscaled.astype(wide) * scale.astype(wide) + shift.astype(wide)).astype(self.dtype)
+
+    def transpose(self, cotangent: Array, *others: Array) -> Array:
+        return run(self, cotangent, *others)[0] if self.formula == SCALE else super().transpose(cotangent)
+
+
+def _widened(tangent: Array, x: Array) -> Array:
+    sharding = jax.typeof(x).sharding
+    return jnp.broadcast_to(tangent, x.shape, out_sharding=sharding if any(sharding.spec) else None)
+
+
+@dataclass(frozen=True)
+class DropoutMask(Random):
+    handler: ClassVar[str] = "dropout_mask"
+    key_place: ClassVar[int] = 0
+
+    def plain(self, *operands: Array) -> list[Array]:
+        key, rate, offset, sample_ids = operands
+        kept = _stream.kept(key, self.draws.indices(offset, sample_ids), total(rate))
+        return [jnp.broadcast_to(kept, self.draws.shape)]
+
+
+def dropout(
+    x: ArrayLike,
+    p: ArrayLike = 0.5,
+    *,
+    seed: Seed,
+    noise_shape: NoiseShape = None,
+    shard: Place = None,
+    sample_ids: Any = None,
+    scale: bool = True,
+) -> Array:
+    """`blockops.dropout` of a JAX array. `p`, `seed` and `sample_ids` may be traced.
+
+    `seed` is a JAX key, an int or a `Key`. A sharded array gets the mask of the whole. Inside `shard_map`,
+    give its PartitionSpec as `shard` for that.
+
+    >>> dropout(jnp.ones(8), 0.5, seed=42)
+    Array([2., 2., 0., 0., 0., 0., 2., 0.], dtype=float32)
+    """
+    rate, x = read_rate(p, probability), read_array("x", x, as_floats)
+    draws, operands = read_draws(x.shape, rate, seed, noise_shape, shard, sample_ids)
+    coefficients = None if flag("scale", scale) else (1.0, 0.0, 0.0)
+    return run(Dropout(draws, x.dtype, coefficients=coefficients), x, *operands)[0]
+
+
+def dropout_mask(
+    shape: Ints,
+    p: ArrayLike = 0.5,
+    *,
+    seed: Seed,
+    noise_shape: NoiseShape = None,
+    shard: Place = None,
+    sample_ids: Any = None,
+    packed: bool = False,
+) -> Array:
+    """The mask that `dropout` applies to an array of `shape`. True means kept."""
+    rate, shape = lax.stop_gradient(read_rate(p, probability)), as_shape("shape", shape)
+    draws, operands = read_draws(shape, rate, seed, noise_shape, shard, sample_ids)
+    (kept,) = run(DropoutMask(draws, np.dtype(bool)), *operands)
+    return jnp.packbits(kept.ravel(), bitorder="little") if flag("packed", packed) else kept
+
+
+def alpha_dropout(
+    x: ArrayLike,
+    p: ArrayLike = 0.5,
+    *,
+    seed: Seed,
+    noise_shape: NoiseShape = None,
+    shard: Place = None,
+    sample_ids: Any = None,
+    coefficients: Coefficients | None = None,
+) -> Array:
+    """`a * where(kept, x, dropped) + b`, with `coefficients=(a, b, dropped)`. The default suits SELU."""
+    rate, x = read_rate(p, probability), read_array("x", x, as_floats)
+    draws, operands = read_draws(x.shape, rate, seed, noise_shape, shard, sample_ids)
+    alpha(0.0, coefficients)
+    numbers: Any = None if coefficients is None else tuple(map(float, coefficients))
+    return run(Dropout(draws, x.dtype, AFFINE, True, numbers), x, *operands)[0]
+
+
+def _read_addend(name: str, value: Any, x: Array) -> Array:
+    """Python's numbers and lists take the dtype of x."""
+    is_untyped = type(value) in (int, float, list, tuple) or getattr(value, "weak_type", False)
+    addend = jnp.asarray(value, x.dtype) if is_untyped else read_array(name, value, as_floats)
+    if addend.dtype != x.dtype:
+        raise TypeError(f"{name} must have dtype {x.dtype}, got {addend.dtype}")
+    return addend
+
+
+def dropout_add(
+    x: ArrayLike,
+    residual: ArrayLike,
+    p: ArrayLike = 0.5,
+    *,
+    seed: Seed,
+    noise_shape: NoiseShape = None,
+    shard: Place = None,
+    sample_ids: Any = None,
+    bias: ArrayLike | None = None,
+) -> Array:
+    """`residual + dropout(x + bias)` in one pass. `residual` and `bias` broadcast to `x`."""
+    rate, x = read_rate(p, probability), read_array("x", x, as_floats)
+    draws, operands = read_draws(x.shape, rate, seed, noise_shape, shard, sample_ids)
+    addends = [_read_addend("residual", residual, x), None if bias is None else _read_addend("bias", bias, x)]
+    adding(0.0, zeros_like(x), *map(zeros_like, addends))
+    operands += [
+        jnp.expand_dims(addend, range(x.ndim - addend.ndim)) for addend in addends if addend is not None
+    ]
+    return run(Dropout(draws, x.dtype, ADD), x, *operands)[0]

@@ -1,0 +1,63 @@
+"""Lowers an operation: to its native handler on a CPU, and to plain JAX anywhere else."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, ShapeDtypeStruct
+from jax.core import ShapedArray
+from jax.interpreters import mlir
+from jax.sharding import AbstractMesh
+
+from .. import _kernels
+from . import _handlers
+from ._operation import Levels, Operation, over_levels
+from ._sharding import partitioned
+
+for _name, _capsule in _handlers.connect(_kernels.FUNCTIONS).items():
+    jax.ffi.register_ffi_target(f"blockops_{_name}", _capsule, platform="cpu")
+
+
+def _call_handler(
+    operation: Operation, levels: Levels, operands: Sequence[Array], results: Sequence[Any]
+) -> Sequence[Array]:
+    depth = len(levels)
+    operands = [
+        jnp.expand_dims(operand, [axis for axis, level in enumerate(levels) if not level[i]])
+        for i, operand in enumerate(operands)
+    ]
+    if operation.folds_batch:
+        batch = results[0].shape[:depth]
+        operands = [jnp.broadcast_to(operand, batch + operand.shape[depth:]) for operand in operands]
+    given = {**operation.attributes(), "depth": 0 if operation.folds_batch else depth}
+    attributes = {
+        name: np.ravel(value).astype(np.float64 if name == "numbers" else np.int64)
+        for name, value in given.items()
+        if np.size(value)
+    }
+    return jax.ffi.ffi_call(f"blockops_{operation.handler}", list(results))(*operands, **attributes)
+
+
+def _lower(function: Callable[..., Any], context: Any, values: Sequence[Any]) -> Any:
+    """Types are stripped of their meshes: from here on, XLA works out the shardings."""
+    bare = context.replace(avals_in=[ShapedArray(aval.shape, aval.dtype) for aval in context.avals_in])
+    with jax.sharding.use_abstract_mesh(AbstractMesh((), ())):
+        return mlir.lower_fun(function, multiple_results=True)(bare, *values)
+
+
+def lower_plainly(context: Any, *values: Any, operation: Operation, levels: Levels) -> Any:
+    with jax.enable_x64(), jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        return _lower(over_levels(operation.plain, levels), context, values)
+
+
+def lower_natively(context: Any, *values: Any, operation: Operation, levels: Levels) -> Any:
+    if operation.handler is None:
+        return lower_plainly(context, *values, operation=operation, levels=levels)
+    results = [ShapeDtypeStruct(aval.shape, aval.dtype) for aval in context.avals_out]
+
+    def call(operands: Sequence[Array], types: Sequence[Any]) -> Sequence[Array]:
+        return _call_handler(operation, levels, operands, types)
+
+    return _lower(lambda *operands: partitioned(call, operation, levels, operands, results), context, values)

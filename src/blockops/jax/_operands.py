@@ -1,0 +1,110 @@
+"""Reads users' arguments into operands. The NumPy functions' own readers check whatever is known."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.core import Tracer
+
+from .._api.arguments import Key, key_words, native
+
+Seed = Array | int | np.integer | Key
+
+
+def is_unknown(value: Any) -> bool:
+    """Whether a value is traced, or partly on other hosts. The handler then checks it."""
+    return isinstance(value, Tracer) or (isinstance(value, Array) and not value.is_fully_addressable)
+
+
+def zeros_like(array: Any) -> Any:
+    """For NumPy's readers, and without memory. None stays None."""
+    return None if array is None else np.broadcast_to(np.zeros((), array.dtype), array.shape)
+
+
+def stand_in(value: Any) -> Any:
+    """A value that NumPy can check: itself, or zeros of its type."""
+    return zeros_like(value) if is_unknown(value) else value
+
+
+def read_array(name: str, value: Any, reader: Callable[[str, Any], np.ndarray]) -> Array:
+    if isinstance(value, Array):
+        reader(name, np.empty(0, value.dtype))
+        return value
+    array = reader(name, value)
+    return jnp.asarray(array.astype(native(array.dtype), copy=False))
+
+
+def compute_type(dtype: Any) -> np.dtype[Any]:
+    return np.dtype(np.float64 if dtype == np.float64 else np.float32)
+
+
+def as_words(integers: Any) -> Any:
+    """Each int64 as its low and its high uint32, on a new last axis: JAX may have no 64-bit types."""
+    if not isinstance(integers, Array):
+        return np.array(integers, "<i8")[..., None].view("<u4")
+    if integers.dtype.itemsize == 8:
+        return lax.bitcast_convert_type(integers, jnp.uint32)
+    high = jnp.where(integers < 0, np.uint32(2**32 - 1), np.uint32(0))
+    return jnp.stack([integers.astype(jnp.uint32), high], -1)
+
+
+def from_words(words: Array) -> Array:
+    """Needs 64-bit types."""
+    return words[..., 1].astype(jnp.uint64) << 32 | words[..., 0]
+
+
+def read_rate(value: Any, reader: Callable[[Any], float]) -> Any:
+    """A vector whose sum is the number. Three float32 hold a double, so Python's floats lose nothing."""
+    number = reader(stand_in(value))
+    if is_unknown(value):
+        return value.astype(compute_type(value.dtype))[None]
+    if jax.dtypes.canonicalize_dtype(np.float64) == np.float64:
+        return np.array([number])
+    terms = np.empty(3, np.float32)
+    for i in range(3):
+        terms[i] = number
+        number -= float(terms[i])
+    return terms
+
+
+def read_key(seed: Any) -> Any:
+    """Four uint32: the seed's low and high word, the stream and the step."""
+    if isinstance(seed, Key) and isinstance(seed.seed, Array):
+        return jnp.concatenate([seed.seed, jnp.stack([seed.stream, seed.step])])
+    if isinstance(seed, Array | np.ndarray) and (
+        jnp.issubdtype(seed.dtype, jax.dtypes.prng_key) or (seed.dtype == np.uint32 and seed.ndim)
+    ):
+        return jnp.pad(jax.random.bits(seed, (2,), jnp.uint32), (0, 2))
+    if isinstance(seed, Array):
+        key_words(zeros_like(seed)[()])
+        return jnp.pad(as_words(seed), (0, 2))
+    whole, stream, step = key_words(seed)
+    return np.array([whole % 2**32, whole >> 32, stream, step], np.uint32)
+
+
+def _flatten_key(key: Any) -> tuple[tuple[Any, ...], None]:
+    if type(key.seed) is not int:
+        return (key.seed, key.stream, key.step), None
+    words = read_key(key)
+    return (words[:2], words[2], words[3]), None
+
+
+def _unflatten_key(_: None, leaves: Any) -> Key:
+    """Under a transformation the fields are tracers, or whatever else JAX puts in a tree."""
+    words, stream, step = leaves
+    are_known = all(
+        isinstance(leaf, Array | np.ndarray | np.integer) and not is_unknown(leaf) for leaf in leaves
+    )
+    if are_known and words.shape == (2,):
+        low, high = np.asarray(words).tolist()
+        return Key(high << 32 | low, int(stream), int(step))
+    key = object.__new__(Key)
+    vars(key).update(seed=words, stream=stream, step=step)
+    return key
+
+
+# A Key can then be an argument of a jitted function, and a new step compiles nothing.
+jax.tree_util.register_pytree_node(Key, _flatten_key, _unflatten_key)

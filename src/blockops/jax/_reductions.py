@@ -1,0 +1,213 @@
+"""The operations of pooling, for any groups of elements: windows, or sequences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, ShapeDtypeStruct
+
+from .._api.arguments import Shape
+from .._kernels import MAX, MIN
+from ._operands import compute_type
+from ._operation import Labels, Layout, Operation
+from ._primitive import run
+
+
+class Groups(Protocol):
+    """Which inputs make each result. `steps` are the operands that say so, if there are any."""
+
+    handler: ClassVar[str]
+    folds_batch: ClassVar[bool]
+
+    @property
+    def input_shape(self) -> Shape: ...
+    @property
+    def output_shape(self) -> Shape: ...
+    @property
+    def argmax_dtype(self) -> np.dtype[Any]: ...
+    def attributes(self) -> dict[str, Any]: ...
+
+    def labels(self) -> tuple[Labels, Labels, list[Labels]]:
+        """Those of the input, the result and the steps."""
+
+    def sums(self, x: Array, *steps: Array, pooling: "Pool") -> Array:
+        """The means or sums, in plain JAX as the methods below."""
+
+    def winners(self, x: Array, *steps: Array, pooling: "Pool") -> Array:
+        """The argmax."""
+
+    def indices(self, argmax: Array, *steps: Array) -> Array:
+        """The flat indices of an argmax, which may have more leading axes."""
+
+    def pick(self, x: Array, indices: Array) -> Array:
+        """The elements at such indices."""
+
+
+@dataclass(frozen=True)
+class Pooling(Operation):
+    groups: Groups
+    dtype: np.dtype[Any]  # of the input
+
+    @property
+    def folds_batch(self) -> bool:
+        return self.groups.folds_batch
+
+    def layout(self, shapes: Sequence[Shape]) -> Layout:
+        many, few, steps = self.groups.labels()
+        return [many, *steps, few][: len(shapes)], [few] * len(self.results())
+
+
+@dataclass(frozen=True)
+class Linear(Pooling):
+    """Linear in its first operand. The others are integers."""
+
+    def jvp(self, operands: Sequence[Array], tangents: dict[int, Array]) -> tuple[list[Array], Array]:
+        return run(self, *operands), run(self, tangents[0], *operands[1:])[0]
+
+
+@dataclass(frozen=True)
+class Pool(Linear):
+    """(x, *steps) -> y, [argmax]"""
+
+    reduction: int
+    result_dtype: np.dtype[Any]
+    skips_nan: bool = False
+    with_argmax: bool = False
+    counts_padding: bool = True
+    divisor: float = 0.0
+
+    @property
+    def handler(self) -> str:
+        return self.groups.handler
+
+    def attributes(self) -> dict[str, Any]:
+        own = {
+            "reduction": self.reduction,
+            "skips_nan": self.skips_nan,
+            "counts_padding": self.counts_padding,
+        }
+        return self.groups.attributes() | own | {"numbers": self.divisor}
+
+    def results(self) -> list[ShapeDtypeStruct]:
+        dtypes = [self.result_dtype, *([self.groups.argmax_dtype] if self.with_argmax else [])]
+        return [ShapeDtypeStruct(self.groups.output_shape, dtype) for dtype in dtypes]
+
+    @property
+    def wide_dtype(self) -> np.dtype[Any]:
+        """What a sum is made in."""
+        return max(
+            compute_type(self.dtype), compute_type(self.result_dtype), key=lambda dtype: dtype.itemsize
+        )
+
+    def plain(self, *operands: Array) -> list[Array]:
+        x, *steps = operands
+        if self.reduction not in (MAX, MIN):
+            return [
+                self.groups.sums(x.astype(self.wide_dtype), *steps, pooling=self).astype(self.result_dtype)
+            ]
+        argmax = self.groups.winners(x, *steps, pooling=self).astype(self.groups.argmax_dtype)
+        return [self.groups.pick(x, self.groups.indices(argmax, *steps)), argmax][: 1 + self.with_argmax]
+
+    def jvp(self, operands: Sequence[Array], tangents: dict[int, Array]) -> tuple[list[Array], Array]:
+        if self.reduction in (MAX, MIN):
+            results = run(replace(self, with_argmax=True), *operands)
+            (tangent,) = run(Pick(self.groups, self.dtype), tangents[0], *operands[1:], results[1])
+            return results[: 1 + self.with_argmax], tangent
+        if self.skips_nan:
+            raise ValueError("a mean that skips NaN has no gradient")
+        return super().jvp(operands, tangents)
+
+    def transpose(self, cotangent: Array, *others: Array) -> Array:
+        if self.reduction in (MAX, MIN) or self.skips_nan:
+            return super().transpose(cotangent)
+        dtype = self.dtype if self.dtype == self.result_dtype else self.wide_dtype
+        spread = Spread(self.groups, dtype, replace(self, dtype=dtype, result_dtype=dtype))
+        return run(spread, cotangent.astype(dtype), *others)[0].astype(self.dtype)
+
+
+@dataclass(frozen=True)
+class Pick(Linear):
+    """(x, *steps, argmax) -> the winners' elements. Only forward mode and higher derivatives run it."""
+
+    @property
+    def handler(self) -> None:
+        return None
+
+    def attributes(self) -> dict[str, Any]:
+        return self.groups.attributes() | {"reduction": MAX}
+
+    def results(self) -> list[ShapeDtypeStruct]:
+        return [ShapeDtypeStruct(self.groups.output_shape, self.dtype)]
+
+    def plain(self, *operands: Array) -> list[Array]:
+        x, *steps, argmax = operands
+        # The transpose then adds in that type.
+        wide = x.astype(compute_type(self.dtype))
+        return [self.groups.pick(wide, self.groups.indices(argmax, *steps)).astype(self.dtype)]
+
+    def transpose(self, cotangent: Array, *others: Array) -> Array:
+        return run(Spread(self.groups, self.dtype, self), cotangent, *others)[0]
+
+
+@dataclass(frozen=True)
+class Spread(Linear):
+    """The transpose of a mean, a sum or a Pick."""
+
+    forward: Pool | Pick
+
+    @property
+    def handler(self) -> str:
+        return f"{self.groups.handler}_backward"
+
+    def attributes(self) -> dict[str, Any]:
+        return self.forward.attributes()
+
+    def results(self) -> list[ShapeDtypeStruct]:
+        return [ShapeDtypeStruct(self.groups.input_shape, self.dtype)]
+
+    def layout(self, shapes: Sequence[Shape]) -> Layout:
+        (many, *others), (few,) = self.forward.layout(shapes)
+        return [few, *others], [many]
+
+    def plain(self, *operands: Array) -> list[Array]:
+        grad, *others = operands
+        _, backward = jax.vjp(lambda x: self.forward.plain(x, *others), jnp.zeros_like(self.results()[0]))
+        return list(backward([grad]))
+
+    def transpose(self, cotangent: Array, *others: Array) -> Array:
+        return run(self.forward, cotangent, *others)[0]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False, repr=False)
+class Argmax:
+    """Which element of each window or sequence won. It is a pytree, so a jitted function can return it."""
+
+    _winners: Array
+    _steps: tuple[Any, ...]
+    _groups: Groups = field(metadata={"static": True})
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the pooled output."""
+        return self._winners.shape
+
+    @property
+    def input_shape(self) -> Shape:
+        return self.shape[: len(self.shape) - len(self._groups.output_shape)] + self._groups.input_shape
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (self._winners, *self._steps))
+
+    def flat_indices(self) -> Array:
+        """Those of `blockops.Argmax` or `blockops.SequenceArgmax`, in JAX's default integer type."""
+        return self._groups.indices(self._winners, *self._steps)
+
+
+def pool(pooling: Pool, x: Array, *steps: Any) -> Any:
+    y, *argmax = run(pooling, x, *steps)
+    return (y, Argmax(argmax[0], steps, pooling.groups)) if argmax else y

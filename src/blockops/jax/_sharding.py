@@ -1,0 +1,89 @@
+"""Cuts an operation along its labelled axes, so that each device works on what it holds."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jax import Array, ShapeDtypeStruct, lax
+from jax.experimental.custom_partitioning import ArrayMapping, SdyShardingRule, custom_partitioning
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from .._api.arguments import Shape
+from ._operation import Labels, Layout, Levels, Operation, batched_layout
+
+MeshAxes = tuple[str, ...]
+Cuts = dict[int | None, MeshAxes]
+Call = Callable[[Sequence[Array], Sequence[Any]], Sequence[Array]]  # takes operands and the results' types
+
+
+def _mesh_axes(entry: Any) -> MeshAxes:
+    return () if entry is None else entry if isinstance(entry, tuple) else (entry,)
+
+
+def cuts_of(arrays: Sequence[Any], labels: Sequence[Labels]) -> Cuts:
+    """The first array with a label says how that is cut. A mesh axis cuts one label, into equal parts."""
+    cuts: Cuts = {None: ()}
+    for array, own in zip(arrays, labels, strict=True):
+        spec = itertools.chain(array.sharding.spec, itertools.repeat(None))
+        for label, size, entry in zip(own, array.shape, spec, strict=False):
+            axes = _mesh_axes(entry)
+            is_even = size % math.prod(array.sharding.mesh.shape[axis] for axis in axes) == 0
+            is_free = set(axes).isdisjoint(itertools.chain(*cuts.values()))
+            cuts.setdefault(label, axes if is_even and is_free else ())
+    return cuts
+
+
+def sharding_for(mesh: Any, cuts: Cuts, labels: Labels) -> NamedSharding:
+    return NamedSharding(mesh, PartitionSpec(*(cuts.get(label) or None for label in labels)))
+
+
+def place_of_part(spec: Sequence[Any], shape: Shape) -> tuple[Shape, list[Any]]:
+    """Among manual mesh axes: the shape of the whole array, and where this device's part of it starts."""
+    cut = [_mesh_axes(entry) for entry in spec] + [()] * (len(shape) - len(spec))
+    whole = tuple(size * lax.axis_size(axes) if axes else size for size, axes in zip(shape, cut, strict=True))
+    return whole, [size * lax.axis_index(axes) if axes else 0 for size, axes in zip(shape, cut, strict=True)]
+
+
+def _rule(layout: Layout) -> SdyShardingRule:
+    whole = (f"whole{number}" for number in itertools.count())
+    operands, results = (
+        tuple(
+            ArrayMapping(*(next(whole) if label is None else _factor(label) for label in own)) for own in side
+        )
+        for side in layout
+    )
+    kept_whole = tuple(factor for own in operands + results for factor in own if factor.startswith("whole"))
+    return SdyShardingRule(operands, results, need_replication_factors=kept_whole)
+
+
+def _factor(label: int) -> str:
+    return f"axis{label}" if label >= 0 else f"batch{-label}"
+
+
+def partitioned(
+    call: Call, operation: Operation, levels: Levels, operands: Sequence[Array], results: Sequence[Any]
+) -> Sequence[Array]:
+    """`call`, in a form that XLA can spread over the devices of a mesh."""
+    layout = batched_layout(operation, [operand.shape for operand in operands], levels)
+
+    def whole(*arrays: Array) -> list[Array]:
+        return list(call(arrays, results))
+
+    def partition(mesh: Mesh, given: Sequence[Any], wanted: Sequence[Any]) -> tuple[Any, ...]:
+        cuts = cuts_of([*given, *wanted], [*layout[0], *layout[1]])
+        taken, made = ([sharding_for(mesh, cuts, labels) for labels in side] for side in layout)
+        parts = [
+            ShapeDtypeStruct(sharding.shard_shape(result.shape), result.dtype)
+            for sharding, result in zip(made, results, strict=True)
+        ]
+
+        def part(*arrays: Array) -> list[Array]:
+            starts = place_of_part(made[0].spec, parts[0].shape)[1][len(levels) :]
+            return list(call(operation.shift(arrays, starts), parts))
+
+        return mesh, part, made, tuple(taken)
+
+    spread = custom_partitioning(whole)
+    spread.def_partition(partition, sharding_rule=_rule(layout))
+    return spread(*operands)

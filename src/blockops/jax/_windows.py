@@ -1,0 +1,134 @@
+"""Windows as groups. In plain JAX they are reduced one axis at a time."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from .._api.arguments import Axis, Shape
+from .._kernels import MAX, Geometry
+from ._operation import Labels
+from ._reductions import Pool
+
+
+class _Taps(NamedTuple):
+    """The windows along one axis. The arrays have an entry a window, and broadcast to the result."""
+
+    dim: int  # counted from the end
+    axis: Axis
+    start: np.ndarray  # where tap 0 lies
+    first: np.ndarray  # the first and the last tap that lie in the input
+    last: np.ndarray
+    padded: np.ndarray  # how many lie in the input or its padding
+
+    @property
+    def width(self) -> int:
+        return int((self.last - self.first).max()) + 1
+
+    def numbers(self) -> Array:
+        """On a new last axis, the taps that lie in the input. The last is repeated to fill it."""
+        return jnp.minimum(self.first[..., None] + jnp.arange(self.width), self.last[..., None])
+
+    def gather(self, x: Array) -> Array:
+        places = self.start[..., None] + self.numbers() * self.axis.dilation
+        taken = jnp.take(x, places.reshape(-1, self.width), self.dim, mode="clip")
+        return jnp.moveaxis(taken, self.dim, -1)
+
+    def add(self, x: Array) -> Array:
+        is_own = jnp.arange(self.width) <= (self.last - self.first)[..., None]
+        return jnp.where(is_own, self.gather(x), 0).sum(-1)
+
+
+@dataclass(frozen=True)
+class Windows:
+    input_shape: Shape
+    first_axis: int
+    axes: tuple[Axis, ...]
+
+    handler: ClassVar[str] = "pool"
+    folds_batch: ClassVar[bool] = True
+
+    @classmethod
+    def of(cls, geometry: Geometry) -> "Windows":
+        return cls(geometry.input_shape, geometry.first_axis, geometry.axes)
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry(self.input_shape, self.first_axis, self.axes)
+
+    @property
+    def output_shape(self) -> Shape:
+        return self.geometry.output_shape
+
+    @property
+    def argmax_dtype(self) -> np.dtype[Any]:
+        return self.geometry.argmax_dtype
+
+    def attributes(self) -> dict[str, Any]:
+        return {"first_axis": self.first_axis - len(self.input_shape), "axes": self.axes}
+
+    def labels(self) -> tuple[Labels, Labels, list[Labels]]:
+        pooled = self.geometry.pooled
+        labels = tuple(None if axis in pooled else axis for axis in range(len(self.input_shape)))
+        return labels, labels, []
+
+    def _from_innermost(self) -> Iterator[_Taps]:
+        geometry = self.geometry
+        for place, axis in reversed(list(zip(geometry.pooled, self.axes, strict=True))):
+            dim = place - len(self.input_shape)
+            start, end = geometry.window_spans(place, range(axis.outputs)).reshape(2, -1, *[1] * (-1 - dim))
+            first = -(np.minimum(start, 0) // axis.dilation)
+            last, last_padded = (
+                (np.minimum(end, limit) - 1 - start) // axis.dilation
+                for limit in (axis.size, axis.size + axis.after)
+            )
+            yield _Taps(dim, axis, start, first, last, last_padded + 1)
+
+    def sums(self, x: Array, *steps: Array, pooling: Pool) -> Array:
+        is_skipped = jnp.isnan(x) if pooling.skips_nan else False
+        totals, skipped = jnp.where(is_skipped, 0, x), jnp.where(is_skipped, 1, 0)
+        inputs = counts = jnp.int64(1)
+        for taps in self._from_innermost():
+            totals = taps.add(totals)
+            skipped = taps.add(skipped) if pooling.skips_nan else skipped
+            inputs = inputs * (taps.last - taps.first + 1)
+            counts = counts * taps.padded if pooling.counts_padding else inputs
+        means = totals / (pooling.divisor or (counts - skipped).astype(x.dtype))
+        return jnp.where(skipped == inputs, jnp.nan, means)
+
+    def winners(self, x: Array, *steps: Array, pooling: Pool) -> Array:
+        """The first in C order is the first winner of the first row that holds one."""
+        plain, skipping = (jnp.max, jnp.nanmax) if pooling.reduction == MAX else (jnp.min, jnp.nanmin)
+        argmax, inner_taps = jnp.zeros(x.shape, jnp.int64), 1
+        for taps in self._from_innermost():
+            values = taps.gather(x)
+            best = (skipping if pooling.skips_nan else plain)(values, -1, keepdims=True)
+            wins = values == best
+            if not pooling.skips_nan:
+                has_nan = jnp.isnan(values).any(-1, keepdims=True)
+                wins = jnp.where(has_nan, jnp.isnan(values), wins)
+            winner = wins.argmax(-1, keepdims=True)
+            numbers = taps.numbers() * inner_taps + taps.gather(argmax)
+            x, argmax = (jnp.take_along_axis(array, winner, -1)[..., 0] for array in (values, numbers))
+            inner_taps *= taps.axis.kernel
+        return argmax
+
+    def indices(self, argmax: Array, *steps: Array) -> Array:
+        rest, indices, pitch = argmax.astype(int), 0, 1
+        for taps in self._from_innermost():
+            rest, tap = jnp.divmod(rest, taps.axis.kernel)
+            indices += (tap * taps.axis.dilation + jnp.broadcast_to(taps.start, tap.shape)) * pitch
+            pitch *= taps.axis.size
+        return jnp.asarray(indices)
+
+    def pick(self, x: Array, indices: Array) -> Array:
+        first, end = self.first_axis, self.first_axis + len(self.axes)
+        rows, places = (
+            array.reshape(*array.shape[:first], math.prod(array.shape[first:end]), *array.shape[end:])
+            for array in (x, indices)
+        )
+        return jnp.take_along_axis(rows, places, first, mode="clip").reshape(indices.shape)

@@ -1,0 +1,94 @@
+/* The dropout family. Four operands choose the draws: the key, the rate, an offset and the sample ids. */
+#ifndef BO_JAX_DROPOUT_H
+#define BO_JAX_DROPOUT_H
+
+#include "call.h"
+
+enum { KEY, RATE, OFFSET, SAMPLE_IDS, DRAW_OPERANDS };
+
+typedef struct {
+    bo_mask mask;
+    uint64_t origin[BO_MAX_DIMS];
+} held_mask;
+
+/* The rate is the sum of its terms, so that float32 can carry a double. */
+static failure read_rate(const bo_tensor *terms, double *rate)
+{
+    REQUIRE(terms->ndim == 1 && (terms->dtype == BO_FLOAT32 || terms->dtype == BO_FLOAT64), MALFORMED);
+    *rate = 0;
+    for (int64_t i = 0; i < terms->shape[0]; i++)
+        *rate +=
+            terms->dtype == BO_FLOAT32 ? ((const float *)terms->data)[i] : ((const double *)terms->data)[i];
+    return SUCCESS;
+}
+
+/* The result is the box at `origin` plus the offset, in an array of `whole_shape`. */
+static failure read_mask(const item *call, const bo_tensor *operands, held_mask *held)
+{
+    const attributes *given = call->given;
+    const int32_t ndim = call->results->ndim;
+    REQUIRE(is_vector(&operands[KEY], BO_UINT32, 4) && is_vector(&operands[OFFSET], BO_UINT32, ndim),
+            MALFORMED);
+    REQUIRE(given->noise_shape.size == (size_t)ndim && given->whole_shape.size == (size_t)ndim &&
+                given->origin.size == (size_t)ndim,
+            MALFORMED);
+    const uint32_t *key = operands[KEY].data, *offset = operands[OFFSET].data;
+    for (int32_t axis = 0; axis < ndim; axis++)
+        held->origin[axis] = ((const uint64_t *)given->origin.data)[axis] + offset[axis];
+    bo_mask *mask = &held->mask;
+    *mask = (bo_mask){.key = {(uint64_t)key[1] << 32 | key[0], key[2], key[3]},
+                      .noise_ndim = ndim,
+                      .noise_shape = given->noise_shape.data,
+                      .shard_ndim = ndim,
+                      .shard_shape = given->whole_shape.data,
+                      .shard_origin = held->origin};
+    TRY(read_int64s(&operands[SAMPLE_IDS], &mask->sample_ids, &mask->sample_count));
+    if (!mask->sample_count) mask->sample_ids = NULL;
+    return read_rate(&operands[RATE], &mask->p);
+}
+
+static failure broadcast(const bo_tensor *addend, const bo_tensor *x, bo_tensor *widened)
+{
+    REQUIRE(addend->ndim == x->ndim, MALFORMED);
+    for (int32_t axis = 0; axis < x->ndim; axis++)
+        REQUIRE(addend->shape[axis] == 1 || addend->shape[axis] == x->shape[axis], MALFORMED);
+    *widened = *addend;
+    widened->shape = x->shape;
+    return SUCCESS;
+}
+
+/* (x, draws, [residual, [bias]]) -> y. `numbers` are the scale, shift and dropped value, unless p gives them.
+ */
+static failure dropout(const item *call)
+{
+    const attributes *given = call->given;
+    const int64_t formula = integer(given->formula);
+    const int addend_count = call->operand_count - 1 - DRAW_OPERANDS;
+    REQUIRE(formula == BO_ADD ? addend_count == 1 || addend_count == 2
+                              : (formula == BO_SCALE || formula == BO_AFFINE) && addend_count == 0,
+            MALFORMED);
+    REQUIRE(given->numbers.size == 0 || given->numbers.size == 3, MALFORMED);
+    const bo_tensor *x = call->operands;
+    held_mask held;
+    TRY(read_mask(call, x + 1, &held));
+    bo_rule rule = integer(given->is_alpha) ? bo->alpha_rule(held.mask.p) : bo->scaling_rule(held.mask.p);
+    const double *numbers = given->numbers.data;
+    if (given->numbers.size) rule.scale = numbers[0], rule.shift = numbers[1], rule.dropped = numbers[2];
+    rule.formula = (bo_formula)formula;
+    bo_tensor addends[2];
+    for (int i = 0; i < addend_count; i++) TRY(broadcast(x + 1 + DRAW_OPERANDS + i, x, &addends[i]));
+    rule.residual = addend_count > 0 ? &addends[0] : NULL;
+    rule.bias = addend_count > 1 ? &addends[1] : NULL;
+    return outcome(bo->dropout(&held.mask, &rule, x, call->results, NULL, call->executor));
+}
+
+/* (draws) -> kept */
+static failure dropout_mask(const item *call)
+{
+    held_mask held;
+    REQUIRE(call->operand_count == DRAW_OPERANDS, MALFORMED);
+    TRY(read_mask(call, call->operands, &held));
+    return outcome(bo->draw_bools(&held.mask, call->results, call->executor));
+}
+
+#endif

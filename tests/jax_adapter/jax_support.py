@@ -18,9 +18,9 @@ QUICKLY = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_pass
 
 
 def compiled(lowering, function, *args):
-    """The plain lowering is the one for a TPU, compiled for the CPU."""
+    """The plain lowering is the one for a TPU, compiled for the CPU. "cpu" expects the CPU's to be plain."""
     traced = jax.jit(function).trace(*args)
-    lowered = traced.lower(lowering_platforms=("cpu" if lowering == "native" else "tpu",))
+    lowered = traced.lower(lowering_platforms=("tpu" if lowering == "plain" else "cpu",))
     program = lowered.compile(QUICKLY)
     assert ('custom_call_target="blockops_' in program.as_text()) == (lowering == "native")
     return program

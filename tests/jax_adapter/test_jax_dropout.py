@@ -97,6 +97,49 @@ def test_dropout_add_has_a_gradient_for_each_term(lowering, residual_shape, bias
     jax.tree.map(assert_close, gradients, jax.device_get(expected))
 
 
+@each_lowering
+@pytest.mark.parametrize(("dtype", "where"), list(zip(FLOATS, PLACES[1:], strict=True)), ids=map(str, FLOATS))
+def test_gaussian_dropout_and_noise(lowering, dtype, where):
+    x, grad, names = sample(SHAPE, dtype), sample(SHAPE, dtype, 1), ("gaussian_dropout", "gaussian_noise")
+
+    def calls(x, grad):
+        return [with_gradient(partial(getattr(bj, name), seed=KEY, **where))(x, grad, 0.3) for name in names]
+
+    with jax.enable_x64(dtype == np.float64):
+        (y, dx), (noisy, same_grad) = run(lowering, calls, x, grad)
+    # The normals are float32 for every dtype.
+    check = assert_same if lowering == "native" else partial(assert_close, slack=1e7 if dtype == "f8" else 1)
+    check(y, reference.gaussian_dropout(x, 0.3, seed=KEY, **where))
+    check(dx, reference.gaussian_dropout_backward(grad, 0.3, seed=KEY, **where))
+    check(noisy, reference.gaussian_noise(x, 0.3, seed=KEY, **where))
+    assert_same(same_grad, grad)
+
+
+def test_the_plain_normals_are_right_in_the_tails():
+    zeros = np.zeros(10**6, np.float32)
+    z, expected = (
+        run("plain", lambda x: bj.gaussian_noise(x, 1, seed=42), zeros),
+        bo.gaussian_noise(zeros, 1, seed=42),
+    )
+    assert expected.min() < -4.5 < 4.5 < expected.max() and np.abs(z - expected).max() < 1e-5
+
+
+@each_lowering
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [
+        (FLOATS[0], {"block_size": (2, 30)}),
+        (FLOATS[2], {"block_size": 3, "channels_last": True, "sample_ids": [2**40, 0, 5]}),
+        (FLOATS[3], {"block_size": 2, "axes": (0, 1)}),
+    ],
+)
+def test_drop_block_has_the_references_bits(lowering, dtype, options):
+    x, grad = sample((3, 4, 9, 11), dtype, awkward=True), sample((3, 4, 9, 11), dtype, 1)
+    y, dx = run(lowering, with_gradient(partial(bj.drop_block, p=0.3, seed=KEY, **options)), x, grad)
+    assert_same_bits(y, reference.drop_block(x, 0.3, seed=KEY, **options))
+    assert_same_bits(dx, reference.drop_block_backward(grad, 0.3, seed=KEY, **options))
+
+
 def test_python_numbers_added_take_the_dtype_of_x():
     x = sample(7, np.float16)
     y = jax.jit(lambda residual: bj.dropout_add(x, residual, seed=1, bias=[0.5]))(2.0)

@@ -32,6 +32,11 @@ X = sample((2, 3, 8))
         ("alpha_dropout", X, {"seed": 0, "coefficients": (1, 2)}),
         ("dropout_add", X, {"seed": 0, "residual": X[..., :3]}),
         ("dropout_add", X, {"seed": 0, "residual": X, "bias": X.astype(np.float16)}),
+        ("gaussian_dropout", X, {"p": 1, "seed": 0}),
+        ("gaussian_noise", X, {"stddev": -1, "seed": 0}),
+        ("gaussian_noise", X, {"stddev": 1e39, "seed": 0}),
+        ("drop_block", X, {"p": 0.1, "block_size": 0, "seed": 0}),
+        ("drop_block", X, {"p": 0.1, "block_size": 2, "seed": 0, "axes": 0, "sample_ids": [0, 1]}),
         ("max_pool", X, {"kernel_size": 9}),
         ("max_pool", X, {"kernel_size": 2.5}),
         ("min_pool", X, {"kernel_size": 2, "padding": "full"}),
@@ -90,6 +95,7 @@ FAILURES = jax.errors.JaxRuntimeError, ValueError
     [
         (lambda p: bj.dropout(X, p, seed=0), np.nan, "p must be between 0 and 1"),
         (jax.vmap(lambda p: bj.dropout(X, p, seed=0)), np.float32([0] * 999 + [2]), "between 0 and 1, got 2"),
+        (lambda stddev: bj.gaussian_noise(X, stddev, seed=0), -1.0, "stddev must be at least 0"),
         (lambda ids: bj.dropout(X, seed=0, sample_ids=ids), np.int32([0, -2]), "sample_ids holds -2"),
         (lambda lengths: bj.sequence_pool(X, lengths=lengths), np.int32([1, 4]), r"lengths\[1\] is 4"),
         (lambda lengths: bj.sequence_pool(X, lengths=lengths), np.float32([1.5, 1]), r"lengths\[0\]"),
@@ -102,7 +108,7 @@ def test_a_bad_traced_value_is_an_exception(function, value, message):
         jax.block_until_ready(jax.jit(function)(value))
 
 
-@pytest.mark.parametrize("handler", ["dropout", "dropout_mask", "pool", "pool_backward", "pool_sequences"])
+@pytest.mark.parametrize("handler", bj._handlers.connect(bo._kernels.FUNCTIONS))
 def test_a_handler_refuses_a_call_that_does_not_suit_it(handler):
     call = jax.ffi.ffi_call(f"blockops_{handler}", jax.ShapeDtypeStruct(X.shape, jnp.float32))
     with pytest.raises(FAILURES, match="do not suit it"):

@@ -66,6 +66,29 @@ def test_dropout_add_and_the_gradients_of_its_bias_and_rate(mode):
     assert_close(np.asarray(dp), 2 * bo.dropout(x + bias, seed=3).sum(), slack=10)
 
 
+@each_mode
+@pytest.mark.parametrize("spec", [P(("a", "b")), P("a", "b"), P(None, "a", "b")], ids=str)
+def test_gaussian_noise_and_drop_block(mode, spec):
+    def calls(module, x):
+        noisy = module.gaussian_noise(x, 2, seed=1), module.gaussian_dropout(x, seed=2)
+        return *noisy, module.drop_block(x, 0.3, 3, seed=3), module.drop_block(x, 0.3, 2, seed=4, axes=(0, 1))
+
+    x = sample(SHAPE)
+    assert_same(run_in_place("native", partial(calls, bj), place(x, mode, spec)), calls(bo, x))
+
+
+@each_mode
+def test_inputs_that_are_not_yet_on_the_mesh(mode):
+    x = sample(SHAPE)
+    cut = jax.sharding.reshard if mode == AxisType.Explicit else jax.lax.with_sharding_constraint
+    with jax.set_mesh(mesh_of(mode)):
+        whole = jax.jit(lambda: bj.dropout(x, seed=1))()
+        parts = run_in_place("native", lambda x: bj.dropout(cut(x, P("a", "b")), seed=1), x)
+        sums = jax.jit(lambda: bj.dropout(cut(x, P("a", "b")), seed=1).sum())
+        assert "f32[2,4,12]" in re.search(".*blockops_dropout.*", sums.lower().compile().as_text())[0]
+    assert_same((np.asarray(whole), parts), (bo.dropout(x, seed=1),) * 2)
+
+
 def test_a_mask_is_drawn_where_it_is_wanted():
     sharding = jax.NamedSharding(mesh_of(AxisType.Auto), P("b", "a"))
 
@@ -131,8 +154,9 @@ def test_without_jit(mode):
     assert_same(np.asarray(y), bo.dropout(x, seed=1))
 
 
-@pytest.mark.parametrize("lowering", LOWERINGS)
-@pytest.mark.parametrize("manual", [{"a", "b"}, {"a"}], ids=["all axes", "one axis"])
+@pytest.mark.parametrize(
+    ("lowering", "manual"), [("native", {"a", "b"}), ("plain", {"a", "b"}), ("cpu", {"a"})]
+)
 def test_shard_map_with_the_whole_arrays_mask(lowering, manual):
     x, grad, whole_spec = sample(SHAPE), sample(SHAPE, seed=1), P("a", None, "b")
     spec = whole_spec if "b" in manual else P("a")

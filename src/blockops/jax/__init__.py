@@ -4,6 +4,7 @@ The functions have the NumPy ones' arguments, without `out`. `blockops.jax.flax`
 """
 
 from ._dropout import alpha_dropout, dropout, dropout_add, dropout_mask
+from ._noise import drop_block, gaussian_dropout, gaussian_noise
 from ._pooling import (
     adaptive_avg_pool,
     adaptive_max_pool,
@@ -23,9 +24,12 @@ __all__ = [
     "adaptive_max_pool",
     "alpha_dropout",
     "avg_pool",
+    "drop_block",
     "dropout",
     "dropout_add",
     "dropout_mask",
+    "gaussian_dropout",
+    "gaussian_noise",
     "global_avg_pool",
     "global_max_pool",
     "max_pool",

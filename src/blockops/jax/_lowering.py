@@ -1,6 +1,7 @@
 """Lowers an operation: to its native handler on a CPU, and to plain JAX anywhere else."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -53,11 +54,16 @@ def lower_plainly(context: Any, *values: Any, operation: Operation, levels: Leve
 
 
 def lower_natively(context: Any, *values: Any, operation: Operation, levels: Levels) -> Any:
-    if operation.handler is None:
+    devices = context.module_context.axis_context
+    is_manual = isinstance(devices, mlir.SPMDAxisContext)
+    # XLA can cut a custom call only where no mesh axis is manual.
+    is_partly_manual = is_manual and any(
+        size > 1 for axis, size in devices.mesh.shape.items() if axis not in devices.manual_axes
+    )
+    if operation.handler is None or is_partly_manual:
         return lower_plainly(context, *values, operation=operation, levels=levels)
     results = [ShapeDtypeStruct(aval.shape, aval.dtype) for aval in context.avals_out]
-
-    def call(operands: Sequence[Array], types: Sequence[Any]) -> Sequence[Array]:
-        return _call_handler(operation, levels, operands, types)
-
+    call = partial(_call_handler, operation, levels)
+    if is_manual or getattr(devices, "abstract_mesh", None) is None:
+        return _lower(lambda *operands: call(operands, results), context, values)
     return _lower(lambda *operands: partitioned(call, operation, levels, operands, results), context, values)

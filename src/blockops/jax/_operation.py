@@ -56,6 +56,10 @@ class Operation:
         """One device's operands, with any axes of vmap, where its part of an item begins at `starts`."""
         return operands
 
+    def for_part(self, shape: Shape, starts: Sequence[Any]) -> Callable[..., list[Array]] | None:
+        """What works out a part of this shape, if the handler cannot."""
+        return None
+
 
 def over_levels(function: Callable[..., Any], levels: Levels) -> Callable[..., Any]:
     for level in reversed(levels):

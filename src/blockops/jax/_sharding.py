@@ -10,7 +10,7 @@ from jax.experimental.custom_partitioning import ArrayMapping, SdyShardingRule, 
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .._api.arguments import Shape
-from ._operation import Labels, Layout, Levels, Operation, batched_layout
+from ._operation import Labels, Layout, Levels, Operation, batched_layout, over_levels
 
 MeshAxes = tuple[str, ...]
 Cuts = dict[int | None, MeshAxes]
@@ -80,6 +80,8 @@ def partitioned(
 
         def part(*arrays: Array) -> list[Array]:
             starts = place_of_part(made[0].spec, parts[0].shape)[1][len(levels) :]
+            if function := operation.for_part(parts[0].shape[len(levels) :], starts):
+                return over_levels(function, levels)(*arrays)
             return list(call(operation.shift(arrays, starts), parts))
 
         return mesh, part, made, tuple(taken)

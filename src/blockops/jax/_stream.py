@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.special import ndtri
 
 # Philox4x32-10, from Salmon, Moraes, Dror and Shaw (2011).
 _MULTIPLIERS = np.uint64(0xD2511F53), np.uint64(0xCD9E8D57)
@@ -34,3 +35,10 @@ def draws(key: Array, indices: Array, first_plane: int) -> Array:
 
 def kept(key: Array, indices: Array, p: Array) -> Array:
     return draws(key, indices, 0) >= jnp.rint(p * 2.0**32).astype(jnp.uint64)
+
+
+def normals(key: Array, indices: Array) -> Array:
+    """Float32. The upper half mirrors the lower, where float32 resolves the tail."""
+    words = draws(key, indices, 2)
+    lower = ndtri((jnp.minimum(words, ~words).astype(jnp.float32) + 0.5) * 2.0**-32)
+    return jnp.where(words < np.uint32(2**31), lower, -lower)

@@ -43,7 +43,7 @@ static failure outcome(bo_status status)
 // clang-format off
 #define ATTRIBUTES(X) \
     X(depth) X(numbers) \
-    X(formula) X(is_alpha) X(noise_shape) X(whole_shape) X(origin) \
+    X(formula) X(is_alpha) X(noise_shape) X(whole_shape) X(origin) X(block_size) \
     X(reduction) X(counts_padding) X(skips_nan) X(first_axis) X(axes) X(form)
 // clang-format on
 

@@ -22,29 +22,34 @@ static failure read_rate(const bo_tensor *terms, double *rate)
     return SUCCESS;
 }
 
+static failure read_draws(const bo_tensor *operands, bo_mask *mask)
+{
+    REQUIRE(is_vector(&operands[KEY], BO_UINT32, 4), MALFORMED);
+    const uint32_t *key = operands[KEY].data;
+    *mask = (bo_mask){.key = {(uint64_t)key[1] << 32 | key[0], key[2], key[3]}};
+    TRY(read_int64s(&operands[SAMPLE_IDS], &mask->sample_ids, &mask->sample_count));
+    if (!mask->sample_count) mask->sample_ids = NULL;
+    return read_rate(&operands[RATE], &mask->p);
+}
+
 /* The result is the box at `origin` plus the offset, in an array of `whole_shape`. */
 static failure read_mask(const item *call, const bo_tensor *operands, held_mask *held)
 {
     const attributes *given = call->given;
     const int32_t ndim = call->results->ndim;
-    REQUIRE(is_vector(&operands[KEY], BO_UINT32, 4) && is_vector(&operands[OFFSET], BO_UINT32, ndim),
+    bo_mask *mask = &held->mask;
+    TRY(read_draws(operands, mask));
+    REQUIRE(is_vector(&operands[OFFSET], BO_UINT32, ndim) && given->noise_shape.size == (size_t)ndim &&
+                given->whole_shape.size == (size_t)ndim && given->origin.size == (size_t)ndim,
             MALFORMED);
-    REQUIRE(given->noise_shape.size == (size_t)ndim && given->whole_shape.size == (size_t)ndim &&
-                given->origin.size == (size_t)ndim,
-            MALFORMED);
-    const uint32_t *key = operands[KEY].data, *offset = operands[OFFSET].data;
+    const uint32_t *offset = operands[OFFSET].data;
     for (int32_t axis = 0; axis < ndim; axis++)
         held->origin[axis] = ((const uint64_t *)given->origin.data)[axis] + offset[axis];
-    bo_mask *mask = &held->mask;
-    *mask = (bo_mask){.key = {(uint64_t)key[1] << 32 | key[0], key[2], key[3]},
-                      .noise_ndim = ndim,
-                      .noise_shape = given->noise_shape.data,
-                      .shard_ndim = ndim,
-                      .shard_shape = given->whole_shape.data,
-                      .shard_origin = held->origin};
-    TRY(read_int64s(&operands[SAMPLE_IDS], &mask->sample_ids, &mask->sample_count));
-    if (!mask->sample_count) mask->sample_ids = NULL;
-    return read_rate(&operands[RATE], &mask->p);
+    mask->noise_ndim = mask->shard_ndim = ndim;
+    mask->noise_shape = given->noise_shape.data;
+    mask->shard_shape = given->whole_shape.data;
+    mask->shard_origin = held->origin;
+    return SUCCESS;
 }
 
 static failure broadcast(const bo_tensor *addend, const bo_tensor *x, bo_tensor *widened)
@@ -89,6 +94,35 @@ static failure dropout_mask(const item *call)
     REQUIRE(call->operand_count == DRAW_OPERANDS, MALFORMED);
     TRY(read_mask(call, call->operands, &held));
     return outcome(bo->draw_bools(&held.mask, call->results, call->executor));
+}
+
+/* (x, draws) -> y, as the next two. */
+static failure gaussian_dropout(const item *call)
+{
+    held_mask held;
+    REQUIRE(call->operand_count == 1 + DRAW_OPERANDS, MALFORMED);
+    TRY(read_mask(call, call->operands + 1, &held));
+    return outcome(bo->gaussian_dropout(&held.mask, call->operands, call->results, call->executor));
+}
+
+static failure gaussian_noise(const item *call)
+{
+    held_mask held;
+    REQUIRE(call->operand_count == 1 + DRAW_OPERANDS, MALFORMED);
+    TRY(read_mask(call, call->operands + 1, &held));
+    const double stddev = held.mask.p;
+    held.mask.p = 0;
+    return outcome(bo->gaussian_noise(&held.mask, stddev, call->operands, call->results, call->executor));
+}
+
+static failure drop_block(const item *call)
+{
+    const xla_Array block_size = call->given->block_size;
+    bo_mask mask;
+    REQUIRE(call->operand_count == 1 + DRAW_OPERANDS, MALFORMED);
+    TRY(read_draws(call->operands + 1, &mask));
+    return outcome(bo->drop_block(&mask, (int32_t)integer(call->given->first_axis), (int32_t)block_size.size,
+                                  block_size.data, call->operands, call->results, call->executor));
 }
 
 #endif

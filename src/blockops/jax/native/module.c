@@ -6,7 +6,7 @@
 
 // clang-format off
 #define KERNELS(X) \
-    X(dropout) X(dropout_mask) \
+    X(dropout) X(dropout_mask) X(gaussian_dropout) X(gaussian_noise) X(drop_block) \
     X(pool) X(pool_backward) X(pool_sequences) X(pool_sequences_backward)
 // clang-format on
 

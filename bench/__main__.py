@@ -8,12 +8,14 @@ from pathlib import Path
 
 import blockops as bo
 
-from . import attention, chart, data, dropout, noise, pooling, pytorch, report, small_calls, sparse
+from . import attention, chart, data, dropout, jax, noise, pooling, pytorch, report, small_calls, sparse
 from .targets import Results
 from .timing import measure, on_threads
 
 # The seconds of a turn, and how many turns stand for one. To show 1%, contenders must alternate often.
-TURNS = dict.fromkeys(("PyTorch models", "compiled models", "attention"), (0.4, 1)) | {"batch 1": (0.03, 6)}
+TURNS = dict.fromkeys(("PyTorch models", "compiled models", "attention", "JAX models"), (0.4, 1)) | {
+    "batch 1": (0.03, 6)
+}
 
 
 def parse_options() -> argparse.Namespace:
@@ -27,7 +29,7 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    modules = dropout, noise, pooling, data, small_calls, sparse, pytorch, attention
+    modules = dropout, noise, pooling, data, small_calls, sparse, pytorch, attention, jax
     cases = [case for module in modules for case in module.cases()]
     cases = [case for case in cases if re.search(options.filter, f"{case.group}: {case.name}")]
     if not cases:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from .timing import FLOOR, NUMPY, OURS, Seconds
+from .timing import FLOOR, JAX, NUMPY, OURS, Seconds
 
 Results = dict[str, dict[str, Seconds]]  # by group, then by case
 Ratio = Callable[[Seconds], float]
@@ -102,6 +102,12 @@ def _targets(easing: int) -> list[Target]:
         Target("attention", "", "mean time over stock without dropout", cost("tiled"), mean_cost, 1.25),
         Target("attention", "", "most time over the unfused path", cost("unfused"), max, 1),
         Target("compiled models", "Transformer", "speed over Inductor", speedup("Inductor"), min, 2),
+        Target("JAX", "max_pool", "least speed over plain JAX", speedup(JAX), min, 20),
+        Target("JAX", "avg_pool", "least speed over plain JAX", speedup(JAX), min, 2),
+        Target("JAX", "Dropout", "least speed over plain JAX", speedup(JAX), min, 8),
+        Target("JAX", "", "least speed over plain JAX", speedup(JAX), min, 1),
+        Target("JAX, smaller arrays", "", "least speed over plain JAX", speedup(JAX), min, 1),
+        Target("JAX models", "CNN", "speed over plain JAX", speedup(JAX), min, 1.7),
     ]
 
 

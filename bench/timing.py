@@ -16,7 +16,7 @@ Call = Callable[[], object]
 Contenders = dict[str, Call]
 Seconds = dict[str, float]
 
-OURS, FLOOR, NUMPY, PYTORCH = "blockops", "floor", "NumPy", "PyTorch"
+OURS, FLOOR, NUMPY, PYTORCH, JAX = "blockops", "floor", "NumPy", "PyTorch", "JAX"
 SLOW_PEERS = NUMPY, "scikit-image", "xarray"
 
 

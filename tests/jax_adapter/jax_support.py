@@ -32,7 +32,7 @@ def run(lowering, function, *args):
 
 
 def with_gradient(function):
-    """Takes the input, the gradient of the result and any more. Returns the result and the input's gradient."""
+    """Takes the input, the gradient of the result and any more. Returns the result and x's gradient."""
 
     def both(x, grad, *more):
         y, backward = jax.vjp(lambda x: function(x, *more), x)

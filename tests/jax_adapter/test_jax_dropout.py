@@ -193,9 +193,8 @@ def test_a_new_key_rate_or_batch_of_ids_compiles_nothing():
 @each_lowering
 def test_scalars_and_empty_arrays(lowering):
     arrays = [np.float32(3), np.ones((0, 4), np.float32), np.ones((4, 0), np.float32)]
-    for x, y in zip(
-        arrays, run(lowering, lambda xs: [bj.dropout(x, seed=42) for x in xs], arrays), strict=True
-    ):
+    results = run(lowering, lambda xs: [bj.dropout(x, seed=42) for x in xs], arrays)
+    for x, y in zip(arrays, results, strict=True):
         assert_same(y, reference.dropout(x, seed=42))
 
 

@@ -63,7 +63,7 @@ def test_pooling_and_its_gradient_are_flaxs(shape, arguments):
         (sample((1, 2, 3)), ((3,),)),
         (sample((1, 4, 3)), ((2,), (1,), [(2, -1)])),
         (sample((1, 2, 2, 2, 2, 3)), ((2, 2, 2, 2),)),
-        (sample((1, 4, 3), BFLOAT16), ((2,), (1,), "SAME", False)),
+        (sample((1, 4, 3)).round().astype(BFLOAT16), ((2,), (1,), "SAME", False)),
     ],
     ids=["no window fits", "only padding", "four axes", "promoted"],
 )

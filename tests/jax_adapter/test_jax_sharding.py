@@ -183,6 +183,31 @@ def test_shard_map_sums_the_gradient_of_a_shared_input():
     assert_same(np.asarray(dx), sum(bo.dropout(np.ones_like(x), seed=seed) for seed in range(4)))
 
 
+def test_a_bad_value_on_every_device_is_an_exception():
+    x = place(sample(SHAPE), AxisType.Auto, P("a", "b"))
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="p must be between"):
+        jax.jit(lambda x, p: bj.dropout(x, p, seed=1).sum())(x, 2.0).block_until_ready()
+
+
+@pytest.mark.parametrize("is_manual", [False, True])
+def test_a_bad_value_on_one_device_gives_nan_as_the_others_would_wait_for_ever(is_manual):
+    spec, x, counts = P(("a", "b")), sample(SHAPE), np.int32([1, -9, 1, 1])
+
+    def calls(x, counts):
+        pooled, dx = with_gradient(lambda x: bj.sequence_pool(x, "max", lengths=counts))(x, x[:, 0])
+        return pooled, dx, bj.dropout(x, seed=1, sample_ids=counts)
+
+    function = (
+        jax.shard_map(calls, mesh=mesh_of(AxisType.Auto), in_specs=spec, out_specs=spec)
+        if is_manual
+        else calls
+    )
+    for result in run_in_place(
+        "native", function, *(place(array, AxisType.Auto, spec) for array in (x, counts))
+    ):
+        assert np.isnan(result[1]).all() and not np.isnan(result[[0, 2, 3]]).any()
+
+
 def test_pmap():
     x = sample(SHAPE)
     y = jax.pmap(lambda x: bj.dropout(x, seed=2, shard=P("rows")), "rows")(x)

@@ -40,10 +40,11 @@ def test_first_and_second_derivatives_in_both_modes(name):
 
     def derivatives(x):
         gradient = jax.grad(lambda x: (ours(x) ** 2).sum())
-        return [[mode(function)(x) for mode in (jax.jacrev, jax.jacfwd)] for function in (ours, gradient)]
+        modes = jax.jacrev, jax.jacfwd
+        return ours(x), *([mode(function)(x) for mode in modes] for function in (ours, gradient))
 
     with jax.enable_x64():
-        firsts, seconds = run("native", derivatives, x)
+        _, firsts, seconds = run("native", derivatives, x)
     for first, second in zip(firsts, seconds, strict=True):
         np.testing.assert_allclose(first, jacobian, atol=1e-7)
         np.testing.assert_allclose(second.reshape(x.size, -1), 2 * rows.T @ rows, atol=1e-6)
@@ -116,7 +117,7 @@ def test_the_gradient_of_a_traced_rate_holds_the_mask(name):
         return getattr(module, name)(x, *arguments, seed=2, **{"bias": x[0]} if name == "dropout_add" else {})
 
     with jax.enable_x64():
-        slopes = run("native", jax.jacrev(partial(call, bj)), 0.3)
+        _, slopes = run("native", lambda p: (call(bj, p), jax.jacrev(partial(call, bj))(p)), 0.3)
     np.testing.assert_allclose(slopes, numerical_jacobian(partial(call, bo), np.array(0.3)), atol=1e-7)
 
 

@@ -108,6 +108,9 @@ class Random(Operation):
         operands = [*map(labels_of, shapes[: self.key_place]), *choosers, *map(labels_of, shapes[ids + 1 :])]
         return operands, [labels_of(self.draws.shape)]
 
+    def checked_operands(self) -> slice:
+        return slice(self.key_place + 1, self.key_place + 4)
+
     def shift(self, operands: Sequence[Array], starts: Sequence[Any]) -> Sequence[Array]:
         place = self.key_place + 2
         return [*operands[:place], operands[place] + _as_offset(starts), *operands[place + 1 :]]

@@ -1,5 +1,6 @@
 """Lowers an operation: to its native handler on a CPU, and to plain JAX anywhere else."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -22,7 +23,11 @@ for _name, _capsule in _handlers.connect(_kernels.FUNCTIONS).items():
 
 
 def _call_handler(
-    operation: Operation, levels: Levels, operands: Sequence[Array], results: Sequence[Any]
+    operation: Operation,
+    levels: Levels,
+    operands: Sequence[Array],
+    results: Sequence[Any],
+    may_fail_alone: bool,
 ) -> Sequence[Array]:
     depth = len(levels)
     operands = [
@@ -32,7 +37,11 @@ def _call_handler(
     if operation.folds_batch:
         batch = results[0].shape[:depth]
         operands = [jnp.broadcast_to(operand, batch + operand.shape[depth:]) for operand in operands]
-    given = {**operation.attributes(), "depth": 0 if operation.folds_batch else depth}
+    given = {
+        **operation.attributes(),
+        "depth": 0 if operation.folds_batch else depth,
+        "may_fail_alone": may_fail_alone,
+    }
     attributes = {
         name: np.ravel(value).astype(np.float64 if name == "numbers" else np.int64)
         for name, value in given.items()
@@ -64,6 +73,11 @@ def lower_natively(context: Any, *values: Any, operation: Operation, levels: Lev
         return lower_plainly(context, *values, operation=operation, levels=levels)
     results = [ShapeDtypeStruct(aval.shape, aval.dtype) for aval in context.avals_out]
     call = partial(_call_handler, operation, levels)
-    if is_manual or getattr(devices, "abstract_mesh", None) is None:
-        return _lower(lambda *operands: call(operands, results), context, values)
+    # JAX overlooks the mesh of a program whose inputs are not yet on it.
+    mesh = None if is_manual else devices.abstract_mesh or jax.sharding.get_abstract_mesh()
+    if mesh is None or mesh.size == 1 or mesh.size != devices.num_devices:
+        may_fail_alone = is_manual and devices.mesh.size > 1
+        return _lower(lambda *operands: call(operands, results, may_fail_alone), context, values)
+    module = context.module_context.replace(axis_context=dataclasses.replace(devices, abstract_mesh=mesh))
+    context = context.replace(module_context=module)
     return _lower(lambda *operands: partitioned(call, operation, levels, operands, results), context, values)

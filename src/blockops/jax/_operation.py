@@ -52,6 +52,10 @@ class Operation:
         """For an operation that is linear in its first operand."""
         raise NotImplementedError(f"{self} is not linear")
 
+    def checked_operands(self) -> slice:
+        """Those whose values the handler may refuse."""
+        raise NotImplementedError
+
     def shift(self, operands: Sequence[Array], starts: Sequence[Any]) -> Sequence[Array]:
         """One device's operands, with any axes of vmap, where its part of an item begins at `starts`."""
         return operands

@@ -59,6 +59,9 @@ class Pooling(Operation):
         many, few, steps = self.groups.labels()
         return [many, *steps, few][: len(shapes)], [few] * len(self.results())
 
+    def checked_operands(self) -> slice:
+        return slice(1, 2)
+
 
 @dataclass(frozen=True)
 class Linear(Pooling):

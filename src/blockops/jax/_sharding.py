@@ -14,7 +14,8 @@ from ._operation import Labels, Layout, Levels, Operation, batched_layout, over_
 
 MeshAxes = tuple[str, ...]
 Cuts = dict[int | None, MeshAxes]
-Call = Callable[[Sequence[Array], Sequence[Any]], Sequence[Array]]  # takes operands and the results' types
+# Takes the operands, the results' types, and whether a bad value may reach only some of the devices.
+Call = Callable[[Sequence[Array], Sequence[Any], bool], Sequence[Array]]
 
 
 def _mesh_axes(entry: Any) -> MeshAxes:
@@ -68,7 +69,7 @@ def partitioned(
     layout = batched_layout(operation, [operand.shape for operand in operands], levels)
 
     def whole(*arrays: Array) -> list[Array]:
-        return list(call(arrays, results))
+        return list(call(arrays, results, False))
 
     def partition(mesh: Mesh, given: Sequence[Any], wanted: Sequence[Any]) -> tuple[Any, ...]:
         cuts = cuts_of([*given, *wanted], [*layout[0], *layout[1]])
@@ -78,11 +79,14 @@ def partitioned(
             for sharding, result in zip(made, results, strict=True)
         ]
 
+        checked = operation.checked_operands()
+        may_fail_alone = not all(sharding.is_fully_replicated for sharding in taken[checked])
+
         def part(*arrays: Array) -> list[Array]:
             starts = place_of_part(made[0].spec, parts[0].shape)[1][len(levels) :]
             if function := operation.for_part(parts[0].shape[len(levels) :], starts):
                 return over_levels(function, levels)(*arrays)
-            return list(call(operation.shift(arrays, starts), parts))
+            return list(call(operation.shift(arrays, starts), parts, may_fail_alone))
 
         return mesh, part, made, tuple(taken)
 

@@ -42,7 +42,7 @@ static failure outcome(bo_status status)
 
 // clang-format off
 #define ATTRIBUTES(X) \
-    X(depth) X(numbers) \
+    X(depth) X(may_fail_alone) X(numbers) \
     X(formula) X(is_alpha) X(noise_shape) X(whole_shape) X(origin) X(block_size) \
     X(reduction) X(counts_padding) X(skips_nan) X(first_axis) X(axes) X(form)
 // clang-format on
@@ -171,6 +171,15 @@ static failure read_batch(const xla_CallFrame *frame, batch *b)
     return SUCCESS;
 }
 
+/* Bytes of all ones are a NaN of every float type. */
+static void spoil(const bo_tensor *result)
+{
+    size_t bytes = (size_t)DTYPES[result->dtype].bytes;
+    for (int32_t axis = 0; axis < result->ndim; axis++) bytes *= (size_t)result->shape[axis];
+    if (bytes) memset(result->data, result->dtype == BO_BOOL ? 0 : 0xFF, bytes);
+}
+
+/* If one device fails alone, the others wait for it until XLA ends the process. So there it gives NaN. */
 static failure run_item(const batch *b, int64_t index)
 {
     const int count = b->operand_count + b->result_count;
@@ -185,8 +194,11 @@ static failure run_item(const batch *b, int64_t index)
         for (int i = 0; i < count; i++)
             if (b->strides[i][axis])
                 tensors[i].data = (char *)tensors[i].data + index % sizes[axis] * b->strides[i][axis];
-    return b->run(&(item){&b->given, tensors, tensors + b->operand_count, b->operand_count, b->result_count,
-                          b->item_executor});
+    const failure failed = b->run(&(item){&b->given, tensors, tensors + b->operand_count, b->operand_count,
+                                          b->result_count, b->item_executor});
+    if (failed.code != xla_Error_Code_INVALID_ARGUMENT || !integer(b->given.may_fail_alone)) return failed;
+    for (int i = b->operand_count; i < count; i++) spoil(&tensors[i]);
+    return SUCCESS;
 }
 
 /* The library's message belongs to the thread that failed, so it is copied. */

@@ -162,7 +162,9 @@ def test_sequences_with_known_steps_have_numpys_bits(form):
 
 
 def test_large_arrays_on_the_thread_pool_have_numpys_bits():
+    """XLA's threads would flush the subnormal samples to zero."""
     x = sample((8, 56, 56, 32))
+    x[::2] *= 1e-40
     window = {"kernel_size": 3, "stride": 2, "padding": 1, "channels_last": True}
 
     def calls(module, x):

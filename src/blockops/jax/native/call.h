@@ -221,7 +221,7 @@ enum { ITEM_WORK = 4096, ITEMS_PER_SHARE = 4 };
 
 static void run_batch(xla_CallFrame *frame, batch *b)
 {
-    const bo_executor pool = {frame, count_threads, run_on_pool};
+    const bo_executor pool = {frame, count_threads, run_on_pool, NULL};
     const int32_t threads = b->items > 1 ? count_threads(frame, b->bytes + (double)b->items * ITEM_WORK) : 1;
     const bool shares_items = threads > 1 && b->items >= ITEMS_PER_SHARE * threads;
     b->shares = shares_items ? threads : 1;

@@ -8,7 +8,20 @@ from pathlib import Path
 
 import blockops as bo
 
-from . import attention, chart, data, dropout, jax, noise, pooling, pytorch, report, small_calls, sparse
+from . import (
+    attention,
+    chart,
+    data,
+    dropout,
+    dropout_cliffs,
+    jax,
+    noise,
+    pooling,
+    pytorch,
+    report,
+    small_calls,
+    sparse,
+)
 from .targets import Results
 from .timing import measure, on_threads
 
@@ -29,7 +42,7 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    modules = dropout, noise, pooling, data, small_calls, sparse, pytorch, attention, jax
+    modules = dropout, dropout_cliffs, noise, pooling, data, small_calls, sparse, pytorch, attention, jax
     cases = [case for module in modules for case in module.cases()]
     cases = [case for case in cases if re.search(options.filter, f"{case.group}: {case.name}")]
     if not cases:

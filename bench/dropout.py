@@ -9,7 +9,7 @@ import numpy as np
 import torch.nn.functional as F
 
 import blockops as bo
-from blockops import reference
+from blockops import _kernels, reference
 
 from . import floor, onnx_peer
 from .arrays import as_tensor, check_close, random_array
@@ -37,7 +37,7 @@ def _check_random_mask(name: str, result: Any, x: np.ndarray) -> None:
         raise AssertionError(f"{name} keeps {kept.mean()} of its input")
 
 
-def _checked(function: str, *arrays: np.ndarray, **options: Any) -> partial[np.ndarray]:
+def checked(function: str, *arrays: np.ndarray, **options: Any) -> partial[np.ndarray]:
     call = partial(getattr(bo, function), *arrays, P, seed=SEED, **options)
     if not np.array_equal(call(), getattr(reference, function)(*arrays, P, seed=SEED, **options)):
         raise AssertionError(f"{function} differs from its reference")
@@ -54,7 +54,7 @@ def against_peers(x: np.ndarray, with_onnx: bool = True) -> Contenders:
         peers |= onnx_peer.sessions("Dropout", x, {"ratio": np.float32(P), "training": True})
     for name, call in peers.items():
         _check_random_mask(name, call(), x)
-    ours = _checked("dropout", x)
+    ours = checked("dropout", x)
     return {OURS: ours, **peers, FLOOR: floor.stream((x, ours()))}
 
 
@@ -65,16 +65,28 @@ def _allocating(size: int) -> Contenders:
 
 def _into_out(size: int) -> Contenders:
     x, out = random_array((size,)), random_array((size,))
-    return {OURS: partial(_checked("dropout", x), out=out), FLOOR: floor.multiply(x, out)}
+    return {OURS: partial(checked("dropout", x), out=out), FLOOR: floor.multiply(x, out)}
 
 
 def _against_plain(function: str, x: np.ndarray, **options: Any) -> Contenders:
-    return {OURS: _checked(function, x, **options), PLAIN: _checked("dropout", random_array(x.shape))}
+    return {OURS: checked(function, x, **options), PLAIN: checked("dropout", random_array(x.shape))}
+
+
+def _avx2_against_sse2(size: int) -> Contenders:
+    x, out, usual = random_array((size,)), random_array((size,)), bo.isa()
+    call = partial(checked("dropout", x), out=out)
+
+    def on(isa: str) -> None:
+        _kernels.select_isa(isa)
+        call()
+        _kernels.select_isa(usual)
+
+    return {OURS: partial(on, "avx2"), "SSE2": partial(on, "portable")}
 
 
 def _fused() -> Contenders:
     x, residual, bias = random_array(ROWS), random_array(ROWS), random_array(ROWS[1:])
-    ours = _checked("dropout_add", x, residual, bias=bias)
+    ours = checked("dropout_add", x, residual, bias=bias)
 
     def unfused() -> np.ndarray:
         return residual + bo.dropout(x + bias, P, seed=SEED)
@@ -88,6 +100,8 @@ def cases() -> Iterator[Case]:
         yield Case("dropout", f"{size:,} elements", partial(_allocating, size))
     for size in (2**20, 2**24):
         yield Case("dropout with out=", f"{size:,} elements", partial(_into_out, size))
+    for size in (2**15, 2**16) if "avx2" in bo.available_isas() else ():
+        yield Case("dropout on AVX2", f"{size:,} elements", partial(_avx2_against_sse2, size), threads=1)
     for dtype, size in product(("float16", "bfloat16"), (2**20, 2**24)):
         yield Case(
             "16-bit dropout",

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import BFLOAT16, FLOATS, assert_same, assert_same_bits, everywhere, in_order, sample
+from support import BFLOAT16, FLOATS, assert_same, assert_same_bits, everywhere, in_order, sample, traced
 
 import blockops as bo
 from blockops import reference
@@ -92,6 +92,48 @@ def test_layout_does_not_change_the_mask():
     assert_same(bo.dropout(np.asfortranarray(x), seed=1), bo.dropout(x, seed=1))
 
 
+@pytest.mark.parametrize(
+    ("shape", "order"),
+    [
+        ((3, 250, 301), (2, 1, 0)),
+        ((2, 2, 65, 700), (3, 2, 1, 0)),
+        ((3, 20_011, 3), (2, 1, 0)),
+        ((230, 211, 3), (1, 0, 2)),
+        ((5001, 3, 5), (0, 2, 1)),
+        ((2,) * 18, tuple(7 * axis % 18 for axis in range(18))),
+        ((128, 1100), (1, 0)),
+    ],
+)
+def test_transposes_of_several_tiles(shape, order):
+    x = in_order(np.ones(shape, np.float32), order)
+    for noise_shape in (None, (None, 1, *shape[2:])):
+        kept = everywhere(bo.dropout, x, seed=1, noise_shape=noise_shape) != 0
+        assert_same(kept, reference.dropout_mask(shape, seed=1, noise_shape=noise_shape))
+
+
+@pytest.mark.parametrize("width", [*range(1, 11), 21, 22, 57, 58])
+def test_short_rows_over_several_chunks(width):
+    rows = 4500 // width
+    ids = np.random.default_rng(width).integers(0, 2**50, rows)
+    agrees("dropout_mask", (rows, width), 0.3, seed=1, sample_ids=ids)
+    # Every row of the first shard crosses into another block.
+    agrees("dropout_mask", (rows, width), 0.3, seed=1, shard=bo.Shard((rows, 72), (0, 7)))
+    shard = bo.Shard((rows, 5, width + 3), (0, 1, 2))
+    agrees("dropout_mask", (rows // 3, 3, width), 0.3, seed=1, shard=shard, sample_ids=ids[: rows // 3])
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_short_and_long_rows_of_crops_and_biases(dtype):
+    for width in (2, 3, 5, 9, 33, 4100):
+        shape = (max(2, 70 // width), 3, width)
+        x = sample((*shape[:2], width + 3), dtype)[..., 1:-2]
+        for bias in (x[..., :1], x[:, :1]):
+            expected = reference.dropout_add(x, x, seed=1, bias=bias)
+            frame = np.zeros((*shape[:2], width + 2), dtype)
+            bo.dropout_add(x, x, seed=1, bias=bias, out=frame[..., 1:-1])
+            assert_same_bits(frame, np.pad(expected, [(0, 0), (0, 0), (1, 1)]))
+
+
 @pytest.mark.parametrize("noise_shape", [None, (7, 1, None), (33,)])
 def test_shards_join_to_the_whole(noise_shape):
     x = sample((7, 10, 33))
@@ -176,5 +218,15 @@ def test_dense_memory_is_not_copied(order):
     tracemalloc.start()
     bo.dropout(x, seed=1, out=x)
     peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes / 16
+
+
+@pytest.mark.parametrize("shape", [(16, 64, 1, 1), (64, 1, 1), (16, 1, 1, 1), (32,)])
+def test_a_broadcast_bias_is_not_expanded(shape):
+    x, bias = np.ones((16, 64, 32, 32), np.float32), np.ones(shape, np.float32)
+    tracemalloc.start()
+    trace = traced(bo.dropout_add, x, x, seed=1, bias=bias, out=x)
+    peak = tracemalloc.get_traced_memory()[1] + trace["temporary_bytes"]
     tracemalloc.stop()
     assert peak < x.nbytes / 16

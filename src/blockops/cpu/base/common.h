@@ -18,7 +18,12 @@
 #define BO_UNROLL
 #else
 #define BO_INLINE static inline __attribute__((always_inline))
+#ifdef __clang__
+/* Given a count above the loop's own, Clang unrolls too late to keep arrays in registers. */
+#define BO_UNROLL _Pragma("unroll")
+#else
 #define BO_UNROLL _Pragma("GCC unroll 16")
+#endif
 #endif
 #define BO_NOINLINE static __attribute__((noinline, unused))
 #define BO_UNUSED __attribute__((unused))

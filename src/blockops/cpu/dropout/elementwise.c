@@ -9,9 +9,13 @@ typedef struct {
     _Alignas(BO_CACHE_LINE) double items[BO_MASK_CHUNK];
 } chunk;
 
-static char *place_of(const bo_access *access, int64_t first, int64_t itemsize, chunk *buffer)
+/* The tensor's own memory if that will do, and else `buffer`. */
+static char *place_of(const bo_access *access, int64_t first, int64_t count, int64_t itemsize, chunk *buffer)
 {
-    if (access->is_staged) return (char *)buffer;
+    if (access->is_staged) {
+        char *stretch = bo_find_stretch(&access->view, first, count);
+        return stretch ? stretch : (char *)buffer;
+    }
     if (!access->memory) return NULL;
     return access->memory + (access->period ? first % access->period : first) * itemsize;
 }
@@ -19,8 +23,15 @@ static char *place_of(const bo_access *access, int64_t first, int64_t itemsize, 
 static const char *read_chunk(const bo_access *access, int64_t first, int64_t count, int64_t itemsize,
                               chunk *buffer)
 {
-    if (access->is_staged) bo_stage_in(&access->view, first, count, buffer);
-    return place_of(access, first, itemsize, buffer);
+    const char *place = place_of(access, first, count, itemsize, buffer);
+    if (access->is_staged && place == (char *)buffer) bo_stage_in(&access->view, first, count, buffer);
+    return place;
+}
+
+static void finish_chunk(const bo_access *access, int64_t first, int64_t count, const void *place,
+                         const chunk *buffer)
+{
+    if (access->is_staged && place == buffer) bo_stage_out(&access->view, first, count, buffer);
 }
 
 /* `buffers` is needed only if something is staged. */
@@ -29,20 +40,21 @@ static void take_stretch(const bo_elementwise *job, int64_t first, int64_t count
 {
     const int64_t itemsize = job->sink.itemsize;
     if (job->rule) {
+        char *out = place_of(&job->y, first, count, itemsize, buffers[0]);
         const bo_stretch stretch = {
             .rule = job->rule,
             .x = read_chunk(&job->x, first, count, itemsize, buffers[0]),
             .residual = read_chunk(&job->residual, first, count, itemsize, buffers[1]),
             .bias = read_chunk(&job->bias, first, count, itemsize, buffers[2]),
-            .out = place_of(&job->y, first, itemsize, buffers[0]),
-            .stores_uncached = job->sink.stores_uncached,
+            .out = out,
+            .stores_uncached = job->sink.stores_uncached && out != (char *)buffers[0],
         };
         job->apply(&stretch, count, bits);
-        if (job->y.is_staged) bo_stage_out(&job->y.view, first, count, stretch.out);
+        finish_chunk(&job->y, first, count, out, buffers[0]);
     }
-    uint8_t *bools = (uint8_t *)place_of(&job->kept, first, 1, buffers[0]);
+    uint8_t *bools = (uint8_t *)place_of(&job->kept, first, count, 1, buffers[0]);
     if (bools) job->kernels->unpack_bools(bits, count, bools);
-    if (job->kept.is_staged) bo_stage_out(&job->kept.view, first, count, bools);
+    finish_chunk(&job->kept, first, count, bools, buffers[0]);
 }
 
 static void take_whole(const bo_bit_sink *sink, int64_t first, int64_t count, const uint64_t *bits)
@@ -107,6 +119,11 @@ static bo_status check_tensors(const bo_rule *rule, const bo_tensor *x, const bo
     return bo_check_result("out", y, x->dtype, x->ndim, x->shape);
 }
 
+static const char *start_of(const bo_access *access)
+{
+    return access->is_staged ? access->view.data : access->memory;
+}
+
 static const void *if_in_place(const bo_access *access) { return access->period ? NULL : access->memory; }
 
 bo_status bo_open_elementwise(bo_elementwise *job, const bo_rule *rule, const bo_tensor *x,
@@ -132,14 +149,14 @@ bo_status bo_open_elementwise(bo_elementwise *job, const bo_rule *rule, const bo
         if (status != BO_OK) return bo_close_elementwise(status, job);
     }
     const int64_t itemsize = bo_itemsize(like->dtype);
-    const char *out = job->y.memory;
+    const char *out = start_of(&job->y);
     job->sink = (bo_bit_sink){
         .take = job->goes_by_chunks ? take_chunks : take_whole,
         .x = if_in_place(&job->x),
-        .out = out,
+        .out = job->y.memory,
         .residual = if_in_place(&job->residual),
         .itemsize = itemsize,
-        .stores_uncached = out && out != job->x.memory && out != job->residual.memory &&
+        .stores_uncached = out && out != start_of(&job->x) && out != start_of(&job->residual) &&
                            bo_suits_uncached_stores(out, job->size, itemsize),
     };
     return BO_OK;

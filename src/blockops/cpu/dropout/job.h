@@ -18,9 +18,9 @@ typedef void (*bo_apply_kernel)(const bo_stretch *stretch, int64_t count, const 
 typedef struct {
     const uint64_t *bits; /* with one spare word at the end */
     bo_steps steps;       /* two or more, in bits */
-    /* Set by plan_view. A tile spans the last axis and `row_axis`. */
-    int row_axis;
-    int64_t tile_rows, tile_columns, tiles;
+    /* Set by plan_view. */
+    int64_t tile[BO_MAX_DIMS], tiles;
+    int row_axis; /* the only axis but the last that a tile spans, or -1 for a tile that goes by cells */
 } bo_bit_view;
 
 #endif

@@ -18,6 +18,53 @@ BO_INLINE void or_bits(uint64_t *words, int64_t at, uint64_t value)
     words[(at >> 6) + 1] |= value >> 1 >> (~at & 63);
 }
 
+/* In each group of 2 * `count` words, the second half of `a` changes places with the first half of `b`. */
+BO_INLINE void trade_words(vec_u64 *a, vec_u64 *b, const int count)
+{
+    vec_u64 firsts = *a, seconds = *b;
+#ifdef __clang__
+    BO_UNROLL
+    for (int i = 0; i < VECTOR_BYTES / 8; i++) {
+        if (i & count) firsts[i] = (*b)[i - count];
+        else seconds[i] = (*a)[i + count];
+    }
+#else
+    static const uint64_t numbers[8] = {0, 1, 2, 3, 4, 5, 6, 7};
+    const vec_u64 lanes = (vec_u64)load_low(numbers, VECTOR_BYTES);
+    const vec_u64 picks = lanes + ((vec_u64)((lanes & count) != 0) & (VECTOR_BYTES / 8 - count));
+    firsts = __builtin_shuffle(*a, *b, picks);
+    seconds = __builtin_shuffle(*a, *b, picks + count);
+#endif
+    *a = firsts;
+    *b = seconds;
+}
+
+/* Transposes the 64 x 64 bits of 64 words, by swapping the off-diagonal quarters of ever smaller squares. */
+BO_NOINLINE void transpose_bits(uint64_t *words)
+{
+    enum { WORDS = VECTOR_BYTES / 8, VECTORS = 64 / WORDS };
+    vec_u64 rows[VECTORS];
+    BO_UNROLL
+    for (int i = 0; i < VECTORS; i++) rows[i] = (vec_u64)load_low(words + i * WORDS, VECTOR_BYTES);
+    BO_UNROLL
+    for (int level = 5; level >= 0; level--) {
+        const int side = 1 << level, apart = side / WORDS;
+        const uint64_t left = ~0ull / ((1ull << side) + 1);
+        BO_UNROLL
+        for (int pair = 0; pair < VECTORS / 2; pair++) {
+            const int i = apart ? pair / apart * 2 * apart + pair % apart : 2 * pair,
+                      j = i + (apart ? apart : 1);
+            if (!apart) trade_words(&rows[i], &rows[j], side);
+            const vec_u64 swapped = (rows[i] >> side ^ rows[j]) & left;
+            rows[i] ^= swapped << side;
+            rows[j] ^= swapped;
+            if (!apart) trade_words(&rows[i], &rows[j], side);
+        }
+    }
+    BO_UNROLL
+    for (int i = 0; i < VECTORS; i++) store_low(words + i * WORDS, (bytes)rows[i], VECTOR_BYTES);
+}
+
 /* Appends bits without reading back what it stored, which would stall short appends. */
 typedef struct {
     uint64_t *next, pending;

@@ -64,4 +64,27 @@ static void seek(run_cursor *cursor, const bo_index_map *map, int64_t position)
     advance(cursor, position);
 }
 
+/* The stream indices at which `count` places of a box start, from `first` in C order over its steps up to
+   `axis`. With the last step, those are its runs. */
+BO_NOINLINE void list_runs(const bo_index_map *map, int axis, int64_t first, int64_t count,
+                           uint64_t *restrict starts)
+{
+    const uint64_t stride = (uint64_t)map->steps.strides[axis], origin = (uint64_t)map->origin;
+    if (axis == 0) {
+        const int64_t *ids = map->sample_ids;
+        for (int64_t i = 0; ids && i < count; i++) starts[i] = origin + (uint64_t)ids[first + i] * stride;
+        for (int64_t i = 0; !ids && i < count; i++) starts[i] = origin + (uint64_t)(first + i) * stride;
+        return;
+    }
+    /* The outer places wait at the end of the list, and each is read before it is overwritten. */
+    const int64_t size = map->steps.shape[axis], first_outer = bo_div(first, size);
+    int64_t at = first - first_outer * size, outer = count - bo_ceil_div(at + count, size);
+    list_runs(map, axis - 1, first_outer, count - outer, starts + outer);
+    for (int64_t done = 0; done < count; at = 0) {
+        uint64_t start = starts[outer++] + (uint64_t)at * stride;
+        for (const int64_t end = bo_min(count, done + size - at); done < end; start += stride)
+            starts[done++] = start;
+    }
+}
+
 #endif

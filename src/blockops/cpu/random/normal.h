@@ -48,39 +48,20 @@ enum { NORMAL_SETS = SETS / 2, NORMAL_GROUP = NORMAL_SETS * SET_BLOCKS, NORMAL_B
 
 BO_INLINE void draw_planes(const generator *gen, const uint64_t *blocks, uint32_t *draws)
 {
-    vec_u64 word[SETS][4], halves[SETS][2];
+    vec_u64 word[SETS][4];
     BO_UNROLL
-    for (int set = 0; set < SETS; set++) {
-        word[set][0] = (vec_u64)load_low(blocks + set / 2 * SET_BLOCKS, VECTOR_BYTES);
-        word[set][1] = word[set][0] >> 32 | (uint64_t)(2 + set % 2) << 28;
-        word[set][2] = gen->stream->stream + (vec_u64){0};
-        word[set][3] = gen->stream->step + (vec_u64){0};
+    for (int set = 0; set < 2 * NORMAL_SETS; set++) {
+        word[set][0] = block_words(blocks + set / 2 * SET_BLOCKS, false);
+        word[set][1] = block_words(blocks + set / 2 * SET_BLOCKS, true) | splat_word((2u + set % 2) << 28);
     }
-    BO_UNROLL
-    for (int round = 0; round < ROUNDS; round++) {
-        const vec_u64 *key = gen->keys[round];
-        BO_UNROLL
-        for (int set = 0; set < SETS; set++) {
-            vec_u64 *w = word[set];
-            const vec_u64 product_0 = multiply_low(w[0], MULTIPLIER_0),
-                          product_1 = multiply_low(w[2], MULTIPLIER_1);
-            if (round == ROUNDS - 1) {
-                halves[set][0] = last_round(product_1, w[1], key[0]);
-                halves[set][1] = last_round(product_0, w[3], key[1]);
-                continue;
-            }
-            w[0] = xor_three(swap_halves(product_1), w[1], key[0]);
-            w[1] = product_1;
-            w[2] = xor_three(swap_halves(product_0), w[3], key[1]);
-            w[3] = product_0;
-        }
-    }
+    run_rounds(gen, 2 * NORMAL_SETS, word);
     BO_UNROLL
     for (int set = 0; set < NORMAL_SETS; set++) {
-        vec_u32 joined[4];
-        join_planes(halves[2 * set], halves[2 * set + 1], joined);
+        vec_u32 joined[2 * DRAW_VECTORS];
+        join_planes(word[2 * set], word[2 * set + 1], joined);
         BO_UNROLL
-        for (int i = 0; i < 4; i++) store_low(draws + (4 * set + i) * LANES, (bytes)joined[i], VECTOR_BYTES);
+        for (int i = 0; i < 2 * DRAW_VECTORS; i++)
+            store_low(draws + 8 * SET_BLOCKS * set + i * LANES, (bytes)joined[i], VECTOR_BYTES);
     }
 }
 
@@ -111,8 +92,6 @@ BO_INLINE int64_t draw_batch(const generator *gen, run_cursor *cursor, int64_t m
         uint16_t at, count;
     } pieces[NORMAL_BATCH];
     int64_t listed = 0, piece_count = 0, count = 0;
-    vec_u64 ramp;
-    for (int i = 0; i < SET_BLOCKS; i++) ramp[i] = (uint64_t)i;
 
     /* The blocks under all the runs are listed first, so that short runs still fill the vectors. */
     while (count < most && listed < NORMAL_BATCH) {
@@ -120,9 +99,7 @@ BO_INLINE int64_t draw_batch(const generator *gen, run_cursor *cursor, int64_t m
         const int64_t lane = cursor->index & 7;
         const int64_t length = bo_min(bo_min(most - count, cursor->left), 8 * (NORMAL_BATCH - listed) - lane);
         const int64_t spanned = (lane + length + 7) >> 3;
-        for (int64_t i = 0; i < spanned; i += SET_BLOCKS)
-            store_low(blocks + listed + i, (bytes)(ramp + (uint64_t)((cursor->index >> 3) + i)),
-                      VECTOR_BYTES);
+        list_blocks(blocks + listed, (uint64_t)cursor->index >> 3, spanned);
         pieces[piece_count].at = (uint16_t)(8 * listed + lane);
         pieces[piece_count++].count = (uint16_t)length;
         listed += spanned;

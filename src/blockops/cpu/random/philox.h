@@ -10,26 +10,56 @@
 #define KEY_STEP_0 0x9E3779B9u
 #define KEY_STEP_1 0xBB67AE85u
 
-/* Each word of a block sits in the low half of a 64-bit lane, where the widening multiply reads
-   it, and the high half is ignored. Several sets of blocks run at once to hide its latency. */
-enum { ROUNDS = 10, SET_BLOCKS = VECTOR_BYTES / 8, SETS = PHILOX_SETS, GROUP_BLOCKS = SETS * SET_BLOCKS };
+/* Several sets of blocks run at once, to hide the latency of the multiply. */
+enum { ROUNDS = PHILOX_ROUNDS, SETS = PHILOX_SETS, GROUP_BLOCKS = SETS * SET_BLOCKS };
+
+static const uint64_t IN_ORDER[32] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
+                                      16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
 
 typedef struct {
-    vec_u64 keys[ROUNDS][2];
+    vec_u64 keys[2][ROUNDS], stream_word, step_word;
     vec_u16 upper_threshold;
     const bo_stream *stream;
 } generator;
 
+BO_INLINE vec_u64 splat_word(uint32_t word) { return (vec_u64)(word + (vec_u32){0}); }
+
 BO_INLINE void start_generator(generator *gen, const bo_stream *stream)
 {
-    vec_u64 key_0 = stream->seed + (vec_u64){0}, key_1 = key_0 >> 32;
+    uint32_t key_0 = (uint32_t)stream->seed, key_1 = (uint32_t)(stream->seed >> 32);
     BO_UNROLL
     for (int round = 0; round < ROUNDS; round++, key_0 += KEY_STEP_0, key_1 += KEY_STEP_1) {
-        gen->keys[round][0] = key_0;
-        gen->keys[round][1] = key_1;
+        gen->keys[0][round] = round_key(key_0, key_0 - KEY_STEP_0);
+        gen->keys[1][round] = round_key(key_1, key_1 - KEY_STEP_1);
     }
+    gen->stream_word = splat_word(stream->stream);
+    gen->step_word = splat_word(stream->step);
     gen->upper_threshold = (uint16_t)(stream->threshold >> 16) + (vec_u16){0};
     gen->stream = stream;
+}
+
+/* Turns the first two words of each set's counters into the blocks' four words. */
+BO_INLINE void run_rounds(const generator *gen, const int sets, vec_u64 word[SETS][4])
+{
+    BO_UNROLL
+    for (int round = 0; round < ROUNDS; round++) {
+        BO_UNROLL
+        for (int set = 0; set < sets; set++) {
+            vec_u64 *w = word[set];
+            const vec_u64 word_0 = w[0], word_3 = round ? w[3] : gen->step_word;
+            half_round(round ? w[2] : gen->stream_word, MULTIPLIER_1, w[1], gen->keys[0], round, w);
+            half_round(word_0, MULTIPLIER_0, word_3, gen->keys[1], round, w + 2);
+        }
+    }
+}
+
+/* Lists the `count` blocks from `first`. It may write a vector's worth more. */
+BO_INLINE void list_blocks(uint64_t *blocks, uint64_t first, int64_t count)
+{
+    const vec_u64 numbers = (vec_u64)load_low(IN_ORDER, VECTOR_BYTES) + first;
+    int64_t i = 0;
+    do store_low(blocks + i, (bytes)(numbers + (uint64_t)i), VECTOR_BYTES);
+    while ((i += VECTOR_BYTES / 8) < count);
 }
 
 /* Plane 1 decides an element whose plane 0 equals the threshold's upper half. */
@@ -52,37 +82,19 @@ BO_NOINLINE bool loses_tie(const bo_stream *stream, uint64_t block, int lane)
 BO_INLINE void draw_group(const generator *gen, const int sets, const bool is_listed, const uint64_t *listed,
                           uint64_t first, uint64_t upper, uint8_t *bits)
 {
-    static const uint64_t in_order[32] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
-                                          16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
     vec_u64 word[SETS][4];
-    vec_u16 draws[SETS][2];
+    vec_u16 draws[SETS][DRAW_VECTORS];
     BO_UNROLL
     for (int set = 0; set < sets; set++) {
-        vec_u64 blocks = (vec_u64)load_low((is_listed ? listed : in_order) + set * SET_BLOCKS, VECTOR_BYTES);
-        word[set][0] = is_listed ? blocks : blocks + first;
-        word[set][1] = is_listed ? blocks >> 32 : upper + (vec_u64){0};
-        word[set][2] = gen->stream->stream + (vec_u64){0};
-        word[set][3] = gen->stream->step + (vec_u64){0};
+        const uint64_t *blocks = (is_listed ? listed : IN_ORDER) + set * SET_BLOCKS;
+        word[set][0] = (vec_u64)((vec_u32)block_words(blocks, false) + (uint32_t)(is_listed ? 0 : first));
+        word[set][1] = is_listed ? block_words(blocks, true) : splat_word((uint32_t)upper);
     }
+    run_rounds(gen, sets, word);
     BO_UNROLL
-    for (int round = 0; round < ROUNDS; round++) {
-        const vec_u64 *key = gen->keys[round];
-        BO_UNROLL
-        for (int set = 0; set < sets; set++) {
-            vec_u64 *w = word[set];
-            vec_u64 product_0 = multiply_low(w[0], MULTIPLIER_0),
-                    product_1 = multiply_low(w[2], MULTIPLIER_1);
-            if (round == ROUNDS - 1) {
-                join_words(last_round(product_1, w[1], key[0]), last_round(product_0, w[3], key[1]),
-                           draws[set]);
-                draws_above(draws[set], gen->upper_threshold, bits + set * SET_BLOCKS);
-                continue;
-            }
-            w[0] = xor_three(swap_halves(product_1), w[1], key[0]);
-            w[1] = product_1;
-            w[2] = xor_three(swap_halves(product_0), w[3], key[1]);
-            w[3] = product_0;
-        }
+    for (int set = 0; set < sets; set++) {
+        join_words(word[set], draws[set]);
+        draws_above(draws[set], gen->upper_threshold, bits + set * SET_BLOCKS);
     }
     if (!BO_RARELY(any_tie(draws, sets, gen->upper_threshold))) return;
 
@@ -90,7 +102,9 @@ BO_INLINE void draw_group(const generator *gen, const int sets, const bool is_li
     BO_UNROLL
     for (int set = 0; set < sets; set++) {
         /* Only a tie gives all ones here. */
-        vec_u16 alike[2] = {~draws[set][0] ^ gen->upper_threshold, ~draws[set][1] ^ gen->upper_threshold};
+        vec_u16 alike[DRAW_VECTORS];
+        BO_UNROLL
+        for (int i = 0; i < DRAW_VECTORS; i++) alike[i] = ~draws[set][i] ^ gen->upper_threshold;
         draws_above(alike, ~(vec_u16){0}, (uint8_t *)&ties[set]);
     }
     for (int set = 0; set < sets; set++)

@@ -1,10 +1,10 @@
-/* The primitives of simd.h with AVX2 and F16C. BMI2's bit deposit is left out: older AMD cores are slow at
- * it. */
+/* The primitives of simd.h with AVX2 and F16C. */
 #ifndef BO_SIMD_AVX2_H
 #define BO_SIMD_AVX2_H
 
 #define VECTOR_BYTES 32
 #define HAS_PERMUTE 1
+#define SET_BLOCKS 8
 
 #include "simd/vectors.h"
 #include <immintrin.h>
@@ -123,43 +123,79 @@ BO_INLINE vec permute(vec low, vec high, ivec index)
                                  (__m256)(word_indices(index) << 28));
 }
 
-#define multiply_low multiply_low
-BO_INLINE vec_u64 multiply_low(vec_u64 words, uint32_t factor)
+/* Two lanes of `a` and then two of `b`, in each half of the vector. */
+#define PICK_WORDS(a, b, lanes) ((vec_u64)_mm256_shuffle_ps((__m256)(a), (__m256)(b), lanes))
+enum { EVEN_WORDS = 0x88, ODD_WORDS = 0xDD, MIDDLE_SWAPPED = 0xD8 };
+
+/* The blocks lie in the order 0 1 4 5 2 3 6 7, which join_words undoes. */
+#define block_words block_words
+BO_INLINE vec_u64 block_words(const uint64_t *numbers, const bool is_upper)
 {
-    return (vec_u64)_mm256_mul_epu32((__m256i)words, _mm256_set1_epi64x(factor));
+    const bytes front = load_low(numbers, 32), back = load_low(numbers + 4, 32);
+    return is_upper ? PICK_WORDS(front, back, ODD_WORDS) : PICK_WORDS(front, back, EVEN_WORDS);
 }
 
-#define swap_halves swap_halves
-BO_INLINE vec_u64 swap_halves(vec_u64 words) { return (vec_u64)_mm256_shuffle_epi32((__m256i)words, 0xB1); }
+BO_INLINE vec_u64 round_key(uint32_t key, uint32_t previous BO_UNUSED)
+{
+    return (vec_u64)(key + (vec_u32){0});
+}
+
+/* Picking the upper words out of the products swaps the middle two of every four. The lower words keep their
+   places, where the next round's swap brings the upper ones back. */
+#define half_round half_round
+BO_INLINE void half_round(vec_u64 words, uint32_t factor, vec_u64 other, const vec_u64 *keys, const int round,
+                          vec_u64 pair[2])
+{
+    const __m256i factors = _mm256_set1_epi32((int)factor), even = _mm256_mul_epu32((__m256i)words, factors);
+    const __m256i odd = _mm256_mul_epu32(_mm256_shuffle_epi32((__m256i)words, 0xB1), factors);
+    if (round == 0) other = (vec_u64)_mm256_shuffle_epi32((__m256i)other, MIDDLE_SWAPPED);
+    pair[0] = PICK_WORDS(even, odd, ODD_WORDS) ^ (other ^ keys[round]);
+    pair[1] =
+        round == PHILOX_ROUNDS - 1 ? PICK_WORDS(even, odd, EVEN_WORDS) : (vec_u64)((vec_u32)words * factor);
+}
 
 #define join_words join_words
-BO_INLINE void join_words(vec_u64 front, vec_u64 back, vec_u16 draws[2])
+BO_INLINE void join_words(const vec_u64 words[4], vec_u16 draws[4])
 {
-    draws[0] = (vec_u16)_mm256_unpacklo_epi64((__m256i)front, (__m256i)back);
-    draws[1] = (vec_u16)_mm256_unpackhi_epi64((__m256i)front, (__m256i)back);
+    BO_UNROLL
+    for (int i = 0; i < 4; i++) draws[i] = (vec_u16)words[i];
 }
 
 #define join_planes join_planes
-BO_INLINE void join_planes(const vec_u64 upper[2], const vec_u64 lower[2], vec_u32 draws[4])
+BO_INLINE void join_planes(const vec_u64 upper[4], const vec_u64 lower[4], vec_u32 draws[8])
 {
-    __m256i even[2], odd[2];
     BO_UNROLL
-    for (int i = 0; i < 2; i++) {
-        even[i] = _mm256_unpacklo_epi16((__m256i)lower[i], (__m256i)upper[i]);
-        odd[i] = _mm256_unpackhi_epi16((__m256i)lower[i], (__m256i)upper[i]);
+    for (int later = 0; later < 2; later++) {
+        __m256i pairs[4];
+        BO_UNROLL
+        for (int i = 0; i < 4; i++)
+            pairs[i] = later ? _mm256_unpackhi_epi16((__m256i)lower[i], (__m256i)upper[i])
+                             : _mm256_unpacklo_epi16((__m256i)lower[i], (__m256i)upper[i]);
+        BO_UNROLL
+        for (int odd = 0; odd < 2; odd++) {
+            const __m256i front =
+                odd ? _mm256_unpackhi_epi64(pairs[0], pairs[1]) : _mm256_unpacklo_epi64(pairs[0], pairs[1]);
+            const __m256i back =
+                odd ? _mm256_unpackhi_epi64(pairs[2], pairs[3]) : _mm256_unpacklo_epi64(pairs[2], pairs[3]);
+            draws[4 * later + odd] = (vec_u32)_mm256_permute2x128_si256(front, back, 0x20);
+            draws[4 * later + odd + 2] = (vec_u32)_mm256_permute2x128_si256(front, back, 0x31);
+        }
     }
-    draws[0] = (vec_u32)_mm256_permute2x128_si256(even[0], even[1], 0x20);
-    draws[1] = (vec_u32)_mm256_permute2x128_si256(odd[0], odd[1], 0x20);
-    draws[2] = (vec_u32)_mm256_permute2x128_si256(even[0], even[1], 0x31);
-    draws[3] = (vec_u32)_mm256_permute2x128_si256(odd[0], odd[1], 0x31);
 }
 
 #define draws_above draws_above
-BO_INLINE void draws_above(const vec_u16 draws[2], vec_u16 limit, uint8_t *bits)
+BO_INLINE void draws_above(const vec_u16 draws[4], vec_u16 limit, uint8_t *bits)
 {
-    const __m256i first = (__m256i)(draws[0] >= limit), second = (__m256i)(draws[1] >= limit);
-    const int above = _mm256_movemask_epi8(_mm256_packs_epi16(first, second));
-    memcpy(bits, &above, 4);
+    __m256i short_by[4];
+    BO_UNROLL
+    for (int i = 0; i < 4; i++) short_by[i] = _mm256_subs_epu16((__m256i)limit, (__m256i)draws[i]);
+    const __m256i even = (__m256i)((bytes)_mm256_packs_epi16(short_by[0], short_by[2]) == 0);
+    const __m256i odd = (__m256i)((bytes)_mm256_packs_epi16(short_by[1], short_by[3]) == 0);
+    const __m256i front = _mm256_unpacklo_epi16(even, odd), back = _mm256_unpackhi_epi16(even, odd);
+    const int first = _mm256_movemask_epi8(_mm256_unpacklo_epi32(front, back));
+    const int second = _mm256_movemask_epi8(_mm256_unpackhi_epi32(front, back));
+    memcpy(bits, &first, 4);
+    memcpy(bits + 4, &second, 4);
 }
 
 #endif

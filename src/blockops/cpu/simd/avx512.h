@@ -5,7 +5,6 @@
 #define VECTOR_BYTES 64
 #define VECTOR_REGISTERS 32
 #define HAS_PERMUTE 1
-#define HAS_DEPOSIT 1
 #define PHILOX_SETS 4
 
 #include "simd/vectors.h"
@@ -185,9 +184,6 @@ BO_INLINE uint64_t nonzero_bytes(bytes value)
     return _mm512_test_epi8_mask((__m512i)value, (__m512i)value);
 }
 
-BO_INLINE uint64_t deposit_bits(uint64_t bits, uint64_t places) { return _pdep_u64(bits, places); }
-BO_INLINE uint64_t extract_bits(uint64_t bits, uint64_t places) { return _pext_u64(bits, places); }
-
 #define multiply_low multiply_low
 BO_INLINE vec_u64 multiply_low(vec_u64 words, uint32_t factor)
 {
@@ -200,36 +196,35 @@ BO_INLINE vec_u64 swap_halves(vec_u64 words)
     return (vec_u64)_mm512_shuffle_epi32((__m512i)words, _MM_PERM_CDAB);
 }
 
-#define xor_three xor_three
-BO_INLINE vec_u64 xor_three(vec_u64 a, vec_u64 b, vec_u64 c)
+/* The last round leaves both words side by side in `pair[0]`. */
+#define half_round half_round
+BO_INLINE void half_round(vec_u64 words, uint32_t factor, vec_u64 other, const vec_u64 *keys, const int round,
+                          vec_u64 pair[2])
 {
-    return (vec_u64)_mm512_ternarylogic_epi64((__m512i)a, (__m512i)b, (__m512i)c, 0x96);
-}
-
-#define last_round last_round
-BO_INLINE vec_u64 last_round(vec_u64 product, vec_u64 word, vec_u64 key)
-{
-    return (vec_u64)_mm512_mask_ternarylogic_epi32((__m512i)swap_halves(product), 0x5555, (__m512i)word,
-                                                   (__m512i)key, 0x96);
+    pair[1] = multiply_low(words, factor);
+    const __m512i upper = (__m512i)swap_halves(pair[1]), key = (__m512i)keys[round];
+    pair[0] = (vec_u64)(round == PHILOX_ROUNDS - 1
+                            ? _mm512_mask_ternarylogic_epi32(upper, 0x5555, (__m512i)other, key, 0x96)
+                            : _mm512_ternarylogic_epi64(upper, (__m512i)other, key, 0x96));
 }
 
 #define join_words join_words
-BO_INLINE void join_words(vec_u64 front, vec_u64 back, vec_u16 draws[2])
+BO_INLINE void join_words(const vec_u64 words[4], vec_u16 draws[2])
 {
     const __m512i first = _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11);
     const __m512i second = _mm512_setr_epi64(4, 12, 5, 13, 6, 14, 7, 15);
-    draws[0] = (vec_u16)_mm512_permutex2var_epi64((__m512i)front, first, (__m512i)back);
-    draws[1] = (vec_u16)_mm512_permutex2var_epi64((__m512i)front, second, (__m512i)back);
+    draws[0] = (vec_u16)_mm512_permutex2var_epi64((__m512i)words[0], first, (__m512i)words[2]);
+    draws[1] = (vec_u16)_mm512_permutex2var_epi64((__m512i)words[0], second, (__m512i)words[2]);
 }
 
 #define join_planes join_planes
-BO_INLINE void join_planes(const vec_u64 upper[2], const vec_u64 lower[2], vec_u32 draws[4])
+BO_INLINE void join_planes(const vec_u64 upper[4], const vec_u64 lower[4], vec_u32 draws[4])
 {
     const vec_u32 pairs =
         (vec_u32){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x10001 + (32 << 16);
     vec_u16 high[2], low[2];
-    join_words(upper[0], upper[1], high);
-    join_words(lower[0], lower[1], low);
+    join_words(upper, high);
+    join_words(lower, low);
     BO_UNROLL
     for (int i = 0; i < 4; i++)
         draws[i] = (vec_u32)_mm512_permutex2var_epi16(

@@ -9,12 +9,13 @@
 #ifndef HAS_PERMUTE
 #define HAS_PERMUTE 0
 #endif
-#ifndef HAS_DEPOSIT
-#define HAS_DEPOSIT 0
-#endif
 #ifndef PHILOX_SETS
 #define PHILOX_SETS 2
 #endif
+#ifndef SET_BLOCKS
+#define SET_BLOCKS (VECTOR_BYTES / 8)
+#endif
+#define DRAW_VECTORS (16 * SET_BLOCKS / VECTOR_BYTES)
 
 #include "simd/vectors.h"
 
@@ -275,6 +276,7 @@ BO_INLINE bytes to_float16(vec value)
 }
 #endif
 
+/* The steps of the half_round below. */
 #ifndef multiply_low
 BO_INLINE vec_u64 multiply_low(vec_u64 words, uint32_t factor) { return (words & 0xffffffffu) * factor; }
 #endif
@@ -283,33 +285,47 @@ BO_INLINE vec_u64 multiply_low(vec_u64 words, uint32_t factor) { return (words &
 BO_INLINE vec_u64 swap_halves(vec_u64 words) { return words << 32 | words >> 32; }
 #endif
 
-#ifndef xor_three
-BO_INLINE vec_u64 xor_three(vec_u64 a, vec_u64 b, vec_u64 c) { return a ^ (b ^ c); }
+/* A target that fills its lanes gives both of these. */
+#ifndef block_words
+BO_INLINE vec_u64 block_words(const uint64_t *numbers, const bool is_upper)
+{
+    return (vec_u64)load_low(numbers, VECTOR_BYTES) >> (is_upper ? 32 : 0);
+}
+
+BO_INLINE vec_u64 round_key(uint32_t key, uint32_t previous)
+{
+    return ((uint64_t)previous << 32 | key) + (vec_u64){0};
+}
 #endif
 
-#ifndef last_round
-BO_INLINE vec_u64 last_round(vec_u64 product, vec_u64 word, vec_u64 key)
+#ifndef half_round
+/* A product's upper word meets this round's key and its lower word the next one's, so one xor serves two
+   rounds. The last round leaves both words side by side in `pair[0]`. */
+BO_INLINE void half_round(vec_u64 words, uint32_t factor, vec_u64 other, const vec_u64 *keys, const int round,
+                          vec_u64 pair[2])
 {
-    return swap_halves(product) ^ ((word ^ key) & 0xffffffffu);
+    pair[1] = multiply_low(words, factor);
+    if (round % 2 == 0) pair[1] ^= keys[round + 1];
+    pair[0] = swap_halves(pair[1]) ^ (round == PHILOX_ROUNDS - 1 ? other & 0xffffffffu : other);
 }
 #endif
 
 #ifndef join_words
-BO_INLINE void join_words(vec_u64 front, vec_u64 back, vec_u16 draws[2])
+BO_INLINE void join_words(const vec_u64 words[4], vec_u16 draws[2])
 {
     _Static_assert(VECTOR_BYTES == 16, "a wider target gives its own join_words");
-    draws[0] = (vec_u16)(vec_u64){front[0], back[0]};
-    draws[1] = (vec_u16)(vec_u64){front[1], back[1]};
+    draws[0] = (vec_u16)(vec_u64){words[0][0], words[2][0]};
+    draws[1] = (vec_u16)(vec_u64){words[0][1], words[2][1]};
 }
 #endif
 
 #ifndef join_planes
-BO_INLINE void join_planes(const vec_u64 upper[2], const vec_u64 lower[2], vec_u32 draws[4])
+BO_INLINE void join_planes(const vec_u64 upper[4], const vec_u64 lower[4], vec_u32 draws[4])
 {
     _Static_assert(VECTOR_BYTES == 16, "a wider target gives its own join_planes");
     BO_UNROLL
     for (int i = 0; i < 4; i++)
-        draws[i] = (vec_u32)interleave((piece)lower[i % 2], (piece)upper[i % 2], 2, i / 2);
+        draws[i] = (vec_u32)interleave((piece)lower[i % 2 * 2], (piece)upper[i % 2 * 2], 2, i / 2);
 }
 #endif
 
@@ -323,11 +339,12 @@ BO_INLINE void draws_above(const vec_u16 draws[2], vec_u16 limit, uint8_t *bits)
 #endif
 
 #ifndef any_tie
-BO_INLINE bool any_tie(vec_u16 draws[PHILOX_SETS][2], const int sets, vec_u16 limit)
+BO_INLINE bool any_tie(vec_u16 draws[PHILOX_SETS][DRAW_VECTORS], const int sets, vec_u16 limit)
 {
     vec_u16 ties = {0};
     BO_UNROLL
-    for (int i = 0; i < 2 * sets; i++) ties |= (vec_u16)(draws[i / 2][i % 2] == limit);
+    for (int i = 0; i < DRAW_VECTORS * sets; i++)
+        ties |= (vec_u16)(draws[i / DRAW_VECTORS][i % DRAW_VECTORS] == limit);
     return nonzero_bytes((bytes)ties) != 0;
 }
 #endif

@@ -5,6 +5,8 @@
 #define VECTOR_BYTES 16
 #define VECTOR_REGISTERS 32
 #define HAS_PERMUTE 1
+#define SET_BLOCKS 4
+#define PHILOX_SETS 3
 
 #include "simd/vectors.h"
 #include <arm_neon.h>
@@ -87,21 +89,60 @@ BO_INLINE vec permute(vec low, vec high, ivec index)
     return (vec)vqtbl2q_u8(table, (uint8x16_t)(word_indices(index) * 0x04040404u + 0x03020100u));
 }
 
-#define multiply_low multiply_low
-BO_INLINE vec_u64 multiply_low(vec_u64 words, uint32_t factor)
+#define block_words block_words
+BO_INLINE vec_u64 block_words(const uint64_t *numbers, const bool is_upper)
 {
-    return (vec_u64)vmull_n_u32(vmovn_u64((uint64x2_t)words), factor);
+    uint32x4_t halves[2];
+    memcpy(halves, numbers, sizeof halves);
+    return (vec_u64)(is_upper ? vuzp2q_u32(halves[0], halves[1]) : vuzp1q_u32(halves[0], halves[1]));
 }
 
-#define swap_halves swap_halves
-BO_INLINE vec_u64 swap_halves(vec_u64 words) { return (vec_u64)vrev64q_u32((uint32x4_t)words); }
+BO_INLINE vec_u64 round_key(uint32_t key, uint32_t previous BO_UNUSED) { return (vec_u64)vdupq_n_u32(key); }
 
-#define draws_above draws_above
-BO_INLINE void draws_above(const vec_u16 draws[2], vec_u16 limit, uint8_t *bits)
+#define half_round half_round
+BO_INLINE void half_round(vec_u64 words, uint32_t factor, vec_u64 other, const vec_u64 *keys, const int round,
+                          vec_u64 pair[2])
 {
-    const uint8x16_t first = (uint8x16_t)(draws[0] >= limit), second = (uint8x16_t)(draws[1] >= limit);
-    const uint64_t above = nonzero_bytes((bytes)vuzp1q_u8(first, second));
-    memcpy(bits, &above, 2);
+    const uint32x4_t factors = vdupq_n_u32(factor);
+    const uint32x4_t first = (uint32x4_t)vmull_u32(vget_low_u32((uint32x4_t)words), vget_low_u32(factors));
+    const uint32x4_t second = (uint32x4_t)vmull_high_u32((uint32x4_t)words, factors);
+    pair[0] = (vec_u64)vuzp2q_u32(first, second) ^ (other ^ keys[round]);
+    pair[1] = (vec_u64)vuzp1q_u32(first, second);
+}
+
+#define join_words join_words
+BO_INLINE void join_words(const vec_u64 words[4], vec_u16 draws[4])
+{
+    BO_UNROLL
+    for (int i = 0; i < 4; i++) draws[i] = (vec_u16)words[i];
+}
+
+#define join_planes join_planes
+BO_INLINE void join_planes(const vec_u64 upper[4], const vec_u64 lower[4], vec_u32 draws[8])
+{
+    BO_UNROLL
+    for (int i = 0; i < 8; i++) {
+        const int block = i / 2, word = i % 2 * 2;
+        uint64x2_t pairs[2];
+        BO_UNROLL
+        for (int j = 0; j < 2; j++) {
+            const uint16x8_t low = (uint16x8_t)lower[word + j], high = (uint16x8_t)upper[word + j];
+            pairs[j] = (uint64x2_t)(block < 2 ? vzip1q_u16(low, high) : vzip2q_u16(low, high));
+        }
+        draws[i] = (vec_u32)(block % 2 ? vzip2q_u64(pairs[0], pairs[1]) : vzip1q_u64(pairs[0], pairs[1]));
+    }
+}
+
+/* A block keeps its lane, in which each word gives two bits. */
+#define draws_above draws_above
+BO_INLINE void draws_above(const vec_u16 draws[4], vec_u16 limit, uint8_t *bits)
+{
+    uint16x8_t above = vsliq_n_u16((uint16x8_t)(draws[0] >= limit), (uint16x8_t)(draws[1] >= limit), 2);
+    above = vsliq_n_u16(above, (uint16x8_t)(draws[2] >= limit), 4);
+    above = vsliq_n_u16(above, (uint16x8_t)(draws[3] >= limit), 6);
+    const vec_u32 spaced = (vec_u32)above & 0x00aa0055u;
+    const piece joined = pick_bytes((piece)(spaced + (spaced >> 16)), (piece){0, 4, 8, 12});
+    memcpy(bits, &joined, 4);
 }
 
 #endif

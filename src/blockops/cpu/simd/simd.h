@@ -89,25 +89,26 @@ static inline vec_u16 keep_halves(vec_u16 value, const uint8_t *bits);
 /* A byte of 0 or 1 for each of the first VECTOR_BYTES bits, and the way back. */
 static inline bytes bytes_from_bits(const uint8_t *bits);
 static inline uint64_t nonzero_bytes(bytes value);
-#if HAS_DEPOSIT
-/* Moves the low bits to the set bits of `places`, and back. */
-static inline uint64_t deposit_bits(uint64_t bits, uint64_t places);
-static inline uint64_t extract_bits(uint64_t bits, uint64_t places);
-#endif
 
-/* ---- Philox. A word is the low half of a 64-bit lane, and PHILOX_SETS vectors run at once. ---- */
+/* ---- Philox. A vector holds one word of each of SET_BLOCKS blocks, and PHILOX_SETS sets run at once. A word
+   is the low half of a 64-bit lane, where a widening multiply reads it, unless the target fills its lanes.
+   ---- */
 
-static inline vec_u64 multiply_low(vec_u64 words, uint32_t factor);
-static inline vec_u64 swap_halves(vec_u64 words);
-static inline vec_u64 xor_three(vec_u64 a, vec_u64 b, vec_u64 c);
-/* The last round of half a block, which leaves its two words side by side in the lane. */
-static inline vec_u64 last_round(vec_u64 product, vec_u64 word, vec_u64 key);
-/* Puts the eight draws of each block together, in the order that draws_above expects. */
-static inline void join_words(vec_u64 front, vec_u64 back, vec_u16 draws[2]);
-/* From the front and back of the blocks of two planes, each element's halves as one word, in order. */
-static inline void join_planes(const vec_u64 upper[2], const vec_u64 lower[2], vec_u32 draws[4]);
+/* The lower or upper words of SET_BLOCKS numbers. */
+static inline vec_u64 block_words(const uint64_t *numbers, const bool is_upper);
+/* A round's key in the form that half_round takes. */
+static inline vec_u64 round_key(uint32_t key, uint32_t previous);
+/* `pair[0]` is the product's upper word ^ `other` ^ the key, and `pair[1]` its lower word. `keys` has one for
+   each round, and `other` is the same half's `pair[1]` of the round before. */
+static inline void half_round(vec_u64 words, uint32_t factor, vec_u64 other, const vec_u64 *keys,
+                              const int round, vec_u64 pair[2]);
+/* The eight draws of each block after the last round, in the order that draws_above expects. */
+static inline void join_words(const vec_u64 words[4], vec_u16 draws[DRAW_VECTORS]);
+/* From the words of two planes after the last round, each element's halves as one word, in order. */
+static inline void join_planes(const vec_u64 upper[4], const vec_u64 lower[4],
+                               vec_u32 draws[2 * DRAW_VECTORS]);
 /* Writes a bit for each draw that is at least `limit`. */
-static inline void draws_above(const vec_u16 draws[2], vec_u16 limit, uint8_t *bits);
-static inline bool any_tie(vec_u16 draws[PHILOX_SETS][2], const int sets, vec_u16 limit);
+static inline void draws_above(const vec_u16 draws[DRAW_VECTORS], vec_u16 limit, uint8_t *bits);
+static inline bool any_tie(vec_u16 draws[PHILOX_SETS][DRAW_VECTORS], const int sets, vec_u16 limit);
 
 #endif

@@ -19,7 +19,7 @@ typedef VECTOR_OF(real) vec;
 typedef VECTOR_OF(lane_int) ivec;
 typedef VECTOR_OF(lane_uint) uvec;
 
-enum { LANES = VECTOR_BYTES / sizeof(real) };
+enum { LANES = VECTOR_BYTES / sizeof(real), PHILOX_ROUNDS = 10 };
 
 /* Subtracting zero keeps the sign of -0, which adding it would lose. */
 BO_INLINE vec splat(real value) { return value - (vec){0}; }

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 enum { PIECE = 16, LONGEST_REPEAT = 4 << 10, AHEAD_BYTES = 4 << 10, LONG_ROW_BYTES = 64 << 10 };
+/* Up to this, moves in line beat calls of memcpy. */
+enum { SHORT_BYTES = 256, SHORT_RUNS_AHEAD = 8, FEW_GROUPS = 8 };
 
 /* ---- Rows ---- */
 
@@ -31,11 +33,55 @@ static bool is_run(const bo_row_copy *row)
     return !row->swaps && row->items.src == row->itemsize && row->items.dst == row->itemsize;
 }
 
+/* For runs of at least `size` bytes, whose last move steps back. */
+BO_INLINE void copy_short_runs(char *dst, const char *src, bo_copy_axis runs, int64_t bytes, const int size)
+{
+    for (int64_t i = 0; i < runs.count; i++) {
+        char *to = dst + i * runs.dst;
+        const char *from = src + i * runs.src;
+        bo_prefetch(from, SHORT_RUNS_AHEAD * runs.src);
+        memcpy(to, from, size);
+        for (int64_t at = size; size == PIECE && at + size < bytes; at += size)
+            memcpy(to + at, from + at, size);
+        memcpy(to + bytes - size, from + bytes - size, size);
+    }
+}
+
+/* Fills each run, of a piece or more, with one item. */
+BO_INLINE void fill_short_runs(char *dst, const char *src, bo_copy_axis runs, int64_t bytes,
+                               const int itemsize)
+{
+    typedef uint64_t two_words __attribute__((vector_size(PIECE)));
+    for (int64_t i = 0; i < runs.count; i++) {
+        uint64_t item = 0;
+        memcpy(&item, src + i * runs.src, itemsize);
+        const two_words items = item * (~0ull / (~0ull >> (64 - 8 * itemsize))) + (two_words){0};
+        char *to = dst + i * runs.dst;
+        for (int64_t at = 0; at + PIECE < bytes; at += PIECE) memcpy(to + at, &items, PIECE);
+        memcpy(to + bytes - PIECE, &items, PIECE);
+    }
+}
+
+static bool is_short_fill(bo_copy_axis items, int64_t itemsize, bool swaps)
+{
+    const int64_t bytes = items.count * itemsize;
+    return !swaps && items.src == 0 && items.dst == itemsize && PIECE <= bytes && bytes <= 4 * SHORT_BYTES;
+}
+
 static void copy_groups(const bo_row_copy *row, char *dst, const char *src, int64_t count)
 {
     const bo_copy_axis items = row->items, groups = {count, row->groups.src, row->groups.dst};
     const int64_t bytes = items.count * row->itemsize;
-    if (is_run(row) && bytes >= PIECE) {
+    if (is_short_fill(items, row->itemsize, row->swaps)) {
+        if (row->itemsize == 1) fill_short_runs(dst, src, groups, bytes, 1);
+        else if (row->itemsize == 2) fill_short_runs(dst, src, groups, bytes, 2);
+        else if (row->itemsize == 4) fill_short_runs(dst, src, groups, bytes, 4);
+        else fill_short_runs(dst, src, groups, bytes, 8);
+    } else if (is_run(row) && 8 <= bytes && bytes < PIECE) {
+        copy_short_runs(dst, src, groups, bytes, 8);
+    } else if (is_run(row) && PIECE <= bytes && bytes <= SHORT_BYTES / 2) {
+        copy_short_runs(dst, src, groups, bytes, PIECE);
+    } else if (is_run(row) && bytes >= PIECE) {
         for (int64_t i = 0; i < count; i++) {
             /* A new row is a surprise to the hardware's prefetcher. */
             for (int64_t at = 0; at < bo_min(bytes, 4 * BO_CACHE_LINE); at += BO_CACHE_LINE)
@@ -98,7 +144,7 @@ static void repeat_group(const bo_row_copy *row, char *dst, const char *src, int
 
 void bo_copy_row(const bo_row_copy *row, char *dst, const char *src, int64_t groups)
 {
-    if (row->groups.src == 0 && fills_dst(row)) {
+    if (row->groups.src == 0 && fills_dst(row) && groups > FEW_GROUPS) {
         repeat_group(row, dst, src, groups);
         return;
     }
@@ -182,8 +228,8 @@ void bo_copy(void *untyped_dst, const void *untyped_src, int64_t itemsize, bool 
     ndim = tidy(&dst, &src, axes, ndim);
     const bo_copy_axis one = {1, itemsize, itemsize}, last = ndim ? axes[ndim - 1] : one;
     const int across = ndim && !swaps ? axis_to_transpose(axes, ndim, itemsize) : -1;
-    const bool is_group =
-        last.count * itemsize <= PIECE || (!swaps && last.src == itemsize && last.dst == itemsize);
+    const bool is_group = last.count * itemsize <= PIECE || is_short_fill(last, itemsize, swaps) ||
+                          (!swaps && last.src == itemsize && last.dst == itemsize);
     bo_copy_axis items = is_group || across >= 0 ? last : one,
                  groups = is_group ? (bo_copy_axis){1, 1, 1} : last;
     ndim -= ndim > 0;
@@ -192,6 +238,13 @@ void bo_copy(void *untyped_dst, const void *untyped_src, int64_t itemsize, bool 
         memmove(axes + across, axes + across + 1, (size_t)(--ndim - across) * sizeof *axes);
     } else if (is_group && ndim) {
         groups = axes[--ndim];
+        /* A row of a few small groups is mostly overhead, so the row runs along the longer axis. */
+        if (ndim && groups.count < FEW_GROUPS && groups.count * items.count * itemsize <= BO_CACHE_LINE &&
+            axes[ndim - 1].count > 2 * FEW_GROUPS) {
+            const bo_copy_axis few = groups;
+            groups = axes[ndim - 1];
+            axes[ndim - 1] = few;
+        }
     }
     plane_copy plane;
     plane.transpose = across >= 0 ? bo_current_kernels()->transpose : NULL;

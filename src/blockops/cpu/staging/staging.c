@@ -112,6 +112,23 @@ static void stage_flat(bo_direction direction, const bo_view *flat, int64_t firs
     bo_stage_box(direction, flat, &first, &(int64_t){first + count}, &(int64_t){1}, buffer);
 }
 
+char *bo_find_stretch(const bo_view *flat, int64_t first, int64_t count)
+{
+    const bo_steps *steps = &flat->steps;
+    const int32_t last = steps->ndim - 1;
+    if (last < 0 || flat->is_swapped || steps->strides[last] != flat->itemsize || count > steps->shape[last])
+        return NULL;
+    int64_t offset = 0;
+    for (int32_t axis = last; axis >= 0; axis--) {
+        const int64_t outer = bo_div(first, steps->shape[axis]), at = first - outer * steps->shape[axis];
+        if (axis == last && at + count > steps->shape[axis]) return NULL;
+        offset += at * steps->strides[axis];
+        first = outer;
+    }
+    char *stretch = flat->data + offset;
+    return (uintptr_t)stretch & (uintptr_t)(flat->itemsize - 1) ? NULL : stretch;
+}
+
 void bo_stage_in(const bo_view *flat, int64_t first, int64_t count, void *buffer)
 {
     stage_flat(BO_IN, flat, first, count, buffer);

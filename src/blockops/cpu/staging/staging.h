@@ -26,6 +26,8 @@ typedef enum { BO_IN, BO_OUT } bo_direction;
 /* Copies a box, which is not empty, into or out of a buffer with these pitches in items. */
 void bo_stage_box(bo_direction direction, const bo_view *view, const int64_t *begin, const int64_t *end,
                   const int64_t *pitch, void *buffer);
+/* Where `count` items from `first` lie, if kernels can take them as they are. Or else NULL. */
+char *bo_find_stretch(const bo_view *flat, int64_t first, int64_t count);
 void bo_stage_in(const bo_view *flat, int64_t first, int64_t count, void *buffer);
 void bo_stage_out(const bo_view *flat, int64_t first, int64_t count, const void *buffer);
 void bo_stage_whole(bo_direction direction, const bo_tensor *tensor, const bo_order *order, void *buffer,

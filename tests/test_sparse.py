@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from support import FLOATS, assert_close, assert_same, everywhere, sample
+from support import FLOATS, assert_close, assert_same, assert_same_bits, everywhere, sample
 
 import blockops as bo
 from blockops import reference
@@ -234,3 +234,22 @@ def test_blocks_in_any_layout_are_packed_in_c_order(seed):
     packed = everywhere(bo.SparseBlocks.from_blocks, BATCH, pairs)
     assert_same(packed.values, np.concatenate([values.ravel() for _, values in pairs]))
     assert [block.rows.tolist() for block in packed] == [block.rows.tolist() for block in x]
+
+
+@pytest.mark.parametrize("kernel", [2, 3, 4])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_short_windows_end_to_end_over_few_features(dtype, kernel):
+    rng = np.random.default_rng(kernel)
+    shapes = [
+        (rows, length, features) for features in range(1, 10) for rows, length in [(2, 3), (3, 12), (2, 71)]
+    ]
+    values = [sample(shape, dtype, rng, awkward=True) for shape in [*shapes, (40, 5, 2)]]
+    x = bo.SparseBlocks.from_blocks(40, [(range(len(block)), block) for block in values])
+    y, argmax = everywhere(bo.temporal_max_pool, x, kernel, relax=True, return_argmax=True)
+    assert_same(everywhere(bo.temporal_max_pool, x, kernel, relax=True), y)
+    grad = y.with_values([sample(block.values.shape, dtype, rng, awkward=True) for block in y])
+    routed = everywhere(bo.max_pool_backward, grad, argmax)
+    for j, block in enumerate(values):
+        pooled, places = reference.temporal_max_pool(block, kernel, relax=True, return_argmax=True)
+        assert_same(y[j].values, pooled)
+        assert_same_bits(routed[j].values, reference.max_pool_backward(grad[j].values, places))

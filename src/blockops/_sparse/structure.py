@@ -23,6 +23,10 @@ def _read_only(array: Array) -> Array:
     return np.frombuffer(array.tobytes(), np.int64)
 
 
+def _are_same(table: Array, other: Array) -> bool:
+    return table is other or table.tobytes() == other.tobytes()
+
+
 class Rows:
     """The stored rows of every block, end to end."""
 
@@ -45,8 +49,8 @@ class Rows:
     def matches(self, other: "Rows") -> bool:
         return self is other or (
             self.batch_size == other.batch_size
-            and np.array_equal(self.counts, other.counts)
-            and np.array_equal(self.numbers, other.numbers)
+            and _are_same(self.counts, other.counts)
+            and _are_same(self.numbers, other.numbers)
         )
 
 
@@ -84,9 +88,9 @@ class Structure:
     def matches(self, other: "Structure") -> bool:
         return self is other or (
             self.rows.matches(other.rows)
-            and np.array_equal(self.lengths, other.lengths)
-            and np.array_equal(self.features, other.features)
-            and np.array_equal(self.has_features, other.has_features)
+            and _are_same(self.lengths, other.lengths)
+            and _are_same(self.features, other.features)
+            and _are_same(self.has_features, other.has_features)
         )
 
     def runs(self, row_starts: Array) -> _kernels.Runs:

@@ -109,7 +109,7 @@ bo_status bo_unpool(bo_move move, int32_t first_axis, int32_t rank, const bo_ten
     const int32_t shares = bo_shares_for(bo_threads_for(executor, work), work, layout.outer);
     job.taken =
         bo_allocate((double)bo_round_up(job.taken_bytes, BO_CACHE_LINE) * shares, "a bit for each place");
-    if (job.taken) bo_run_shares(executor, shares, layout.outer, unpool_rows, &job);
+    if (job.taken) bo_run_slices(executor, shares, work, layout.outer, unpool_rows, &job);
     bo_release(job.taken);
     return bo_close_operands(job.taken ? BO_OK : BO_NO_MEMORY, arrays, 3, &layout.order, executor);
 }

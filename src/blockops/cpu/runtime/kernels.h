@@ -6,7 +6,7 @@
 #include "dropout/job.h"
 #include "noise/job.h"
 #include "pool/plan.h"
-#include "sparse/columns.h"
+#include "sparse/jobs.h"
 #include "staging/copy.h"
 
 /* From typed_kernels.c. Integers have only pooling, and all those of one width share it. */
@@ -20,6 +20,7 @@ typedef struct {
     void (*to_float32)(void *dst, const void *src, int64_t count);
     void (*from_float32)(void *dst, const void *src, int64_t count);
     void (*add_rows)(const bo_columns *columns, int64_t begin, int64_t end);
+    void (*pool_tiled_row)(const bo_tiled_row *row); /* or NULL */
     void (*add_at)(void *result, const void *values, const int64_t *indices, int64_t few, int64_t many,
                    int64_t inner, bool is_long, void *scratch);
 } bo_typed_kernels;

@@ -3,7 +3,7 @@
 #define BO_SPARSE_ADD_ROWS_H
 
 #include "simd/elements.h"
-#include "sparse/columns.h"
+#include "sparse/jobs.h"
 
 typedef double doubles __attribute__((vector_size(LANES * sizeof(double))));
 

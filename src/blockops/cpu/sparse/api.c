@@ -5,6 +5,8 @@
 #include "staging/staging.h"
 
 enum { ELEMENT_WORK = 8, BLOCK_WORK = 8192 };
+/* A plan pays for itself over many rows of few results. */
+enum { LEAST_TILED_RESULTS = 64, LEAST_PLANNED_ROWS = 32 };
 
 static const bo_order only_axis = {{0}};
 
@@ -20,11 +22,11 @@ bo_status bo_check_blocks(const bo_blocks *blocks)
     return BO_OK;
 }
 
-/* How many of a block's units lie before a position in the whole tensor. */
-static int64_t units_before(int64_t units, int64_t position, int64_t start, int64_t size)
+/* How many of a block's units lie before a position, which is counted from its first element. */
+static int64_t units_before(int64_t units, int64_t position, int64_t size)
 {
-    if (position >= start + size) return units;
-    return position <= start ? 0 : (int64_t)((double)(position - start) / (double)size * (double)units);
+    if (position >= size) return units;
+    return position <= 0 ? 0 : (int64_t)((double)position / (double)size * (double)units);
 }
 
 static bo_status check_values(const char *name, const bo_tensor *values, bo_dtype dtype, int64_t size)
@@ -42,6 +44,7 @@ int64_t bo_pooled_length(int64_t length, int64_t kernel, int64_t stride)
 typedef struct {
     const bo_block_windows *windows;
     const bo_reduction_kernels *kernels;
+    void (*pool_tiled_row)(const bo_tiled_row *row);
     bo_problem problem;
     char *inputs, *outputs, *argmax, *scratch;
     int64_t scratch_bytes;
@@ -59,30 +62,77 @@ static bo_span pose_block(bo_problem *problem, const bo_block_windows *windows, 
     return (bo_span){problem->outer * length * problem->inner, problem->outer * outputs * problem->inner};
 }
 
+static bool is_tiled(const block_pooling *job, const bo_problem *block)
+{
+    const bo_axis *axis = &block->axes[2];
+    return job->pool_tiled_row && axis->kernel == axis->stride && 2 <= axis->kernel &&
+           axis->kernel <= BO_MOST_TILED_TAPS && block->argmax_bytes <= 1 &&
+           2 * block->inner <= job->kernels->value->lanes &&
+           (axis->outputs * axis->kernel == axis->size ||
+            axis->outputs * block->inner >= LEAST_TILED_RESULTS || block->outer < LEAST_PLANNED_ROWS);
+}
+
+/* A block's memory, and a share's elements, counted from the block's first. */
+typedef struct {
+    char *inputs, *outputs, *argmax;
+    int64_t size, begin, end;
+} block_part;
+
+static void pool_tiled(const block_pooling *job, const bo_problem *block, const block_part *part)
+{
+    const bo_axis *axis = &block->axes[2];
+    const int64_t step_bytes = block->inner * bo_itemsize(block->dtype);
+    const int64_t all = block->outer * axis->outputs, unread = axis->size - axis->outputs * axis->kernel;
+    /* Rows that leave no step unread make one long row. */
+    const int64_t a_row = unread ? axis->outputs : all, end = units_before(all, part->end, part->size);
+    int64_t window = units_before(all, part->begin, part->size);
+    for (int64_t row = bo_div(window, a_row); window < end; row++) {
+        const int64_t stop = bo_min(end, (row + 1) * a_row);
+        char *const inputs = part->inputs + row * unread * step_bytes;
+        job->pool_tiled_row(
+            &(bo_tiled_row){inputs + window * axis->kernel * step_bytes, part->outputs + window * step_bytes,
+                            part->argmax ? (uint8_t *)part->argmax + window * block->inner : NULL,
+                            stop - window, block->inner, axis->kernel, block->is_backward});
+        if (block->is_backward && stop == (row + 1) * a_row)
+            memset(inputs + stop * axis->kernel * step_bytes, 0, (size_t)(unread * step_bytes));
+        window = stop;
+    }
+}
+
+static void pool_by_plan(const block_pooling *job, const bo_problem *block, const block_part *part,
+                         int32_t share)
+{
+    bo_plan plan;
+    bo_make_plan(&plan, block, NULL, job->kernels, NULL);
+    const bo_pass pass = {
+        .plan = &plan,
+        .src = plan.is_backward ? part->outputs : part->inputs,
+        .dst = plan.is_backward ? part->inputs : part->outputs,
+        .extras = part->argmax,
+        .argmax = part->argmax,
+        .src_size = plan.src_size,
+    };
+    BO_ASSERT(plan.scratch_bytes <= job->scratch_bytes);
+    plan.kernel(&pass, units_before(plan.tiles, part->begin, part->size),
+                units_before(plan.tiles, part->end, part->size), job->scratch + share * job->scratch_bytes);
+}
+
 static void pool_range(void *untyped, int64_t begin, int64_t end, int32_t share)
 {
     const block_pooling *job = untyped;
     const int64_t itemsize = bo_itemsize(job->problem.dtype);
-    bo_problem problem = job->problem;
+    bo_problem block = job->problem;
     for (int64_t j = 0, input = 0, output = 0; input < end; j++) {
-        const bo_span sizes = pose_block(&problem, job->windows, j);
+        const bo_span sizes = pose_block(&block, job->windows, j);
         if (sizes.begin && input + sizes.begin > begin) {
-            bo_plan plan;
-            bo_make_plan(&plan, &problem, NULL, job->kernels, NULL);
-            char *inputs = job->inputs + input * itemsize, *outputs = job->outputs + output * itemsize;
-            char *argmax = job->argmax ? job->argmax + output * problem.argmax_bytes : NULL;
-            const bo_pass pass = {
-                .plan = &plan,
-                .src = plan.is_backward ? outputs : inputs,
-                .dst = plan.is_backward ? inputs : outputs,
-                .extras = argmax,
-                .argmax = argmax,
-                .src_size = plan.src_size,
-            };
-            BO_ASSERT(plan.scratch_bytes <= job->scratch_bytes);
-            plan.kernel(&pass, units_before(plan.tiles, begin, input, sizes.begin),
-                        units_before(plan.tiles, end, input, sizes.begin),
-                        job->scratch + share * job->scratch_bytes);
+            const block_part part = {job->inputs + input * itemsize,
+                                     job->outputs + output * itemsize,
+                                     job->argmax ? job->argmax + output * block.argmax_bytes : NULL,
+                                     sizes.begin,
+                                     begin - input,
+                                     end - input};
+            if (is_tiled(job, &block)) pool_tiled(job, &block, &part);
+            else pool_by_plan(job, &block, &part, share);
         }
         input += sizes.begin;
         output += sizes.end;
@@ -97,9 +147,11 @@ static bo_status pool_blocks(const bo_block_windows *windows, bool is_backward, 
     const bo_dtype dtype = inputs->dtype;
     bo_dtype argmax_dtype = BO_UINT8;
     if (argmax) BO_TRY(bo_dtype_for_taps(windows->kernel, &argmax_dtype));
+    const bo_typed_kernels *kernels = bo_current_kernels()->typed[dtype];
     block_pooling job = {
         .windows = windows,
-        .kernels = &bo_current_kernels()->typed[dtype]->reductions[BO_MAX],
+        .kernels = &kernels->reductions[BO_MAX],
+        .pool_tiled_row = kernels->pool_tiled_row,
         .problem = {{.reduction = BO_MAX},
                     dtype,
                     is_backward,
@@ -112,7 +164,7 @@ static bo_status pool_blocks(const bo_block_windows *windows, bool is_backward, 
         const bo_span sizes = pose_block(&job.problem, windows, j);
         input_size += sizes.begin;
         output_size += sizes.end;
-        if (sizes.begin == 0) continue;
+        if (sizes.begin == 0 || is_tiled(&job, &job.problem)) continue;
         bo_plan plan;
         bo_make_plan(&plan, &job.problem, NULL, job.kernels, NULL);
         job.scratch_bytes = bo_max(job.scratch_bytes, plan.scratch_bytes);
@@ -128,11 +180,12 @@ static bo_status pool_blocks(const bo_block_windows *windows, bool is_backward, 
     job.inputs = arrays[0].memory;
     job.outputs = arrays[1].memory;
     job.argmax = arrays[2].memory;
-    const double work = ELEMENT_WORK * (double)input_size + BLOCK_WORK * (double)windows->blocks.count;
+    const double element_work = ELEMENT_WORK * (double)input_size;
+    const double work = element_work + BLOCK_WORK * (double)windows->blocks.count;
     const int32_t shares = bo_shares_for(bo_threads_for(executor, work), work, input_size);
     job.scratch = bo_allocate((double)job.scratch_bytes * shares, "pooling buffers");
     const bo_status status = job.scratch ? BO_OK : BO_NO_MEMORY;
-    if (status == BO_OK) bo_run_slices(executor, shares, work, input_size, pool_range, &job);
+    if (status == BO_OK) bo_run_slices(executor, shares, element_work, input_size, pool_range, &job);
     bo_release(job.scratch);
     return bo_close_operands(status, arrays, 3, &only_axis, executor);
 }
@@ -177,8 +230,8 @@ static void add_row_range(void *untyped, int64_t begin, int64_t end, int32_t sha
         block.rows = blocks->rows[j];
         block.pitch = width;
         if (size && start + size > begin)
-            kernels->add_rows(&block, units_before(width, begin, start, size),
-                              units_before(width, end, start, size));
+            kernels->add_rows(&block, units_before(width, begin - start, size),
+                              units_before(width, end - start, size));
         block.values = (const char *)block.values + block.rows * width * itemsize;
         block.totals = (char *)block.totals + width * itemsize;
         block.absent += width;

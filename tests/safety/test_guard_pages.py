@@ -228,6 +228,7 @@ def test_sparse_blocks(check, dtype, features):
     firsts = [block[0] for block in values]
     x = bo.SparseBlocks.from_blocks(4, [(range(len(v)), v) for v in values], defaults=firsts)
     check(bo.dropout, x, 0.3, seed=1)
-    y, argmax = check(bo.temporal_max_pool, x, 4, 2, relax=True, return_argmax=True)
-    grad = y.with_values([b.values for b in y], grad_sums=[b.values[0] for b in y])
-    check(bo.dropout_backward, check(bo.max_pool_backward, grad, argmax), 0.3, seed=1)
+    for window in (4, 2), (3, 3):
+        y, argmax = check(bo.temporal_max_pool, x, *window, relax=True, return_argmax=True)
+        grad = y.with_values([b.values for b in y], grad_sums=[b.values[0] for b in y])
+        check(bo.dropout_backward, check(bo.max_pool_backward, grad, argmax), 0.3, seed=1)

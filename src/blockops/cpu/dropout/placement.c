@@ -56,7 +56,12 @@ static bo_status check_sample_ids(const bo_mask *mask, int64_t rows, uint64_t ro
     BO_REQUIRE(mask->sample_count == rows, "sample_ids must have one id for each of %lld rows, got %lld",
                BO_LONG(rows), BO_LONG(mask->sample_count));
     const uint64_t below = STREAM_LENGTH / row_size;
-    for (int64_t row = 0; row < rows; row++)
+    /* No id exceeds the union of their bits, which is quicker to find than to test each. */
+    uint64_t united[4] = {0};
+    for (int64_t row = 0; row + 4 <= rows; row += 4)
+        for (int i = 0; i < 4; i++) united[i] |= (uint64_t)mask->sample_ids[row + i];
+    const int64_t passed = (united[0] | united[1] | united[2] | united[3]) < below ? rows / 4 * 4 : 0;
+    for (int64_t row = passed; row < rows; row++)
         BO_REQUIRE((uint64_t)mask->sample_ids[row] < below,
                    "sample_ids holds %lld, which is out of range: 0 to %lld", BO_LONG(mask->sample_ids[row]),
                    BO_LONG(below - 1));

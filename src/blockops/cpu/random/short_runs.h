@@ -102,12 +102,10 @@ BO_NOINLINE void draw_tiny_runs(const generator *gen, const run_range *range, ui
         for (int i = 0; i < 64; i += VECTOR_BYTES)
             crosses |=
                 nonzero_bytes((load_low(offsets + first + i, VECTOR_BYTES) + (uint8_t)(length - 1)) & 8) << i;
-        for (; crosses; crosses &= crosses - 1) {
-            const int64_t run = first + __builtin_ctzll(crosses);
-            blocks[runs + crossings] = blocks[run] + 1;
-            crossing[crossings++] = (uint16_t)run;
-        }
+        for (; crosses; crosses &= crosses - 1)
+            crossing[crossings++] = (uint16_t)(first + __builtin_ctzll(crosses));
     }
+    for (int64_t i = 0; i < crossings; i++) blocks[runs + i] = blocks[crossing[i]] + 1;
     draw_blocks(gen, blocks, runs + crossings, drawn, range->sink, range->first * length, runs * length);
     memset(seconds, 0, sizeof seconds);
     for (int64_t i = 0; i < crossings; i++) seconds[crossing[i]] = drawn[runs + i];

@@ -149,6 +149,17 @@ def test_a_sample_keeps_its_mask_in_any_batch():
     assert_same(bo.dropout(x[[7, 2, 7]], seed=1, sample_ids=[7, 2, 7]), bo.dropout(x, seed=1)[[7, 2, 7]])
 
 
+@pytest.mark.parametrize("wrong", [-1, 2**63 // 3])
+def test_a_sample_id_out_of_range_is_refused_in_any_row(wrong):
+    for row in range(9):
+        ids = np.arange(9)
+        ids[row] = wrong
+        with pytest.raises(ValueError, match=f"sample_ids holds {wrong}"):
+            bo.dropout_mask((9, 3), seed=1, sample_ids=ids)
+    # These are in range, though the union of their bits is not.
+    agrees("dropout_mask", (4, 3), seed=1, sample_ids=[2**61, 2**61 - 1, 0, 2**63 // 3 - 1])
+
+
 def test_a_noise_shape_is_a_smaller_mask_broadcast():
     mask = bo.dropout_mask((4, 5, 6), seed=1, noise_shape=(None, 1, 6))
     assert_same(mask, np.broadcast_to(bo.dropout_mask((4, 1, 6), seed=1), (4, 5, 6)))

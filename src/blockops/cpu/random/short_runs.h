@@ -78,6 +78,23 @@ BO_INLINE void join_tiny_runs(const uint8_t *firsts, const uint8_t *seconds, con
     }
 }
 
+/* Sets a bit for each run that crosses into a second block, and returns how many do. */
+BO_INLINE int64_t find_crossings(uint8_t *offsets, int64_t runs, int length, uint64_t *crosses)
+{
+    int64_t count = 0;
+    memset(offsets + runs, 0, 64);
+    for (int64_t first = 0; first < runs; first += 64) {
+        uint64_t word = 0;
+        BO_UNROLL
+        for (int i = 0; i < 64; i += VECTOR_BYTES)
+            word |= nonzero_bytes((load_low(offsets + first + i, VECTOR_BYTES) + (uint8_t)(length - 1)) & 8)
+                    << i;
+        crosses[first / 64] = word;
+        count += __builtin_popcountll(word);
+    }
+    return count;
+}
+
 /* Draws the first block of every run, and then the second of those that cross into one. */
 BO_NOINLINE void draw_tiny_runs(const generator *gen, const run_range *range, uint64_t *joined)
 {
@@ -85,8 +102,9 @@ BO_NOINLINE void draw_tiny_runs(const generator *gen, const run_range *range, ui
     enum { WORDS = VECTOR_BYTES / 8, ROOM = BO_MASK_CHUNK + 2 * 64 };
     const int64_t length = range->map->run, runs = range->count;
     _Alignas(VECTOR_BYTES) uint64_t blocks[ROOM];
+    uint64_t crosses[ROOM / 64];
     uint8_t offsets[ROOM], drawn[ROOM], seconds[ROOM];
-    uint16_t crossing[ROOM / 2];
+    uint16_t picked[ROOM / 2];
     list_runs(range->map, range->map->steps.ndim - 1, range->first, runs, blocks);
     memset(blocks + runs, 0, VECTOR_BYTES);
     for (int64_t run = 0; run < runs; run += WORDS) {
@@ -94,22 +112,23 @@ BO_NOINLINE void draw_tiny_runs(const generator *gen, const run_range *range, ui
         store_low(blocks + run, (bytes)(starts >> 3), VECTOR_BYTES);
         store_low(offsets + run, narrow_lanes((bytes)(starts & 7), 8, 1), WORDS);
     }
-    memset(offsets + runs, 0, 64);
-    int64_t crossings = 0;
-    for (int64_t first = 0; first < runs; first += 64) {
-        uint64_t crosses = 0;
-        BO_UNROLL
-        for (int i = 0; i < 64; i += VECTOR_BYTES)
-            crosses |=
-                nonzero_bytes((load_low(offsets + first + i, VECTOR_BYTES) + (uint8_t)(length - 1)) & 8) << i;
-        for (; crosses; crosses &= crosses - 1)
-            crossing[crossings++] = (uint16_t)(first + __builtin_ctzll(crosses));
+    /* If most runs cross, picking them out costs more than the draws that it saves. */
+    const bool picks = 3 * find_crossings(offsets, runs, (int)length, crosses) < 2 * runs;
+    int64_t count = 0;
+    if (picks) {
+        for (int64_t first = 0; first < runs; first += 64)
+            for (uint64_t left = crosses[first / 64]; left; left &= left - 1)
+                picked[count++] = (uint16_t)(first + __builtin_ctzll(left));
+        for (int64_t i = 0; i < count; i++) blocks[runs + i] = blocks[picked[i]] + 1;
+    } else {
+        for (; count < runs; count++) blocks[runs + count] = blocks[count] + 1;
     }
-    for (int64_t i = 0; i < crossings; i++) blocks[runs + i] = blocks[crossing[i]] + 1;
-    draw_blocks(gen, blocks, runs + crossings, drawn, range->sink, range->first * length, runs * length);
-    memset(seconds, 0, sizeof seconds);
-    for (int64_t i = 0; i < crossings; i++) seconds[crossing[i]] = drawn[runs + i];
-    join_tiny_runs(drawn, seconds, offsets, runs, (int)length, (uint8_t *)joined);
+    draw_blocks(gen, blocks, runs + count, drawn, range->sink, range->first * length, runs * length);
+    if (picks) {
+        memset(seconds, 0, sizeof seconds);
+        for (int64_t i = 0; i < count; i++) seconds[picked[i]] = drawn[runs + i];
+    }
+    join_tiny_runs(drawn, picks ? seconds : drawn + runs, offsets, runs, (int)length, (uint8_t *)joined);
 }
 
 /* Draws the whole runs under a chunk of a box, and keeps the chunk's part. */

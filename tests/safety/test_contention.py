@@ -72,7 +72,7 @@ def test_savings_shorten_pauses_and_absorb_only_so_much():
         REGIONS,
         """
         region(0, 0)
-        assert [stall(), stall(), region(0.3, 0.3), stall()] == [2, 8, 0, 2]
+        assert [stall(), stall(), region(0.2, 0), region(0.3, 0.3), stall()] == [2, 8, 8, 0, 2]
         """,
     )
 

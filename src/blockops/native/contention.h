@@ -34,10 +34,14 @@ static inline bool bo_is_contended(double work)
     return bo_backs_off && work < BO_ALWAYS_THREADED && bo_seconds() < bo_pause_end;
 }
 
-/* `alone` is how long one thread would have taken. Callers may race here, and at worst lose a booking. */
-static inline void bo_note_region(double start, double end, double alone)
+/* The last two arguments are how long one thread would have taken, going by the caller's share and by
+   another. Callers may race here, and at worst lose a booking. */
+static inline void bo_note_region(double start, double end, double by_first, double by_second)
 {
-    const double since_pause = start - bo_pause_end, savings = bo_savings + alone - (end - start);
+    /* A share that lost its core for a while looks like much work, so a gain needs both to show it. */
+    const double taken = end - start, credible = by_second > taken ? by_second : taken;
+    const double alone = by_first < credible ? by_first : credible;
+    const double since_pause = start - bo_pause_end, savings = bo_savings + alone - taken;
     if (since_pause < 0) return; /* a stall that several callers felt counts once */
     if (savings >= BO_MOST_SAVINGS) bo_pause = 0;
     if (savings >= 0) {

@@ -10,7 +10,7 @@ cdef extern from "native/threads.h" nogil:
     int bo_team_for(int shares)
     double bo_pause
     double bo_seconds()
-    void bo_note_region(double start, double end, double alone)
+    void bo_note_region(double start, double end, double by_first, double by_second)
 
 cdef extern from "native/interrupts.h" nogil:
     unsigned long bo_main_thread
@@ -25,23 +25,25 @@ cdef enum:
     FEW_ELEMENTS = 512
 
 
-cdef void run_share(bo_task task, void *job, int32_t share, double *first_share_seconds) noexcept nogil:
-    cdef double start = bo_seconds() if share == 0 else 0
+cdef void run_share(bo_task task, void *job, int32_t share, double *seconds) noexcept nogil:
+    """Times the first two."""
+    cdef double start = bo_seconds() if share < 2 else 0
     task(job, share)
-    if share == 0:
-        first_share_seconds[0] = bo_seconds() - start
+    if share < 2:
+        seconds[share] = bo_seconds() - start
 
 
 cdef void parallel_for(void *context, int32_t shares, bo_task task, void *job) noexcept nogil:
     global bo_team_size
     cdef int32_t share
     cdef int threads = bo_team_for(shares)
-    cdef double start = bo_seconds(), first_share_seconds = 0
+    cdef double start = bo_seconds()
+    cdef double[2] seconds = [0, 0]
     for share in prange(shares, num_threads=threads, schedule="static", chunksize=1):
-        run_share(task, job, share, &first_share_seconds)
+        run_share(task, job, share, &seconds[0])
     # Starting threads takes as long as a stall, but says nothing of the machine.
     if threads <= bo_team_size:
-        bo_note_region(start, bo_seconds(), first_share_seconds * shares)
+        bo_note_region(start, bo_seconds(), seconds[0] * shares, seconds[1] * shares)
     bo_team_size = threads
 
 

@@ -6,7 +6,6 @@ A new function is found by itself. If it needs an argument of a new name, add a 
 
 import importlib
 import inspect
-import resource
 import signal
 import subprocess
 import sys
@@ -154,6 +153,8 @@ def time_out(*_):
 
 
 def main(module_name, seed):
+    import resource  # Windows, which imports this module to skip its tests, has none.
+
     module, rng = importlib.import_module(module_name), np.random.default_rng(int(seed))
     used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (used + (512 << 20), resource.getrlimit(resource.RLIMIT_AS)[1]))

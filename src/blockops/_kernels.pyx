@@ -19,7 +19,7 @@ import numpy as np
 
 from ._core.arguments import as_tuple, flag, frozen, integer, probability, show
 from ._core.arrays import as_column, as_comparables, as_indices, in_native_order
-from ._core.keys import STREAM_LENGTH, Shard, as_noise_shape, key_words
+from ._core.keys import STREAM_LENGTH, CheckedWords, Shard, as_noise_shape, key_words
 from ._core.windows import Axis
 
 cnp.import_array()

@@ -50,12 +50,13 @@ class Key:
 Seed = int | np.integer | np.random.SeedSequence | Key
 
 
-def key_of_words(seed: int, stream: int, step: int) -> Key:
-    """For words that are known to be in range. Checking them takes longer than a small dropout."""
-    key = object.__new__(Key)
-    fields = key.__dict__
-    fields["seed"], fields["stream"], fields["step"] = seed, stream, step
-    return key
+class CheckedWords(KeyWords):
+    """A layer's Key. Making a real one takes as long as a small dropout, so that waits until it is stored."""
+
+    __slots__ = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Key, tuple(self)
 
 
 def key_words(seed: Any) -> KeyWords:

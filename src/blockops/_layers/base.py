@@ -156,8 +156,7 @@ class RecordingLayer(Layer):
             )
         return self.last_call
 
-    def _backward(self, grad: Any, **saved: Any) -> Any:
-        """`saved` is what forward recorded, and `out`."""
+    def _backward(self, grad: Any, saved: dict[str, Any], out: Any) -> Any:
         raise NotImplementedError
 
     def backward(self, grad: Any, call: Call | None = None, *, out: Any = None) -> Any:
@@ -175,7 +174,7 @@ class RecordingLayer(Layer):
             grad = as_array("grad", grad)
         if grad.shape != shape:
             raise ValueError(f"grad has shape {grad.shape}, but its forward call gave {shape}")
-        result = self._backward(grad, out=out, **saved)
+        result = self._backward(grad, saved, out)
         removed = pending.discard(call)
         if context.undoings is not None:
             context.undoings.append(partial(pending.restore, removed))

@@ -71,7 +71,7 @@ class PendingCalls:
 
     def __init__(self) -> None:
         self.entries: OrderedDict[int, Entry] = OrderedDict()
-        self.nbytes = {False: 0, True: 0}  # in evaluation and in training
+        self.nbytes = [0, 0]  # in evaluation and in training
         self.count = 0
         self.has_forgotten = False
 
@@ -91,8 +91,8 @@ class PendingCalls:
         return tuple(forgotten)
 
     def latest(self, layer: object) -> Call:
-        if self.entries:
-            return self.entries[next(reversed(self.entries))][1]
+        for entry in reversed(self.entries.values()):
+            return entry[1]
         advice = "; older calls were forgotten, so raise its pending_limit" if self.has_forgotten else ""
         raise RuntimeError(
             f"backward before forward: {layer} has no forward call left to differentiate{advice}"

@@ -11,7 +11,7 @@ from .. import _kernels
 from .._api import dropout as functions
 from .._core.arguments import Ints, Shape, as_shape, flag, frozen, integer, probability
 from .._core.arrays import Array, as_array, as_floats
-from .._core.keys import Key, NoiseShape, Seed, Shard, as_noise_shape, key_of_words, key_words
+from .._core.keys import CheckedWords, Key, NoiseShape, Seed, Shard, as_noise_shape, key_words
 from .._dense import rules
 from .._dense.rules import Coefficients
 from .._sparse.blocks import SparseBlocks, require_blocks
@@ -52,10 +52,7 @@ class _Noise(RecordingLayer):
     @property
     def key(self) -> Key:
         """The key of the next forward pass."""
-        step = self._next_step()
-        if step == _STEPS:
-            raise OverflowError(f"{self} has used all 2**32 steps of its stream; give it a new key")
-        return key_of_words(self._words[0], self._words[1], step)
+        return Key(*self._next_words())
 
     @key.setter
     def key(self, value: Seed) -> None:
@@ -66,6 +63,12 @@ class _Noise(RecordingLayer):
         if self._last_step is None:
             return self._words[2]
         return self._last_step + 1 if self.resample else self._last_step
+
+    def _next_words(self) -> CheckedWords:
+        (seed, stream, _), step = self._words, self._next_step()
+        if step == _STEPS:
+            raise OverflowError(f"{self} has used all 2**32 steps of its stream; give it a new key")
+        return CheckedWords((seed, stream, step))
 
     def next_mask(self) -> None:
         """Moves on one step. With `resample=False`, call it between two sequences."""
@@ -85,44 +88,46 @@ class _Noise(RecordingLayer):
 
     def forward(self, x: Any, *, shard: Shard | None = None, sample_ids: ArrayLike | None = None) -> Any:
         """`shard` and `sample_ids` are those of `dropout`. Evaluation may return `x` itself."""
-        out = x if self.inplace and isinstance(x, np.ndarray | SparseBlocks) else None
+        out = self._overwritten(x) if self.inplace else None
         x = self._checked(x)
-        if isinstance(out, np.ndarray) and not out.flags.writeable:  # noqa: SIM102
-            if self.training or self._evaluation_factor() != 1:
-                raise ValueError(f"x is read-only, so {self} cannot overwrite it")
         if not self.training:
             factor = self._evaluation_factor()
             is_result = factor == 1 and x.dtype.isnative
             return self._record(
                 x if is_result else scaled("x", x, factor, out if factor != 1 else None), factor=factor
             )
-        key, shape, nbytes = self.key, x.shape, RECORD_BYTES
-        saved = {
-            "p": self._p,
-            "seed": key,
-            "noise_shape": self._noise_shape(len(shape)),
-            "shard": shard,
-            "sample_ids": sample_ids,
-            **self._options(),
-        }
-        y = self._drop(x, out=out, **saved)
+        key, shape, nbytes = self._next_words(), x.shape, RECORD_BYTES
+        saved = self._options()
+        saved["p"], saved["seed"], saved["noise_shape"] = self._p, key, self._noise_shape(len(shape))
+        saved["shard"], saved["sample_ids"] = shard, sample_ids
+        y = self._forward(x, saved, out)
         if sample_ids is not None:
             ids = saved["sample_ids"] = as_array("sample_ids", sample_ids).copy()
             nbytes += ids.nbytes
         self._keep_call(shape, saved, nbytes)
-        self._last_step = key.step
+        self._last_step = key[2]
         return y
 
-    def _backward(self, grad: Any, **saved: Any) -> Any:
+    def _overwritten(self, x: Any) -> Any:
+        if not isinstance(x, np.ndarray):
+            return x if type(x) is SparseBlocks else None
+        if not x.flags.writeable and (self.training or self._evaluation_factor() != 1):
+            raise ValueError(f"x is read-only, so {self} cannot overwrite it")
+        return x
+
+    def _forward(self, x: Any, saved: dict[str, Any], out: Any) -> Any:
+        return self._drop(x, out=out, **saved)
+
+    def _backward(self, grad: Any, saved: dict[str, Any], out: Any) -> Any:
         if "factor" not in saved:
-            return self._drop_backward(grad, **saved)
-        return scaled("grad", grad, saved["factor"], saved["out"])
+            return self._drop_backward(grad, out=out, **saved)
+        return scaled("grad", grad, saved["factor"], out)
 
     def _checked(self, x: Any) -> Any:
         return x if isinstance(x, SparseBlocks) else as_floats("x", x)
 
     def _noise_shape(self, ndim: int) -> tuple[int | None, ...] | None:
-        return as_noise_shape(self.noise_shape)
+        return None if self.noise_shape is None else as_noise_shape(self.noise_shape)
 
     def _evaluation_factor(self) -> float:
         return 1
@@ -193,6 +198,16 @@ class Dropout(DropsEither, _Noise):
 
     def _options(self) -> dict[str, Any]:
         return {"scale": self.scale}
+
+    def _forward(self, x: Any, saved: dict[str, Any], out: Any) -> Any:
+        if type(x) is not np.ndarray:
+            return super()._forward(x, saved, out)
+        return _kernels.recorded_dropout(saved, x, out)
+
+    def _backward(self, grad: Any, saved: dict[str, Any], out: Any) -> Any:
+        if "factor" in saved or type(grad) is not np.ndarray:
+            return super()._backward(grad, saved, out)
+        return _kernels.recorded_dropout(saved, as_floats("grad", grad), out)
 
     def _evaluation_factor(self) -> float:
         return 1 if self.scale else 1 - self.p

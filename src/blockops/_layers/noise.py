@@ -107,8 +107,8 @@ class GaussianNoise(_Gaussian):
     def _drop(self, x: Array, p: float, **where: Any) -> Array:
         return functions.gaussian_noise(x, self._stddev, **where)
 
-    def _backward(self, grad: Any, **saved: Any) -> Any:
-        return scaled("grad", grad, 1, saved["out"])
+    def _backward(self, grad: Any, saved: dict[str, Any], out: Any) -> Any:
+        return scaled("grad", grad, 1, out)
 
     def state_dict(self) -> dict[str, Any]:
         state = super().state_dict() | {"stddev": self._stddev}

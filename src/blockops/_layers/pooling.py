@@ -96,8 +96,8 @@ class _Maximum(RecordingLayer):
         y, argmax = function(x, return_argmax=True, **options)
         return self._record(y, argmax=argmax)
 
-    def _backward(self, grad: Any, **saved: Any) -> Any:
-        return extrema.max_pool_backward(grad, **saved)
+    def _backward(self, grad: Any, saved: dict[str, Any], out: Any) -> Any:
+        return extrema.max_pool_backward(grad, out=out, **saved)
 
 
 class _Mean(_Pooling):
@@ -111,10 +111,10 @@ class _Mean(_Pooling):
             options["is_number"] = x == x
         return self._record(y, input_shape=x.shape, **options)
 
-    def _backward(self, grad: Any, **saved: Any) -> Any:
+    def _backward(self, grad: Any, saved: dict[str, Any], out: Any) -> Any:
         if "is_number" in saved:
-            return mean_backward(self._forward, self._spread, grad, **saved)
-        return self._spread(grad, **saved)
+            return mean_backward(self._forward, self._spread, grad, out=out, **saved)
+        return self._spread(grad, out=out, **saved)
 
 
 @built_in
@@ -279,8 +279,8 @@ class LpPool(_Windowed):
         y = lp.lp_pool(x, **options)
         return self._record(y, x=detached(x) if context.records else x, **options)
 
-    def _backward(self, grad: Any, **saved: Any) -> Any:
-        return lp.lp_pool_backward(grad, **saved)
+    def _backward(self, grad: Any, saved: dict[str, Any], out: Any) -> Any:
+        return lp.lp_pool_backward(grad, out=out, **saved)
 
 
 @built_in
@@ -305,5 +305,5 @@ class MaxUnpool(_Pooling):
             raise ValueError(f"argmax must be an Argmax of shape {show(shape)}, got {show(argmax)}")
         return argmax.input_shape
 
-    def _backward(self, grad: Any, **saved: Any) -> Any:
-        return unpool.max_unpool_backward(grad, **saved)
+    def _backward(self, grad: Any, saved: dict[str, Any], out: Any) -> Any:
+        return unpool.max_unpool_backward(grad, out=out, **saved)

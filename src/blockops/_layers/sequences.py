@@ -57,7 +57,7 @@ class SequencePool(PoolsArrays, RecordingLayer):
             raise ValueError(f"without offsets=, shape must be (batch, time, features), got {shape}")
         return shape[0], shape[2]
 
-    def _backward(self, grad: Any, **saved: Any) -> Any:
+    def _backward(self, grad: Any, saved: dict[str, Any], out: Any) -> Any:
         return (
-            max_pool_backward(grad, **saved) if "argmax" in saved else sequence_pool_backward(grad, **saved)
+            max_pool_backward(grad, out=out, **saved) if "argmax" in saved else sequence_pool_backward(grad, out=out, **saved)
         )

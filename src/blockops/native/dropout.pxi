@@ -12,7 +12,8 @@ cdef class Mask:
 
     def __cinit__(self, p, seed, noise_shape=None, shard=None, sample_ids=None):
         self.mask.p = p if type(p) is float and 0 <= <double>p <= 1 else probability(p)
-        self.mask.key.seed, self.mask.key.stream, self.mask.key.step = key_words(seed)
+        words = tuple(seed) if type(seed) is CheckedWords else key_words(seed)
+        self.mask.key.seed, self.mask.key.stream, self.mask.key.step = words
         if noise_shape is not None:
             self.read_noise_shape(as_noise_shape(noise_shape))
         if shard is not None:
@@ -140,6 +141,14 @@ def dropout(Mask mask not None, Rule rule not None, cnp.ndarray x not None, out)
     state = leave_python(call.x.size)
     come_back(state, bo_dropout(&mask.mask, &call.rule, &call.x.t, &call.y.t, NULL, &openmp))
     return y
+
+
+def recorded_dropout(dict call not None, x, out):
+    """For a layer's record of its arguments. In Python, passing them on takes as long as a small dropout."""
+    cdef Mask mask = Mask.__new__(Mask, call["p"], call["seed"], call["noise_shape"], call["shard"],
+                                  call["sample_ids"])
+    cdef double p = mask.mask.p if read_flag("scale", call["scale"]) else 0
+    return dropout(mask, rule_of(bo_scaling_rule(p)), x, out)
 
 
 def apply_bools(cnp.ndarray kept not None, Rule rule not None, cnp.ndarray x not None, out):

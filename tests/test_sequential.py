@@ -128,6 +128,17 @@ def test_keywords_reach_the_layers_that_take_them():
     assert network.output_shape((8, 8), offsets=offsets) == (2, 8)
 
 
+def test_the_noise_layers_keep_to_their_shards_in_a_network():
+    def network():
+        noises = bo.GaussianNoise(1, seed=1), bo.GaussianDropout(seed=2), bo.DropBlock(0.3, 2, seed=3)
+        return bo.Sequential(noises[0], bo.MaxPool(2), *noises[1:])
+
+    whole, part, out = network(), network(), np.empty_like(X[1:3])
+    y = whole(X)
+    assert_same(part(X[1:3], shard=bo.Shard(X.shape, (1, 0, 0, 0))), y[1:3])
+    assert_same(part.backward(y[1:3], out=out), whole.backward(y)[1:3])
+
+
 def test_a_failure_in_one_layer_undoes_the_others():
     inner = bo.Sequential(bo.Dropout(seed=1), bo.MaxPool(2))
     network = bo.Sequential(bo.LpPool(2, 1), inner, bo.MaxPool(4))

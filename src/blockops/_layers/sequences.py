@@ -59,5 +59,7 @@ class SequencePool(PoolsArrays, RecordingLayer):
 
     def _backward(self, grad: Any, saved: dict[str, Any], out: Any) -> Any:
         return (
-            max_pool_backward(grad, out=out, **saved) if "argmax" in saved else sequence_pool_backward(grad, out=out, **saved)
+            max_pool_backward(grad, out=out, **saved)
+            if "argmax" in saved
+            else sequence_pool_backward(grad, out=out, **saved)
         )

@@ -63,8 +63,8 @@ def avg_pool(
 
     `count_include_pad` counts padding in the divisor; what overhangs the padding under `ceil_mode`
     never counts. `divisor_override` divides every sum by that number instead. `skip_nan` leaves NaNs
-    out of the sum and the count; that mean has no gradient. A mean of integers is exact, and rounded half
-    to even unless `dtype` names a float type.
+    out of the sum and the count; only the layer `AvgPool` has that mean's gradient. A mean of integers is
+    exact, and rounded half to even unless `dtype` names a float type.
 
     >>> avg_pool([[[3.0, 6.0, 9.0, 12.0]]], 2, 1, "same", count_include_pad=False)
     array([[[ 4.5,  7.5, 10.5, 12. ]]])

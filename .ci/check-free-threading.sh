@@ -8,7 +8,7 @@ copy_sources "$WORK/sources"
 quietly "$PYTHON" -m build --sdist --no-isolation --outdir "$WORK" "$WORK/sources"
 "$ENVIRONMENTS/free-threaded/bin/python" -m venv "$WORK/venv"
 python=$WORK/venv/bin/python
-BLOCKOPS_CFLAGS="$WARNINGS $QUICK" quietly "$python" -m pip install "$WORK"/*.tar.gz "${TEST_PACKAGES[@]}"
+BLOCKOPS_CFLAGS="$WARNINGS $QUICK" quietly "$python" -m pip install --no-compile "$WORK"/*.tar.gz "${TEST_PACKAGES[@]}"
 
 # The adapters' native modules load without their frameworks.
 "$python" - <<'END'

@@ -10,7 +10,7 @@ git -C "$WORK/repository" -c user.name=check -c user.email=check@example.invalid
 "$PYTHON" -m venv "$WORK/venv"
 python=$WORK/venv/bin/python
 CC=$ROOT/.ci/clang-without-openmp BLOCKOPS_CFLAGS="$WARNINGS $QUICK" \
-    quietly "$python" -m pip install "git+file://$WORK/repository" ml_dtypes
+    quietly "$python" -m pip install --no-compile "git+file://$WORK/repository" ml_dtypes
 
 expect_config "OpenMP: not available" "$python"
 expect_config "^threads: 1$" "$python"

@@ -10,7 +10,7 @@ install_wheel() {
     local file venv=$WORK/$1
     "$2" -m venv "$venv"
     python=(env "PATH=$venv/bin" python)
-    quietly "${python[@]}" -m pip install --only-binary :all: "$ROOT"/dist/*-"$TAG".whl "${@:3}"
+    quietly "${python[@]}" -m pip install --no-compile --only-binary :all: "$ROOT"/dist/*-"$TAG".whl "${@:3}"
     site=$("${python[@]}" -c "import site; print(site.getsitepackages()[0])")
     for file in blockops/{py.typed,_kernels.pyi} blockops.libs/libgomp.so.1 \
         "$(basename "$site"/blockops-*.dist-info)"/licenses/LICENSE.libgomp.{txt,exception.txt}; do

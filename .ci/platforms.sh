@@ -40,7 +40,7 @@ use_platform() {
     *) fail "there is no platform '$PLATFORM'" ;;
     esac
     if [[ $PLATFORM = linux-* ]]; then
-        packages=(libgomp "sysroot_$PLATFORM=2.17")
+        packages=(libgomp libstdcxx "sysroot_$PLATFORM=2.17")
         SYSROOT=$ENVIRONMENT/$MACHINE-conda-linux-gnu/sysroot
     fi
     CONDA_OVERRIDE_GLIBC=2.17 CONDA_OVERRIDE_OSX=11.0 \

@@ -160,6 +160,7 @@ def test_the_default_respects_affinity():
     assert run_python("import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", REPORT) == "1"
 
 
+@linux_only
 def test_the_default_respects_the_quota():
     count = run_python(
         """

@@ -248,7 +248,12 @@ def test_short_windows_end_to_end_over_few_features(dtype, kernel):
     y, argmax = everywhere(bo.temporal_max_pool, x, kernel, relax=True, return_argmax=True)
     assert_same(everywhere(bo.temporal_max_pool, x, kernel, relax=True), y)
     grad = y.with_values([sample(block.values.shape, dtype, rng, awkward=True) for block in y])
-    routed = everywhere(bo.max_pool_backward, grad, argmax)
+
+    def over_stale_values():
+        stale = x.with_values([np.full_like(block, 7) for block in values])
+        return bo.max_pool_backward(grad, argmax, out=stale)
+
+    routed = everywhere(over_stale_values)
     for j, block in enumerate(values):
         pooled, places = reference.temporal_max_pool(block, kernel, relax=True, return_argmax=True)
         assert_same(y[j].values, pooled)

@@ -166,6 +166,15 @@ def test_every_kind_of_seed():
         )
 
 
+@each_lowering
+@pytest.mark.parametrize("is_partitionable", [True, False])
+def test_a_jax_key_stands_for_its_random_bits(lowering, is_partitionable):
+    key = jax.random.wrap_key_data(np.uint32([0xDEADBEEF, 2**32 - 1]))
+    with jax.threefry_partitionable(is_partitionable):
+        kept, meaning = run(lowering, lambda key: bj.dropout_mask(200, seed=key), key), key_of(key)
+    assert_same(kept, reference.dropout_mask(200, seed=meaning))
+
+
 def test_a_key_comes_out_of_a_jitted_function_as_it_went_in():
     assert jax.jit(lambda key: key)(KEY) == KEY
 

@@ -69,7 +69,7 @@ def test_nested_vmap_over_inputs_and_keys(lowering, name):
         assert_close(dx[..., i], np.tensordot(grad[:, i], jacobians, grad.ndim - 1).astype(np.float32))
 
 
-@pytest.mark.parametrize(("count", "size"), [(3, 2**18), (1000, 33)])
+@pytest.mark.parametrize(("count", "size"), [(3, 2**18), (2000, 33)])
 def test_vmap_over_jax_keys_of_few_large_or_many_small_arrays(count, size):
     keys, x = jax.random.split(jax.random.key(0), count), sample((count, size))
     y = run("native", jax.vmap(lambda x, key: bj.dropout(x, seed=key)), x, keys)

@@ -58,7 +58,7 @@ def read_draws(
     if isinstance(shard, PartitionSpec):
         if len(shard) > len(shape):
             raise ValueError(f"shard {shard} has more entries than the array of shape {shape} has axes")
-        whole_shape, starts = place_of_part(tuple(shard), shape)
+        whole_shape, starts = place_of_part(shard, shape)
         shard, offset = Shard(whole_shape, (0,) * len(shape)), _as_offset(starts)
     checked = _kernels.Mask(0.0, 0, noise_shape, shard, stand_in(sample_ids))
     checked.check(shape)

@@ -70,14 +70,20 @@ def read_rate(value: Any, reader: Callable[[Any], float]) -> Any:
     return terms
 
 
+def words_of_jax_key(key: Array) -> Array:
+    return jnp.pad(jax.random.bits(key, (2,), jnp.uint32), (0, 2))
+
+
 def read_key(seed: Any) -> Any:
-    """Four uint32: the seed's low and high word, the stream and the step."""
+    """Four uint32: the seed's low and high word, the stream and the step. Or JAX's own two."""
     if isinstance(seed, Key) and isinstance(seed.seed, Array):
         return jnp.concatenate([seed.seed, jnp.stack([seed.stream, seed.step])])
     if isinstance(seed, Array | np.ndarray) and (
         jnp.issubdtype(seed.dtype, jax.dtypes.prng_key) or (seed.dtype == np.uint32 and seed.ndim)
     ):
-        return jnp.pad(jax.random.bits(seed, (2,), jnp.uint32), (0, 2))
+        key = jax.random.wrap_key_data(jnp.asarray(seed)) if seed.dtype == np.uint32 else jnp.asarray(seed)
+        is_default = jax.random.key_impl(key) == "threefry2x32" and jax.threefry_partitionable.value
+        return jax.random.key_data(key) if is_default and not key.ndim else words_of_jax_key(key)
     if isinstance(seed, Array):
         key_words(zeros_like(seed)[()])
         return jnp.pad(as_words(seed), (0, 2))

@@ -108,7 +108,7 @@ class Sequences:
         return jnp.where(indices < 0, jnp.zeros((), x.dtype), picked)
 
 
-def _traced_steps(form: str, steps: Array) -> Array:
+def _traced_steps(form: str, steps: Array) -> Any:
     """Values that the NumPy function refuses become ones that the handler refuses."""
     if form == "mask":
         return steps if steps.dtype == bool else jnp.where((steps == 0) | (steps == 1), steps, 2).astype("u1")

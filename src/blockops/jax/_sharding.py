@@ -39,7 +39,7 @@ def sharding_for(mesh: Any, cuts: Cuts, labels: Labels) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec(*(cuts.get(label) or None for label in labels)))
 
 
-def place_of_part(spec: Sequence[Any], shape: Shape) -> tuple[Shape, list[Any]]:
+def place_of_part(spec: PartitionSpec, shape: Shape) -> tuple[Shape, list[Any]]:
     """Among manual mesh axes: the shape of the whole array, and where this device's part of it starts."""
     cut = [_mesh_axes(entry) for entry in spec] + [()] * (len(shape) - len(spec))
     whole = tuple(size * lax.axis_size(axes) if axes else size for size, axes in zip(shape, cut, strict=True))

@@ -1,9 +1,12 @@
 """The stream of docs/masks.md in plain JAX, an element at a time, so that XLA can fuse it and shard it."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.scipy.special import ndtri
+
+from ._operands import words_of_jax_key
 
 # Philox4x32-10, from Salmon, Moraes, Dror and Shaw (2011).
 _MULTIPLIERS = np.uint64(0xD2511F53), np.uint64(0xCD9E8D57)
@@ -24,6 +27,9 @@ def _round(_: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
 
 def draws(key: Array, indices: Array, first_plane: int) -> Array:
     """The uint32 of each uint64 index, whose halves come from two planes."""
+    if len(key) == 2:
+        with jax.threefry_partitionable(True):
+            key = words_of_jax_key(jax.random.wrap_key_data(key, impl="threefry2x32"))
     planes = np.arange(first_plane, first_plane + 2, dtype=np.uint32).reshape(2, *[1] * indices.ndim)
     low, high = _words_of(indices >> 3)
     counter = jnp.broadcast_arrays(low, high | planes << 28, key[2], key[3])

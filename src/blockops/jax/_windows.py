@@ -118,12 +118,12 @@ class Windows:
         return argmax
 
     def indices(self, argmax: Array, *steps: Array) -> Array:
-        rest, indices, pitch = argmax.astype(int), 0, 1
+        rest, indices, pitch = argmax.astype(int), jnp.zeros((), int), 1
         for taps in self._from_innermost():
             rest, tap = jnp.divmod(rest, taps.axis.kernel)
             indices += (tap * taps.axis.dilation + jnp.broadcast_to(taps.start, tap.shape)) * pitch
             pitch *= taps.axis.size
-        return jnp.asarray(indices)
+        return indices
 
     def pick(self, x: Array, indices: Array) -> Array:
         first, end = self.first_axis, self.first_axis + len(self.axes)

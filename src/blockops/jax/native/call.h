@@ -86,7 +86,7 @@ static const struct {
 };
 
 /* An axis of size 1 gets the stride 0, so that it can stand for any size. */
-static failure read_buffer(const xla_Buffer *buffer, bo_tensor *tensor, int64_t *strides, double *bytes)
+static failure read_buffer(const xla_Buffer *buffer, bo_tensor *tensor, int64_t *strides)
 {
     int dtype = 0;
     while (dtype < BO_DTYPES && DTYPES[dtype].code != buffer->dtype) dtype++;
@@ -95,8 +95,14 @@ static failure read_buffer(const xla_Buffer *buffer, bo_tensor *tensor, int64_t 
     uint64_t stride = (uint64_t)DTYPES[dtype].bytes;
     for (int32_t axis = tensor->ndim - 1; axis >= 0; stride *= (uint64_t)buffer->dims[axis--])
         strides[axis] = buffer->dims[axis] == 1 ? 0 : (int64_t)stride;
-    *bytes += (double)stride;
     return SUCCESS;
+}
+
+static size_t bytes_of(const bo_tensor *tensor)
+{
+    size_t bytes = (size_t)DTYPES[tensor->dtype].bytes;
+    for (int32_t axis = 0; axis < tensor->ndim; axis++) bytes *= (size_t)tensor->shape[axis];
+    return bytes;
 }
 
 static bool is_vector(const bo_tensor *tensor, bo_dtype dtype, int64_t length)
@@ -156,7 +162,8 @@ static failure read_batch(const xla_CallFrame *frame, batch *b)
                            : frame->rets.types[i - operands] == xla_RetType_BUFFER,
                 MALFORMED);
         TRY(read_buffer(is_operand ? frame->args.args[i] : frame->rets.rets[i - operands], &b->tensors[i],
-                        b->strides[i], &b->bytes));
+                        b->strides[i]));
+        b->bytes += (double)bytes_of(&b->tensors[i]);
         REQUIRE(0 <= depth && depth <= b->tensors[i].ndim, MALFORMED);
     }
     b->operand_count = (int)operands, b->result_count = (int)(count - operands), b->depth = (int32_t)depth;
@@ -174,9 +181,7 @@ static failure read_batch(const xla_CallFrame *frame, batch *b)
 /* Bytes of all ones are a NaN of every float type. */
 static void spoil(const bo_tensor *result)
 {
-    size_t bytes = (size_t)DTYPES[result->dtype].bytes;
-    for (int32_t axis = 0; axis < result->ndim; axis++) bytes *= (size_t)result->shape[axis];
-    if (bytes) memset(result->data, result->dtype == BO_BOOL ? 0 : 0xFF, bytes);
+    if (bytes_of(result)) memset(result->data, result->dtype == BO_BOOL ? 0 : 0xFF, bytes_of(result));
 }
 
 /* If one device fails alone, the others wait for it until XLA ends the process. So there it gives NaN. */
@@ -216,17 +221,17 @@ static void run_items(void *untyped, int32_t share)
         note_failure(b, run_item(b, index));
 }
 
-/* What a small item costs before it moves a byte, and how many keep a thread's part of the batch even. */
-enum { ITEM_WORK = 4096, ITEMS_PER_SHARE = 4 };
+/* What a small item costs before it moves a byte. */
+enum { ITEM_WORK = 4096 };
 
+/* Threads share out the items if there are enough of them, and otherwise each item in turn. */
 static void run_batch(xla_CallFrame *frame, batch *b)
 {
-    const bo_executor pool = {frame, count_threads, run_on_pool, NULL};
-    const int32_t threads = b->items > 1 ? count_threads(frame, b->bytes + (double)b->items * ITEM_WORK) : 1;
-    const bool shares_items = threads > 1 && b->items >= ITEMS_PER_SHARE * threads;
-    b->shares = shares_items ? threads : 1;
-    b->item_executor = shares_items ? NULL : &pool;
-    if (shares_items) run_on_pool(frame, threads, run_items, b);
+    const bo_executor pool = {frame, count_shares, run_on_pool, NULL};
+    const int32_t shares = b->items > 1 ? count_shares(frame, b->bytes + (double)b->items * ITEM_WORK) : 1;
+    b->shares = b->items >= shares ? shares : 1;
+    b->item_executor = b->shares > 1 ? NULL : &pool;
+    if (b->shares > 1) run_on_pool(frame, b->shares, run_items, b);
     else run_items(b, 0);
 }
 

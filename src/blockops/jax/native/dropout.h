@@ -2,7 +2,7 @@
 #ifndef BO_JAX_DROPOUT_H
 #define BO_JAX_DROPOUT_H
 
-#include "call.h"
+#include "keys.h"
 
 enum { KEY, RATE, OFFSET, SAMPLE_IDS, DRAW_OPERANDS };
 
@@ -24,9 +24,8 @@ static failure read_rate(const bo_tensor *terms, double *rate)
 
 static failure read_draws(const bo_tensor *operands, bo_mask *mask)
 {
-    REQUIRE(is_vector(&operands[KEY], BO_UINT32, 4), MALFORMED);
-    const uint32_t *key = operands[KEY].data;
-    *mask = (bo_mask){.key = {(uint64_t)key[1] << 32 | key[0], key[2], key[3]}};
+    *mask = (bo_mask){0};
+    TRY(read_key(&operands[KEY], &mask->key));
     TRY(read_int64s(&operands[SAMPLE_IDS], &mask->sample_ids, &mask->sample_count));
     if (!mask->sample_count) mask->sample_ids = NULL;
     return read_rate(&operands[RATE], &mask->p);

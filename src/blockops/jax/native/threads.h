@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 /* XLA's threads sleep between tasks, and less work than this, in bytes moved, does not repay waking one. */
-enum { WORK_PER_THREAD = 1 << 19, SPINS_BEFORE_SLEEP = 1 << 16 };
+enum { WORK_PER_SHARE = 1 << 20, SHARES_PER_THREAD = 4, SPINS_BEFORE_SLEEP = 1 << 16 };
 
 /* A helper may start after the call has returned, so whoever leaves last frees this. */
 typedef struct {
@@ -29,14 +29,19 @@ static bool has_failed(const xla_CallFrame *frame, xla_Error *error)
     return error;
 }
 
-static int32_t count_threads(void *context, double work)
+static int64_t pool_size(const xla_CallFrame *frame)
 {
-    const xla_CallFrame *frame = context;
     int64_t threads = 1;
     xla_ThreadPool_NumThreads_Args question = {sizeof question, NULL, frame->ctx, &threads};
-    const double repaid = work / WORK_PER_THREAD;
-    if (repaid < 2 || has_failed(frame, frame->api->XLA_FFI_ThreadPool_NumThreads(&question))) return 1;
-    return repaid < (double)threads ? (int32_t)repaid : (int32_t)threads;
+    return has_failed(frame, frame->api->XLA_FFI_ThreadPool_NumThreads(&question)) ? 1 : threads;
+}
+
+/* A thread may come late, or be busy with another operation. Several shares a thread even that out. */
+static int32_t count_shares(void *frame, double work)
+{
+    const double repaid = work / WORK_PER_SHARE;
+    const int64_t threads = repaid < 2 ? 1 : pool_size(frame), most = threads * SHARES_PER_THREAD;
+    return threads < 2 ? 1 : repaid < (double)most ? (int32_t)repaid : (int32_t)most;
 }
 
 static void take_shares(team *t)
@@ -66,9 +71,11 @@ static void run_on_pool(void *context, int32_t shares, bo_task task, void *job)
         free(t);
         return;
     }
-    *t = (team){task, job, shares, 0, shares, shares, finished};
+    const int64_t threads = pool_size(frame);
+    const int32_t members = threads < shares ? (int32_t)threads : shares;
+    *t = (team){task, job, shares, 0, shares, members, finished};
     PyThread_acquire_lock(finished, WAIT_LOCK);
-    for (int32_t helper = 1; helper < shares; helper++) {
+    for (int32_t helper = 1; helper < members; helper++) {
         xla_ThreadPool_Schedule_Args request = {sizeof request, NULL, frame->ctx, help, t};
         if (has_failed(frame, frame->api->XLA_FFI_ThreadPool_Schedule(&request)))
             atomic_fetch_sub(&t->members, 1);

@@ -16,7 +16,9 @@ from . import (
     dropout_cliffs,
     jax,
     noise,
+    passes,
     pooling,
+    pooling_cliffs,
     pytorch,
     report,
     small_calls,
@@ -27,7 +29,8 @@ from .timing import measure, on_threads
 
 # The seconds of a turn, and how many turns stand for one. To show 1%, contenders must alternate often.
 TURNS = dict.fromkeys(("PyTorch models", "compiled models", "attention", "JAX models"), (0.4, 1)) | {
-    "batch 1": (0.03, 6)
+    "batch 1": (0.03, 6),
+    "single passes": (0.003, 2),
 }
 
 
@@ -42,7 +45,20 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    modules = dropout, dropout_cliffs, noise, pooling, data, small_calls, sparse, pytorch, attention, jax
+    modules = (
+        dropout,
+        dropout_cliffs,
+        noise,
+        pooling,
+        passes,
+        pooling_cliffs,
+        data,
+        small_calls,
+        sparse,
+        pytorch,
+        attention,
+        jax,
+    )
     cases = [case for module in modules for case in module.cases()]
     cases = [case for case in cases if re.search(options.filter, f"{case.group}: {case.name}")]
     if not cases:

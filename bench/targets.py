@@ -57,7 +57,7 @@ class Target(NamedTuple):
 
 
 def _targets(easing: int) -> list[Target]:
-    mean = geometric_mean
+    mean, copies = geometric_mean, 3.5 if easing == 1 else 4.5
     return [
         Target("dropout", "1,048,576", "speed over NumPy", speedup(NUMPY), min, 12 / easing),
         Target("dropout", "1,048,576", "speed over PyTorch", over_pytorch, min, 35 / easing),
@@ -79,6 +79,10 @@ def _targets(easing: int) -> list[Target]:
         Target("pooling inference", "", "least speed over the fastest peer", over_peers, min, 1, True),
         Target("pooling training", "channels-first", "mean speed over PyTorch", over_pytorch, mean, 18, True),
         Target("pooling training", "channels-last", "mean speed over PyTorch", over_pytorch, mean, 5, True),
+        Target("single passes", "", "mean time over a copy", cost("copy"), mean_cost, copies),
+        Target("single passes", "", "most time over a copy", cost("copy"), max, 3 * copies),
+        Target("pooling cliffs", "", "most time over the neighbour", cost("neighbour"), max, 4),
+        Target("pooling cliffs", "", "least speed over PyTorch", over_pytorch, min, 1),
         Target("wide window", "", "most time over a window of 15", cost("window"), max, 3),
         Target("views in place", "", "most time over the dense array", cost("dense"), max, 1.3),
         Target("other views", "", "most time over the dense array", cost("dense"), max, 3),

@@ -6,7 +6,19 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from support import FLOATS, INTEGERS, assert_close, assert_same, backend, channels_last_view, sample, traced
+from support import (
+    FLOATS,
+    INTEGERS,
+    assert_close,
+    assert_same,
+    assert_same_bits,
+    backend,
+    channels_last_view,
+    everywhere,
+    pick,
+    sample,
+    traced,
+)
 
 import blockops as bo
 from blockops import _kernels, reference
@@ -63,16 +75,23 @@ def sample_like(y, x):
 
 
 FORWARD = {"direct", "long_window", "separable", "tally"}
-SPREADING = {"direct", "separable"}
-EXTREMUM = {"value": FORWARD, "argmax": FORWARD, "gradient": {"direct", "scatter"}}
+SPREADING = {"direct", "separable", "channels"}
+FLAT = FORWARD | {"flat"}
+SCANNING = FLAT | {"channels", "rows"}
+EXTREMUM = {
+    "value": SCANNING,
+    "argmax": SCANNING,
+    "gradient": {"direct", "scatter", "channels", "expand", "flat"},
+}
+SUM = {"value": FLAT | {"channels"}, "gradient": SPREADING | {"expand", "flat"}, "weighted": SPREADING}
 # The passes of each reduction, its dtypes, and the methods that each pass has.
 REDUCTIONS = {
     "max": (extremum("max_pool"), FLOATS + INTEGERS[1::2], EXTREMUM),
     "min": (extremum("min_pool"), FLOATS + INTEGERS[::2], EXTREMUM),
-    "mean": (mean, FLOATS, {"value": FORWARD, "gradient": SPREADING, "weighted": SPREADING}),
-    "nanmax": (extremum("max_pool", skip_nan=True), FLOATS[:3], EXTREMUM),
-    "nanmin": (extremum("min_pool", skip_nan=True), FLOATS[:1], EXTREMUM),
-    "nanmean": (forward_mean(skip_nan=True), FLOATS, {"value": FORWARD}),
+    "mean": (mean, FLOATS, SUM),
+    "nanmax": (extremum("max_pool", skip_nan=True), FLOATS[:3], EXTREMUM | {"argmax": FLAT}),
+    "nanmin": (extremum("min_pool", skip_nan=True), FLOATS[:1], EXTREMUM | {"argmax": FLAT}),
+    "nanmean": (forward_mean(skip_nan=True), FLOATS, SUM),
     "integer mean": (forward_mean(), INTEGERS[1:], {"value": FORWARD}),
     "unrounded mean": (forward_mean(dtype=np.float32), INTEGERS[::3], {"value": FORWARD}),
     "lp": (norm, FLOATS, {"value": {"direct", "long_window"}, "gradient": {"direct"}}),
@@ -98,6 +117,9 @@ WINDOWS = [
     ((2, 3, 9, 37), 2),
     ((1, 19, 7, 20), 3, 2, 1, 1, True),
     ((17, 1, 70), 20, 7, 3),
+    ((3, 1, 200), 9),
+    ((2, 5, 6, 7), 3, 1, 1),
+    ((1, 17, 11, 10), 9, 1, 4),
     ((1, 1, 21, 141), (9, 2), (1, 2), (4, 0), 1, True),
     ((1, 2, 12, 40), (5, 11), 1, (2, 5)),
     ((1, 5, 4, 6, 21), (2, 3, 3), (1, 2, 1), (1, 1, 2), (1, 1, 2)),
@@ -116,7 +138,10 @@ def test_all_methods_agree(name, dtype):
                     taken.setdefault((label, isa), set()).add(traced(call)["method"])
     for (label, _), methods in taken.items():
         has_lines = label == "value" and dtype.kind in "biu" and dtype.itemsize <= 2
-        assert methods == REDUCTIONS[name][2][label] | ({"lines"} if has_lines else set())
+        lacking = {"channels", "rows", "flat"} if dtype not in FLOATS else set()
+        if name.startswith("nan") and dtype.itemsize == 2 and label != "gradient":
+            lacking = {"rows", "flat"}  # it is staged as float32
+        assert methods == (REDUCTIONS[name][2][label] - lacking) | ({"lines"} if has_lines else set())
 
 
 def small_windows():
@@ -129,28 +154,112 @@ def small_windows():
             yield (2, channels, *sizes), (kernel, stride, [size // 2 for size in kernel])
 
 
-@pytest.mark.parametrize(("name", "dtype"), CASES, ids=str)
-def test_every_fixed_loop_runs(name, dtype):
+def small_planes():
+    for kernel, stride, width in itertools.product([1, 2, 3], [1, 2], [6, 20]):
+        yield (12, 1, 5, width), (kernel, stride, kernel // 2)
+
+
+def blocks_of_channels():
+    """Windows that are taken whole, in two stages and by scans, with each width of block."""
+    windows = [(2,), (4,), (3, 1, 1), (4, 1, 1), (8, 1, 4), (8, 2, 3)]
+    for window, channels in itertools.product(windows, [16, 32, 64, 272, 288]):
+        yield (1, channels, 8, 9), window
+
+
+def loops_of(method, name, dtype, problems):
+    """The loops that the method has for each pass and instruction set, and those of them that ran."""
     listed, run = Counter(), Counter()
-    for shape, window in small_windows():
+    for shape, window in problems:
         x = channels_last_view(sample(shape, dtype))
         for (label, call, expected), isa in itertools.product(
             paired_passes(name, x, window), bo.available_isas()
         ):
-            with forced("direct", isa):
+            with forced(method, isa):
                 _kernels.take_trace()
                 check(name, call(), expected)
                 trace = _kernels.take_trace()
-            listed[label, isa] |= trace["loops_listed"]
-            run[label, isa] |= trace["loops_run"]
+            if trace["method"] == method:
+                kernel = "value" if (name, label) == ("mean", "gradient") else label, isa
+                listed[kernel] |= trace["loops_listed"]
+                run[kernel] |= trace["loops_run"]
+    return listed, run
+
+
+@pytest.mark.parametrize(("name", "dtype"), CASES, ids=str)
+def test_every_fixed_loop_runs(name, dtype):
+    listed, run = loops_of("direct", name, dtype, [*small_windows(), *small_planes()])
     assert run == listed
     assert any(listed.values()) or (name in ("min", "lp") and dtype != np.float32)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [case for case in CASES if case[0] != "lp" and case[1] in FLOATS], ids=str
+)
+def test_every_loop_across_channels_runs(name, dtype):
+    listed, run = loops_of("channels", name, dtype, blocks_of_channels())
+    assert run == listed and any(listed.values())
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_a_sum_has_the_same_bits_in_any_batch(seed):
+    """Many planes are transposed into lanes, and a lone one is not."""
+    rng = np.random.default_rng(seed)
+    rank = pick(rng, 1, 2, 2, 2, 3)
+    sizes = rng.integers(3, [150, 40, 9][rank - 1], rank)
+    kernel = [int(min(size, pick(rng, 2, 3, 3, 5, rng.integers(1, 20), size))) for size in sizes]
+    window = kernel, pick(rng, 1, 1, 2, None), [pick(rng, 0, size // 2) for size in kernel]
+    options = {"count_include_pad": rng.random() < 0.5}
+    x = sample((pick(rng, 16, 35), 1, *sizes), pick(rng, FLOATS[0], *FLOATS), seed)
+    x[-1, :, :3] = -0.0
+    y, argmax = bo.max_pool(x, *window, return_argmax=True)
+    lone = bo.max_pool(x[-1:], *window, return_argmax=True)[1]
+    assert_same(everywhere(bo.max_pool_backward, y, argmax)[-1:], bo.max_pool_backward(y[-1:], lone))
+    assert_same_bits(
+        everywhere(bo.avg_pool, x, *window, **options)[-1:], bo.avg_pool(x[-1:], *window, **options)
+    )
+    assert_same_bits(
+        everywhere(bo.avg_pool_backward, y, x.shape, *window, **options)[-1:],
+        bo.avg_pool_backward(y[-1:], x[-1:].shape, *window, **options),
+    )
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 300_007), (1, 1, 700, 400), (3, 2, 100_003), (1, 20, 90, 80)], ids=str
+)
+@pytest.mark.parametrize("view", [np.asarray, lambda x: x[..., 1:], lambda x: x[..., ::-1]])
+def test_a_long_window_is_shared_by_threads(shape, view):
+    x = view(channels_last_view(sample(shape, awkward=False)))
+    with backend(bo.isa(), 2):
+        assert traced(bo.global_avg_pool, x)["shares"] == 2
+    assert_close(everywhere(bo.global_avg_pool, x), reference.global_avg_pool(x))
+    x[..., [7, -5]] = 9  # ties in different parts
+    for pool in ("global_max_pool", "global_avg_pool"):
+        assert_close(everywhere(getattr(bo, pool), x, skip_nan=True), getattr(reference, pool)(x))
+    assert_same(
+        everywhere(bo.global_max_pool, x, return_argmax=True),
+        reference.global_max_pool(x, return_argmax=True),
+    )
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("has_nan", [False, True])
+def test_wide_extrema_of_large_planes(dtype, has_nan):
+    x = np.round(8 * sample((1, 2, 75, 590))).astype(dtype)
+    x[0, 1, 60, 500] = np.nan if has_nan else -np.inf
+    for pool, window in [("max_pool", ((3, 100), (1, 2), (1, 30))), ("min_pool", ((30, 9), (3, 1), 4))]:
+        assert traced(getattr(bo, pool), x, *window)["method"] == "rows"
+        expected = getattr(reference, pool)(x, *window, return_argmax=True)
+        assert_same(everywhere(getattr(bo, pool), x, *window, return_argmax=True), expected)
+        assert_same(everywhere(getattr(bo, pool), x, *window), expected[0])
 
 
 def test_the_choice_can_be_seen():
     x = sample((2, 3, 64, 64))
     assert traced(bo.max_pool, x, 2)["method"] == "direct"
-    assert traced(bo.max_pool, x, 15, 1)["method"] == "separable"
+    assert traced(bo.max_pool, x, 15, 1)["method"] == "rows"
+    assert traced(bo.avg_pool, x, 15, 1)["method"] == "separable"
+    assert traced(bo.max_pool, sample((1, 64, 13, 13)), 5, 1, 2)["method"] == "channels"
+    assert traced(bo.global_avg_pool_backward, x[..., :1, :1], x.shape)["method"] == "expand"
     assert traced(bo.global_avg_pool, x)["method"] == "long_window"
     assert traced(bo.block_reduce, sample((50, 600), "u1"), 2)["method"] == "lines"
     assert traced(bo.global_max_pool, sample((1, 1, 10**5))[..., ::-1])["method"] == "tally"

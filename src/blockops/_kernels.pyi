@@ -30,6 +30,7 @@ class _Trace(TypedDict):
     loops_listed: int
     loops_run: int
     temporary_bytes: int
+    shares: int
 
 def isa() -> str: ...
 def select_isa(name: str) -> None: ...

@@ -353,6 +353,7 @@ typedef struct {
     const char *method;               /* of the latest pooling */
     uint64_t loops_listed, loops_run; /* a bit for each of its fixed loops */
     int64_t temporary_bytes;          /* the most that was allocated at once */
+    int32_t shares;                   /* the most that ran at once */
 } bo_trace;
 
 bo_trace bo_take_trace(void);

@@ -164,6 +164,7 @@ cdef extern from "cpu/blockops.h" nogil:
         const char *method
         uint64_t loops_listed, loops_run
         int64_t temporary_bytes
+        int32_t shares
     const char *bo_isa_name(int32_t)
     const char *bo_method_name(int32_t)
     int64_t bo_get_setting(bo_setting)

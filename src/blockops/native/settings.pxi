@@ -52,4 +52,5 @@ def take_trace():
         "loops_listed": trace.loops_listed,
         "loops_run": trace.loops_run,
         "temporary_bytes": trace.temporary_bytes,
+        "shares": trace.shares,
     }

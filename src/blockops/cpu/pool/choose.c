@@ -1,10 +1,13 @@
 /* Chooses the method of a plan: the first in the table that accepts it and pays. */
 #include "base/tensor.h"
+#include "pool/channels/channels.h"
 #include "pool/direct/direct.h"
+#include "pool/flat/limits.h"
 #include "pool/lines/limits.h"
 #include "pool/long_window/limits.h"
 #include "pool/scatter/limits.h"
 #include "pool/separable/buffers.h"
+#include "pool/tally/tally.h"
 
 /* Nanoseconds, fitted to float32 on one AVX-512 core. They choose the order of sums, so they must not
    depend on the CPU that runs them. */
@@ -24,7 +27,7 @@ static const struct {
     .any_loop_column = 2,
     .buffer_vector = 8,
     .single_move = 2.5,
-    .scattered_output = 1.4,
+    .scattered_output = 1.1,
     .lone_scattered_output = 4,
     .cleared_vector = 0.5,
     .routed_tap = 0.9,
@@ -36,6 +39,10 @@ enum {
     MOST_BUFFER_A_TAP = 64, /* dilation may spread a window's taps over so much of a buffer */
     BUFFERED_TAPS = 16,     /* what a result costs when that does not grow with the window */
     LONG_ROW_TAPS = 16,
+    LONG_TILE_TAPS = 6, /* of a sequence, where neighbouring windows make a batch */
+    FLAT_LEAST_ITEMS = 256,
+    ROWS_LEAST_OVERLAP = 9,
+    ROWS_MOST_TAPS = 2048,
     LONG_WINDOW_LEAST_STRIDE = 4,
     LONG_WINDOW_FEW_OUTPUTS = 8,
     LONG_WINDOW_MOST_OVERLAP = 3,
@@ -64,6 +71,11 @@ static double overlap_of(const bo_plan *plan)
 }
 
 static double argmax_factor(const bo_plan *plan) { return plan->traits.has_argmax ? cost.argmax_factor : 1; }
+
+static bool is_sequence(const bo_plan *plan)
+{
+    return plan->axes[0].size * plan->axes[0].outputs * plan->axes[1].size * plan->axes[1].outputs == 1;
+}
 
 /* ---- Direct ---- */
 
@@ -112,6 +124,9 @@ static bool long_window_pays(const bo_plan *plan)
      */
     const bool is_short_sequence =
         axis->adaptive && axis->outputs <= BO_MAX_LANES && plan->most_taps[0] * plan->most_taps[1] == 1;
+    if (plan->inner == 1 && is_sequence(plan) && !axis->adaptive && plan->traits.is_separable &&
+        bo_min(axis->kernel, axis->stride) >= LONG_TILE_TAPS)
+        return true;
     const int64_t least_taps =
         plan->inner > 1 ? 2 * LONG_ROW_TAPS : LONG_ROW_TAPS / (is_short_sequence ? 2 : 1);
     return plan->most_taps[2] >= least_taps && (axis->adaptive || axis->stride >= LONG_WINDOW_LEAST_STRIDE ||
@@ -130,7 +145,8 @@ static double window_volume(const bo_plan *plan)
 static bool separable_accepts(const bo_plan *plan)
 {
     return !plan->axes[0].adaptive && !plan->axes[1].adaptive && !plan->axes[2].adaptive &&
-           window_volume(plan) <= MOST_BUFFER_A_TAP * taps_read(plan) + BO_LARGE_BUFFER;
+           window_volume(plan) <=
+               MOST_BUFFER_A_TAP * taps_read(plan) + BO_LARGE_BUFFER + positions(plan->dst_shape);
 }
 
 static double separable_cost(const bo_plan *plan)
@@ -154,6 +170,131 @@ static bool separable_pays(const bo_plan *plan)
         overlap_of(plan) < LONG_WINDOW_MOST_OVERLAP)
         return false;
     return separable_cost(plan) < direct_cost(plan);
+}
+
+/* ---- Flat ---- */
+
+static bool keeps_size_by_three(const bo_axis *axis)
+{
+    return same_axis(axis, &(bo_axis){axis->size, axis->size, 3, 1, 1, 1, 1, false});
+}
+
+static bool flat_accepts(const bo_plan *plan)
+{
+    const bo_reaching *reaching = &plan->reaching;
+    return plan->inner == 1 && keeps_size_by_three(&plan->axes[2]) && keeps_size_by_three(&plan->axes[1]) &&
+           window_taps(plan) == 9 && plan->axes[0].size * plan->axes[0].outputs == 1 &&
+           plan->axes[2].size <= BO_FLAT_MOST_WIDTH && plan->src_pitch[BO_OUTER] <= BO_FLAT_MOST_PLANE &&
+           !reaching->src_pitch && !reaching->stages_src && !reaching->stages_dst;
+}
+
+static bool flat_pays(const bo_plan *plan) { return plan->src_size >= FLAT_LEAST_ITEMS; }
+
+/* ---- Channels ---- */
+
+static bool channels_accepts(const bo_plan *plan)
+{
+    if (!plan->channel_loops || plan->argmax_bytes > 1 || (1 < plan->inner && plan->inner < BO_SQUARE))
+        return false;
+    if (plan->inner == 1 && !bo_is_float(plan->dtype)) return false;
+    if (!direct_accepts(plan) || (plan->traits.is_sum && direct_chain(plan) > BO_SUM_BLOCK)) return false;
+    for (int i = 0; i < 3; i++) {
+        const bo_axis *axis = &plan->axes[i];
+        if (bo_max(window_extent(axis), axis->stride) > BO_CHANNELS_MOST_EXTENT) return false;
+        /* Labels must be evenly spaced, as any two are. */
+        if (axis->adaptive && plan->is_backward && plan->most_taps[i] > 2) return false;
+    }
+    return plan->most_taps[0] * plan->most_taps[1] <= BO_CHANNELS_MOST_EXTENT;
+}
+
+/* Whether the method that would take fewer planes adds in the same order. If so, no bit depends on the batch.
+ */
+static bool adds_like_the_rest(const bo_plan *plan)
+{
+    if (!plan->traits.is_sum) return true;
+    if (plan->traits.is_separable && separable_accepts(plan) && separable_pays(plan))
+        return plan->traits.labels == BO_NO_LABELS && plan->axes[0].kernel == 1 &&
+               bo_max(plan->axes[1].kernel, plan->axes[2].kernel) <= BO_CHAINED_SUM_TAPS;
+    return plan->is_backward || !long_window_accepts(plan) || !long_window_pays(plan);
+}
+
+/* Nanoseconds for a channels-first plane. The two methods give the same bits, so these may go by the CPU. */
+static const struct {
+    double strip, strip_of_small_plane, gathering_factor, transposed_vector, stored_vector;
+    double light_tap, heavy_tap; /* the second has an argmax to find or to follow */
+} plane_cost = {
+    .strip = 4,
+    .strip_of_small_plane = 2,
+    .gathering_factor = 3,
+    .transposed_vector = 3.3,
+    .stored_vector = 1.5,
+    .light_tap = 0.4,
+    .heavy_tap = 0.9,
+};
+
+static bool transposing_pays(const bo_plan *plan)
+{
+    const int64_t vector_bytes = plan->lanes * plan->real_bytes, *taps = plan->most_taps;
+    const double a_tap = plan->argmax_bytes ? plane_cost.heavy_tap : plane_cost.light_tap;
+    const double results = positions(plan->dst_shape), rows = results / (double)plan->dst_shape[BO_WIDTH];
+    const double taps_met = plan->is_backward
+                                ? positions(plan->src_shape) * (double)window_taps(plan) / results
+                                : taps_read(plan);
+
+    const int64_t width = bo_strip_width(plan, plan->lanes, true);
+    const bool is_gathered =
+        !(plan->can_permute || (has_pairs(plan) && plan->dtype == BO_FLOAT32)) ||
+        (width - 1) * plan->axes[2].stride + window_extent(&plan->axes[2]) > 2 * plan->lanes;
+    const bool has_planes_first = plan->dtype == BO_FLOAT32 && plan->lanes == BO_MAX_LANES && taps[0] == 1 &&
+                                  taps[1] <= 3 && taps[2] <= 3;
+    double a_strip = (has_planes_first ? plane_cost.strip_of_small_plane : plane_cost.strip) +
+                     a_tap * (plan->is_backward ? taps_met / (double)plan->axes[2].kernel *
+                                                      (double)(plan->axes[2].stride * taps[2])
+                                                : taps_met);
+    if (is_gathered && (!plan->is_backward || !plan->can_permute)) a_strip *= plane_cost.gathering_factor;
+    const double direct = rows * (double)bo_ceil_div(plan->dst_shape[BO_WIDTH], width) * a_strip;
+
+    const double moved = (double)(bo_round_up(plan->src_pitch[BO_OUTER], plan->lanes) +
+                                  bo_round_up(plan->dst_pitch[BO_OUTER], plan->lanes));
+    const double folded = bo_has_two_stages(plan) ? (double)(taps[0] * taps[1] + taps[2] + 2) : taps_met;
+    const double a_vector =
+        moved * plane_cost.transposed_vector + results * (plane_cost.stored_vector + a_tap * folded);
+    const double narrowness = vector_bytes >= 64 ? 1 : vector_bytes >= 32 ? 1.1 : 1.9;
+    const double filled = (double)plan->outer / (double)bo_round_up(plan->outer, BO_SQUARE);
+    return a_vector * narrowness * (double)plan->real_bytes / BO_CACHE_LINE < direct * filled;
+}
+
+static bool channels_pays(const bo_plan *plan)
+{
+    if (bo_scans_sums(plan)) return true;
+    if (plan->inner > 1) return adds_like_the_rest(plan);
+    if (2 * plan->outer < BO_SQUARE || !adds_like_the_rest(plan)) return false;
+    if (!plan->is_backward && long_window_accepts(plan) && long_window_pays(plan) &&
+        overlap_of(plan) < LONG_WINDOW_MOST_OVERLAP)
+        return plan->traits.has_argmax && plan->most_taps[2] < LONG_ROW_TAPS && plan->outer >= BO_SQUARE;
+    return transposing_pays(plan) &&
+           (4 * plan->outer >= 3 * BO_SQUARE || !separable_accepts(plan) || !separable_pays(plan));
+}
+
+/* ---- Rows ---- */
+
+static bool rows_accepts(const bo_plan *plan)
+{
+    const bo_axis *axes = plan->axes;
+    if (!plan->channel_loops || plan->traits.is_sum || plan->reaching.stages_src || plan->reaching.stages_dst)
+        return false;
+    for (int i = 1; i < 3; i++)
+        if (axes[i].adaptive || axes[i].dilation > 1 || axes[i].stride > axes[i].kernel ||
+            axes[i].kernel > ROWS_MOST_TAPS)
+            return false;
+    return plan->inner == 1 && axes[0].size * axes[0].outputs * axes[0].kernel == 1 &&
+           axes[2].outputs >= BO_SQUARE;
+}
+
+static bool rows_pays(const bo_plan *plan)
+{
+    return plan->axes[1].size >= BO_ROWS_AT_ONCE &&
+           plan->most_taps[2] >= ROWS_LEAST_OVERLAP * plan->axes[2].stride;
 }
 
 /* ---- Lines ---- */
@@ -188,10 +329,20 @@ static bool tally_accepts(const bo_plan *plan)
     return plan->axes[1].dilation == 1 && plan->axes[2].dilation == 1;
 }
 
+/* It decides the order of a sum, so it depends on the window alone. */
+static int64_t parts_of_window(const bo_plan *plan)
+{
+    const double for_items = taps_read(plan) * (double)plan->inner / BO_PART_ITEMS,
+                 for_taps = taps_read(plan) / BO_PART_TAPS;
+    const double parts = for_items < for_taps ? for_items : for_taps;
+    return parts < 2 ? 1 : parts < BO_MOST_PARTS ? (int64_t)parts : BO_MOST_PARTS;
+}
+
 static bool tally_pays(const bo_plan *plan)
 {
     const double taps = taps_read(plan), window_bytes = taps * (double)(plan->inner * plan->itemsize);
     if (taps < TALLY_LEAST_TAPS || overlap_of(plan) >= LONG_WINDOW_MOST_OVERLAP) return false;
+    if (parts_of_window(plan) > 1) return true;
     /* The other methods would need a buffer for the whole window. */
     if (plan->reaching.stages_src && window_bytes > BO_STAGE_BYTES) return true;
     /* The direct method reads a global window of many channels front to back only if it is one row of floats
@@ -214,6 +365,18 @@ static bool scatter_pays(const bo_plan *plan)
                                         outputs * (double)window_taps(plan) * cost.routed_tap / BO_MAX_LANES;
 }
 
+/* ---- Expand ---- */
+
+static bool expand_accepts(const bo_plan *plan)
+{
+    const bo_axis *axis = &plan->axes[2];
+    return plan->inner == 1 && is_sequence(plan) && window_taps(plan) == axis->kernel &&
+           plan->argmax_bytes <= 1 && !axis->adaptive && axis->stride == axis->kernel &&
+           axis->dilation == 1 && axis->before == 0;
+}
+
+static bool expand_pays(const bo_plan *plan) { return 3 * plan->axes[2].kernel > plan->lanes; }
+
 /* ---- The table ---- */
 
 static bool always(const bo_plan *plan BO_UNUSED) { return true; }
@@ -226,8 +389,12 @@ static const struct {
     bool reads_every_tap;
 } methods[BO_METHODS] = {
     [BO_SCATTER] = {"scatter", always, scatter_pays, 1, false},
+    [BO_EXPAND] = {"expand", expand_accepts, expand_pays, 1, true},
     [BO_TALLY] = {"tally", tally_accepts, tally_pays, 1, true},
     [BO_LINES] = {"lines", lines_accepts, lines_pays, 1, false},
+    [BO_FLAT] = {"flat", flat_accepts, flat_pays, 1, true},
+    [BO_CHANNELS] = {"channels", channels_accepts, channels_pays, 1, false},
+    [BO_ROWS] = {"rows", rows_accepts, rows_pays, 1, false},
     [BO_SEPARABLE] = {"separable", separable_accepts, separable_pays, 1, false},
     [BO_LONG_WINDOW] = {"long_window", long_window_accepts, long_window_pays, BO_MAX_LANES, true},
     [BO_DIRECT] = {"direct", direct_accepts, always, 1, true},
@@ -252,13 +419,16 @@ static bo_method first_method(const bo_plan *plan, const bo_reducer_kernels *ker
 void bo_choose_method(bo_plan *plan, const bo_reducer_kernels *kernels)
 {
     plan->lanes = kernels->lanes;
+    plan->can_permute = kernels->can_permute;
     const bo_method method = plan->method = first_method(plan, kernels);
     plan->kernel = kernels->methods[method];
+    plan->parts = method == BO_TALLY ? parts_of_window(plan) : 1;
     bo_thread_trace.method = methods[method].name;
 
     const int64_t row_taps = bo_ceil_div(plan->most_taps[2], methods[method].row_lanes);
-    const int64_t chain =
-        method == BO_DIRECT ? direct_chain(plan) : plan->most_taps[0] * plan->most_taps[1] * row_taps;
+    const int64_t chain = method == BO_DIRECT || method == BO_CHANNELS
+                              ? direct_chain(plan)
+                              : plan->most_taps[0] * plan->most_taps[1] * row_taps;
     plan->rows_per_sum =
         bo_is_float(plan->dtype) && chain > BO_SUM_BLOCK ? bo_max(1, bo_div(BO_SUM_BLOCK, row_taps)) : 0;
 

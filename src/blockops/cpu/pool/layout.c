@@ -2,7 +2,7 @@
 #include "pool/windows.h"
 
 /* Rows this short leave vectors part empty, unless the windows are long enough to fill them. */
-enum { SHORT_ROW = 256, LONG_WINDOW = 16, LEAST_OWN_ROW = 48 };
+enum { SHORT_ROW = 256, MIDDLING_WINDOW = 6, LONG_WINDOW = 16, LEAST_OWN_ROW = 48 };
 
 void bo_find_layout(bo_pooled_shape input, const bo_ranking *ranking, bo_layout *layout)
 {
@@ -92,7 +92,7 @@ static void drop_last_axis(bo_axis axes[3])
 }
 
 /* Fewer and longer axes make longer loops. Each argmax keeps its number. */
-static void simplify(bo_problem *problem, bool joins_rows)
+static void simplify(bo_problem *problem, bool joins_rows, bool is_dense)
 {
     bo_axis *const axes = problem->axes, *const last = &axes[2];
     int first = 0;
@@ -109,8 +109,13 @@ static void simplify(bo_problem *problem, bool joins_rows)
         axes[1] = tiled_axis(1, axes[1].size * last->size);
         drop_last_axis(axes);
     }
-    if (first == 2 && last->size * problem->inner < SHORT_ROW && last->kernel < LONG_WINDOW &&
-        is_tiled(last)) {
+    const bool is_short = last->size * problem->inner < SHORT_ROW && last->kernel < LONG_WINDOW;
+    const bool is_dense_channel = problem->inner == 1 && is_dense && last->kernel <= SHORT_ROW;
+    /* The argmax of middling windows is found sooner with planes for lanes. */
+    const bool needs_planes = problem->inner == 1 && problem->argmax_bytes && !problem->is_backward &&
+                              problem->outer >= BO_MAX_LANES && MIDDLING_WINDOW <= last->kernel &&
+                              last->kernel < LONG_WINDOW && last->outputs > 1;
+    if (first == 2 && (is_short || is_dense_channel) && !needs_planes && is_tiled(last)) {
         *last = tiled_axis(problem->outer * last->outputs, last->kernel);
         problem->outer = 1;
     }
@@ -148,7 +153,7 @@ static bool fit_in_order(int32_t ndim, const bo_axis *axes, const bo_order *orde
     }
     for (int32_t i = 0, own = count - 3; i < 3; i++, own++)
         problem->axes[i] = own < 0 ? tiled_axis(1, 1) : merged[own];
-    simplify(problem, true);
+    simplify(problem, true, false);
     return true;
 }
 
@@ -185,6 +190,20 @@ static bool is_like_a_crop(const bo_tensor *tensor, const bo_geometry *geometry,
     return !tensor->is_swapped && row_step == layout->inner * bo_itemsize(tensor->dtype);
 }
 
+/* A last axis of one input and one output, with padding around it, only adds to a mean's divisor. */
+static void drop_lone_column(bo_problem *problem)
+{
+    bo_axis *const last = &problem->axes[2];
+    bo_pooling *const pooling = &problem->pooling;
+    if (last->size > 1 || last->outputs > 1 || problem->argmax_bytes) return;
+    if (pooling->reduction == BO_MEAN && pooling->counts_padding && pooling->divisor == 0) {
+        if (!bo_is_float(problem->dtype) || pooling->skips_nan || !have_one_divisor(problem->axes, true))
+            return;
+        pooling->divisor = (double)(problem->axes[0].kernel * problem->axes[1].kernel * last->kernel);
+    }
+    *last = tiled_axis(1, 1);
+}
+
 void bo_fit_problem(const bo_geometry *geometry, const bo_tensor *like, bo_order *order, bo_problem *problem)
 {
     bo_ranking ranking;
@@ -199,6 +218,7 @@ void bo_fit_problem(const bo_geometry *geometry, const bo_tensor *like, bo_order
     *order = layout.order;
     bo_pose_problem(geometry, &layout, problem);
     /* The rows of a crop can be read where they lie, but joined only by staging. */
-    simplify(problem, problem->is_backward || bo_is_contiguous(like, order) ||
-                          !is_like_a_crop(like, geometry, &layout));
+    const bool is_dense = bo_is_contiguous(like, order);
+    drop_lone_column(problem);
+    simplify(problem, problem->is_backward || is_dense || !is_like_a_crop(like, geometry, &layout), is_dense);
 }

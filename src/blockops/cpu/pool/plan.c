@@ -1,7 +1,10 @@
 /* Turns a problem into a plan. */
 #include "base/tensor.h"
+#include "pool/run.h"
 #include "pool/windows.h"
 #include "runtime/shares.h"
+
+enum { CACHED_BYTES = 1 << 20 }; /* for each thread */
 
 static int64_t most_taps(const bo_axis *axis, bool is_backward)
 {
@@ -34,7 +37,9 @@ static void set_divisor(bo_plan *plan, double divisor)
     const bool is_power_of_two = whole && (double)whole == divisor && !(whole & (whole - 1));
     const bool is_shift = is_power_of_two && plan->result_dtype == plan->dtype && whole < 1 << 30;
     plan->divisor = divisor;
-    plan->exact_inverse = is_power_of_two ? 1 / divisor : 0;
+    /* A mean divides, so that equal values give themselves. Its gradient has more results, and no such need.
+     */
+    plan->inverse = is_power_of_two || (plan->is_backward && whole) ? 1 / divisor : 0;
     plan->shift = is_shift ? __builtin_ctzll((uint64_t)whole) : 0;
 }
 
@@ -111,8 +116,19 @@ void bo_make_plan(bo_plan *plan, const bo_problem *problem, const bo_reaching *r
             set_divisor(plan, (double)window_taps(plan));
         else if (plan->is_backward) plan->traits = *(reducer = kernels->weighted_gradient)->traits;
     }
+    plan->channel_loops = plan->storing_loops = reducer->channels;
+    if (plan->inner == 1 && plan->itemsize < plan->real_bytes && bo_is_float(plan->dtype)) {
+        /* Planes are widened as they are transposed. */
+        kernels = bo_kernels_for(BO_FLOAT32, plan->reduction);
+        plan->channel_loops =
+            (plan->traits.labels == BO_WEIGHTS ? kernels->weighted_gradient : reducer_for(problem, kernels))
+                ->channels;
+    }
     bo_choose_method(plan, reducer);
     plan->threads = bo_threads_for(executor, plan->work);
+    const double items = (double)plan->src_size + (double)plan->outer * (double)plan->dst_pitch[BO_OUTER];
+    plan->prefetches =
+        items * (double)(plan->itemsize * plan->reaching.slices) > CACHED_BYTES * (double)plan->threads;
     bo_cut_tiles(plan);
     if (reaching) set_pitches(plan);
 }

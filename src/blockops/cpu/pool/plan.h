@@ -2,15 +2,19 @@
 #ifndef BO_POOL_PLAN_H
 #define BO_POOL_PLAN_H
 
-#include "base/common.h"
+#include "pool/channels/shape.h"
 
 enum { BO_OUTER, BO_DEPTH, BO_HEIGHT, BO_WIDTH, BO_INNER, BO_POOL_DIMS };
 
 /* In the order of the table in choose.c. */
 typedef enum {
     BO_SCATTER,
+    BO_EXPAND,
     BO_TALLY,
     BO_LINES,
+    BO_FLAT,
+    BO_CHANNELS,
+    BO_ROWS,
     BO_SEPARABLE,
     BO_LONG_WINDOW,
     BO_DIRECT,
@@ -46,6 +50,7 @@ typedef struct {
 
 typedef struct bo_plan bo_plan;
 typedef struct bo_tally_kernels bo_tally_kernels;
+typedef struct bo_channel_loops bo_channel_loops;
 
 typedef struct {
     int64_t begin[BO_POOL_DIMS], end[BO_POOL_DIMS];
@@ -58,6 +63,7 @@ typedef struct bo_pass {
     const void *extras; /* of the shape of src: in backward the argmax, or the norms of Lp */
     const void *input;  /* of the shape of dst: in Lp's backward, the input of forward */
     void *dst, *argmax;
+    char *shared;
     int64_t src_size;     /* nothing from here on may be read */
     bool stores_uncached; /* allowed, as `dst` is large, on a cache line and of the compute type */
     /* If so, the arrays are buffers around one tile, and their pointers say where the whole would start. */
@@ -73,7 +79,9 @@ typedef struct {
     const bo_traits *traits;
     bo_kernel methods[BO_METHODS];
     const bo_tally_kernels *tally;
+    const bo_channel_loops *channels;
     int lanes;
+    bool can_permute;
 } bo_reducer_kernels;
 
 /* The reducers of one bo_reduction. One that a dtype lacks is NULL. */
@@ -115,7 +123,7 @@ struct bo_plan {
     int64_t outer, inner, itemsize, real_bytes;
     bo_axis axes[3];
     double divisor;       /* of every window; 0 means each window's own count */
-    double exact_inverse; /* of a divisor that is a power of two, else 0 */
+    double inverse;       /* of `divisor`, where multiplying by it stands for dividing; else 0 */
     double fixed_divisor; /* one that was asked for, else 0 */
     double most_divisor;
     int shift; /* if dividing integers by `divisor` is a shift into their own type, else 0 */
@@ -127,10 +135,14 @@ struct bo_plan {
     int64_t dst_shape[BO_POOL_DIMS], dst_pitch[BO_POOL_DIMS];
     int64_t most_taps[3]; /* that one result reads along each axis */
 
-    int lanes; /* of this CPU's vectors. Only the methods of exact reductions may be chosen by it. */
+    int lanes; /* of this CPU's vectors. Only methods that give the same bits may be chosen by it. */
+    bool can_permute;
     bo_method method;
     bo_kernel kernel;
     const bo_tally_kernels *tally;
+    const bo_channel_loops *channel_loops, *storing_loops; /* for lanes as they come, and for `dtype` */
+    int64_t parts;                                         /* that each window is tallied in */
+    bool prefetches;                                       /* as the arrays are too large to be in cache */
     int64_t rows_per_sum; /* long sums move to double after so many rows; 0 for short ones */
     double work;
 
@@ -138,6 +150,8 @@ struct bo_plan {
     int32_t threads;
     int64_t tile[BO_POOL_DIMS], tile_counts[BO_POOL_DIMS], tiles;
     int64_t scratch_bytes; /* for each share, in whole cache lines */
+    int64_t shared_bytes;  /* of zeros, which all shares see */
+    bo_channel_shape channels;
     bo_reaching reaching;
     int64_t src_box[BO_POOL_DIMS]; /* the most of a staged source that is held at once */
 };

@@ -14,6 +14,14 @@ const bo_reduction_kernels *bo_kernels_for(bo_dtype dtype, bo_reduction reductio
     return &bo_current_kernels()->typed[dtype]->reductions[reduction];
 }
 
+char *bo_allocate_scratch(const bo_plan *plan, int64_t share_bytes, int32_t shares, char **shared)
+{
+    char *const scratch =
+        bo_allocate((double)share_bytes * shares + (double)plan->shared_bytes, "pooling buffers");
+    if (scratch) *shared = memset(scratch + share_bytes * shares, 0, (size_t)plan->shared_bytes);
+    return scratch;
+}
+
 /* ---- In place ---- */
 
 typedef struct {
@@ -69,7 +77,7 @@ static bo_status run_in_place(const bo_plan *plan, const bo_pool_call *call, con
         bo_suits_uncached_stores(job.pass.dst, plan->outer * plan->dst_pitch[BO_OUTER], plan->itemsize);
     const int64_t units = plan->reaching.slices * plan->tiles;
     const int32_t shares = bo_shares_for(plan->threads, plan->work, units);
-    job.scratch = bo_allocate((double)plan->scratch_bytes * shares, "pooling buffers");
+    job.scratch = bo_allocate_scratch(plan, plan->scratch_bytes, shares, &job.pass.shared);
     if (!job.scratch) return BO_NO_MEMORY;
     bo_run_slices(call->executor, shares, plan->work, units, run_tiles, &job);
     bo_release(job.scratch);

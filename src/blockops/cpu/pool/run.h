@@ -24,6 +24,9 @@ bo_status bo_run_problem(const bo_problem *problem, bo_pool_call call);
 /* As that, for the gradient of Lp. It works out the extras itself. */
 bo_status bo_run_lp_backward(const bo_problem *problem, bo_pool_call call);
 
+/* The scratch of every share, and after it what they all see. */
+char *bo_allocate_scratch(const bo_plan *plan, int64_t share_bytes, int32_t shares, char **shared);
+
 /* The part of bo_run_problem that is in staged.c. `views` has one for each of the call's tensors. */
 bo_status bo_run_staged(const bo_plan *plan, const bo_pool_call *call, const bo_view views[BO_ARRAYS]);
 

@@ -1,7 +1,7 @@
 /* Runs a plan a tile at a time: copies in what the tile needs, calls the kernel, and copies out its results.
  */
 #include "pool/run.h"
-#include "pool/windows.h"
+#include "pool/sources.h"
 #include "runtime/kernels.h"
 #include "runtime/shares.h"
 
@@ -20,7 +20,7 @@ typedef struct {
     const bo_view *views;
     stage stages[BO_ARRAYS];
     int64_t share_bytes;
-    char *memory;
+    char *memory, *shared;
 } staged_job;
 
 typedef struct {
@@ -72,31 +72,12 @@ static const void *fetch(const bo_pass *pass, const bo_box *box)
     return pass->src;
 }
 
-static bo_box sources_of(const bo_plan *plan, bo_box box)
-{
-    for (int dim = BO_DEPTH; dim <= BO_WIDTH; dim++) {
-        const bo_axis *axis = &plan->axes[dim - BO_DEPTH];
-        const int64_t first = box.begin[dim], last = box.end[dim] - 1;
-        if (!plan->is_backward) {
-            box.begin[dim] = bo_max(0, window_start(axis, first));
-            box.end[dim] = bo_min(axis->size, window_end(axis, last));
-            continue;
-        }
-        /* An input between windows has no taps, but the window before it may still be loaded. */
-        const bo_reach over = windows_over(axis, first, last);
-        const int64_t nearest = axis->adaptive ? over.first : bo_div(first + axis->before, axis->stride);
-        box.begin[dim] = bo_min(bo_min(over.first, nearest), axis->outputs - 1);
-        box.end[dim] = bo_max(box.begin[dim] + 1, bo_min(axis->outputs, over.first + over.count));
-    }
-    return box;
-}
-
 static void run_tile(staged_pass *p, int64_t index)
 {
     const bo_plan *plan = p->pass.plan;
     const stage *stages = p->job->stages;
     const bo_box results = tile_at(plan, index),
-                 sources = p->pass.fetch ? (bo_box){0} : sources_of(plan, results);
+                 sources = p->pass.fetch ? (bo_box){0} : bo_sources_of(plan, results);
     void *starts[BO_ARRAYS];
     for (int array = 0; array < BO_ARRAYS; array++) {
         const bo_tensor *tensor = p->job->call->tensors[array];
@@ -126,6 +107,7 @@ static void run_tiles(void *untyped, int64_t begin, int64_t end, int32_t share)
     const bo_plan *plan = job->plan;
     staged_pass p = {
         {.plan = plan,
+         .shared = job->shared,
          .src_size = plan->src_size,
          .is_staged = true,
          .fetch = plan->method == BO_TALLY && plan->reaching.stages_src ? fetch : NULL},
@@ -160,7 +142,7 @@ bo_status bo_run_staged(const bo_plan *plan, const bo_pool_call *call, const bo_
             items, buffer,        used == tensor->dtype ? buffer : reserve(&job, items, tensor->dtype)};
     }
     const int32_t shares = bo_shares_for(plan->threads, plan->work, plan->tiles);
-    job.memory = bo_allocate((double)job.share_bytes * shares, "pooling buffers");
+    job.memory = bo_allocate_scratch(plan, job.share_bytes, shares, &job.shared);
     if (!job.memory) return BO_NO_MEMORY;
     bo_run_slices(call->executor, shares, plan->work, plan->tiles, run_tiles, &job);
     bo_release(job.memory);

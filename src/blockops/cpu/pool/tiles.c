@@ -1,4 +1,5 @@
 /* Cuts the result of a plan into tiles, and sizes its scratch. */
+#include "pool/channels/channels.h"
 #include "pool/direct/direct.h"
 #include "pool/lines/limits.h"
 #include "pool/scatter/limits.h"
@@ -12,6 +13,9 @@ enum {
     MOST_TILE_WORK = 1 << 26, /* a call can be interrupted only between tiles */
     WINDOWS_A_BUFFER = 8,     /* so that the halo, which is read twice, stays small */
     LEAST_STAGED_CHANNELS = 4 * BO_MAX_LANES,
+    RING_ROW = 256,        /* positions */
+    RING_POSITIONS = 2048, /* of the slices that a volume keeps in a ring */
+    LISTED_LINES = 256,
     TALLY_CHANNELS = 1024,
     TALLY_STAGE_BYTES = 32 << 10,
 };
@@ -72,18 +76,6 @@ static void tile_for_threads(bo_plan *plan, int last_dim)
     }
 }
 
-/* The most sources along a dim that so many results can need. */
-static int64_t sources_for(const bo_plan *plan, int dim, int64_t results)
-{
-    if (dim == BO_OUTER || dim == BO_INNER) return results;
-    const bo_axis *axis = &plan->axes[dim - BO_DEPTH];
-    const int64_t sources = axis->adaptive
-                                ? bo_ceil_div(results * plan->src_shape[dim], plan->dst_shape[dim]) + 2
-                            : plan->is_backward ? bo_ceil_div(results + window_extent(axis), axis->stride) + 1
-                                                : (results - 1) * axis->stride + window_extent(axis);
-    return bo_min(sources, plan->src_shape[dim]);
-}
-
 static bool fits_stage(const bo_plan *plan)
 {
     double sources = 1, results = 1;
@@ -98,7 +90,8 @@ static bool fits_stage(const bo_plan *plan)
 static int64_t least_staged(const bo_plan *plan, int dim)
 {
     const int64_t for_lines = plan->reaching.fast_dims >> dim & 1 ? BO_CACHE_LINE / plan->itemsize : 1;
-    if (dim == BO_OUTER) return for_lines;
+    if (dim == BO_OUTER)
+        return bo_max(for_lines, plan->method == BO_CHANNELS && plan->inner == 1 ? 2 * BO_SQUARE : 1);
     if (dim == BO_INNER) return LEAST_STAGED_CHANNELS;
     const bo_axis *axis = &plan->axes[dim - BO_DEPTH];
     const int64_t extent = window_extent(axis), step = axis->adaptive ? extent : axis->stride;
@@ -139,7 +132,86 @@ static void cut_for_direct(bo_plan *plan)
     plan->scratch_bytes = bo_direct_scratch(plan);
 }
 
-static void cut_for_long_window(bo_plan *plan) { tile_freely(plan, BO_WIDTH); }
+/* Shortens a tile until neither it nor its sources are much longer than `most`. */
+static void limit_tile(bo_plan *plan, int dim, int64_t most)
+{
+    const int64_t longer = bo_max(plan->src_shape[dim], plan->dst_shape[dim]);
+    if (longer <= most) return;
+    const double longest = (double)most * (double)plan->dst_shape[dim] / (double)longer;
+    plan->tile[dim] = bo_min(plan->tile[dim], even_pieces(plan->dst_shape[dim], longest, 1));
+}
+
+/* Cuts one dim further, unless the threads have their even parts of the tiles already. */
+static void share_out(bo_plan *plan, int dim, int64_t multiple)
+{
+    count_tiles(plan);
+    if (plan->threads == 1 || plan->tiles % plan->threads == 0 ||
+        plan->tiles >= TILES_A_THREAD * plan->threads)
+        return;
+    const int64_t pieces = plan->tile_counts[dim] * plan->threads;
+    plan->tile[dim] =
+        bo_min(plan->tile[dim], bo_round_up(bo_ceil_div(plan->dst_shape[dim], pieces), multiple));
+    count_tiles(plan);
+}
+
+/* Lengthens tiles until the last of them fills the lanes too. */
+static void fill_lanes(bo_plan *plan, int dim)
+{
+    const int64_t length = plan->dst_shape[dim];
+    while (plan->tile[dim] < length &&
+           length - bo_div(length - 1, plan->tile[dim]) * plan->tile[dim] < BO_SQUARE)
+        plan->tile[dim] = bo_min(length, plan->tile[dim] + BO_SQUARE);
+    count_tiles(plan);
+}
+
+static void cut_for_channels(bo_plan *plan)
+{
+    const bool is_staged = plan->reaching.stages_src || plan->reaching.stages_dst;
+    if (is_staged) tile_for_staging(plan, BO_INNER);
+    else memcpy(plan->tile, plan->dst_shape, sizeof plan->tile);
+    limit_tile(plan, BO_WIDTH, RING_ROW);
+    limit_tile(plan, BO_HEIGHT, LISTED_LINES);
+    if (bo_has_two_stages(plan))
+        limit_tile(
+            plan, BO_WIDTH,
+            bo_max(4 * window_extent(&plan->axes[2]), RING_POSITIONS / (2 * window_extent(&plan->axes[1]))));
+    if (plan->src_shape[BO_DEPTH] * plan->dst_shape[BO_DEPTH] > 1) {
+        const int64_t a_row =
+            sources_for(plan, BO_DEPTH, 1) * sources_for(plan, BO_WIDTH, plan->tile[BO_WIDTH]);
+        limit_tile(plan, BO_HEIGHT, bo_max(4 * window_extent(&plan->axes[1]), RING_POSITIONS / a_row));
+        limit_tile(plan, BO_DEPTH,
+                   bo_max(4 * window_extent(&plan->axes[0]), LISTED_LINES / plan->tile[BO_HEIGHT]));
+    }
+    const int64_t planes = plan->inner == 1 ? 2 * BO_SQUARE : 1;
+    /* Uneven parts cost more than cutting rows does. */
+    if (plan->outer >= TILES_A_THREAD * planes || plan->outer % (planes * plan->threads) == 0)
+        share_out(plan, BO_OUTER, planes);
+    if (plan->inner >= LEAST_STAGED_CHANNELS * plan->threads && bo_has_two_stages(plan))
+        share_out(plan, BO_INNER, 2 * BO_SQUARE);
+    for (int dim = BO_DEPTH, is_whole = bo_scans_sums(plan); dim <= BO_WIDTH; dim++) {
+        if (is_whole) plan->tile[dim] = plan->dst_shape[dim];
+        else share_out(plan, dim, 1);
+    }
+    share_out(plan, BO_OUTER, plan->inner == 1 ? BO_SQUARE : 1);
+    fill_lanes(plan, BO_INNER);
+    bo_shape_channels(plan, &plan->channels);
+    plan->scratch_bytes = plan->channels.scratch_bytes;
+}
+
+/* Cutting the width repeats least: the scan down a column is done once. */
+static void cut_for_rows(bo_plan *plan)
+{
+    memcpy(plan->tile, plan->dst_shape, sizeof plan->tile);
+    limit_tile(plan, BO_WIDTH, bo_max(2 * RING_ROW, 4 * plan->axes[2].kernel));
+    limit_tile(plan, BO_HEIGHT, WINDOWS_A_BUFFER * bo_max(LISTED_LINES, plan->axes[1].kernel));
+    plan->tile[BO_OUTER] = 1;
+    share_out(plan, BO_WIDTH, BO_SQUARE);
+    fill_lanes(plan, BO_WIDTH);
+    plan->scratch_bytes = bo_rows_scratch(plan);
+}
+
+static void cut_between_rows(bo_plan *plan) { tile_freely(plan, BO_HEIGHT); }
+static void cut_along_rows(bo_plan *plan) { tile_freely(plan, BO_WIDTH); }
 
 static void cut_for_lines(bo_plan *plan)
 {
@@ -157,12 +229,21 @@ static void cut_for_lines(bo_plan *plan)
 /* It stages its sources itself, a few rows or a part of one at a time. */
 static void cut_for_tally(bo_plan *plan)
 {
-    tile_for_threads(plan, BO_INNER);
+    tile_for_threads(plan, plan->parts > 1 ? BO_WIDTH : BO_INNER);
+    if (plan->parts > 1) plan->tile[BO_INNER] = plan->inner;
     const int64_t channels = plan->tile[BO_INNER] = bo_min(plan->tile[BO_INNER], TALLY_CHANNELS);
     const int64_t steps =
         bo_round_up(bo_ceil_div(TALLY_STAGE_BYTES, channels * plan->itemsize), BO_MAX_LANES);
     count_tiles(plan);
-    plan->scratch_bytes = bo_tally_bytes(channels);
+    plan->scratch_bytes = bo_min(2, plan->parts) * bo_tally_bytes(channels);
+    const int64_t windows = plan->outer * plan->dst_pitch[BO_OUTER] / plan->inner;
+    if (plan->parts > 1 && windows % plan->threads && windows < TILES_A_THREAD * plan->threads &&
+        plan->reaching.slices == 1 && !plan->reaching.stages_dst) {
+        for (int dim = BO_OUTER; dim < BO_INNER; dim++) plan->tile[dim] = 1;
+        count_tiles(plan);
+        plan->shared_bytes = plan->tiles * bo_shared_window_bytes(plan);
+        plan->tiles *= plan->parts;
+    }
     plan->src_box[BO_OUTER] = plan->src_box[BO_DEPTH] = 1;
     plan->src_box[BO_HEIGHT] = bo_max(1, steps / plan->most_taps[2]);
     plan->src_box[BO_WIDTH] = bo_min(steps, plan->most_taps[2]);
@@ -209,6 +290,9 @@ static void cut_for_scatter(bo_plan *plan)
     const int64_t wanted = plan->dst_pitch[BO_OUTER] * (plan->inner > 1 ? 1 : BO_SCATTER_IMAGES);
     const int64_t bytes = bo_max(SMALL_TILE_BYTES, bo_min(wanted, BO_SCATTER_TILE) * plan->itemsize);
     tile_by_bytes(plan, (double)bytes, (double)(BO_SCATTER_TILE * plan->itemsize));
+    if (plan->inner == 1 && plan->tile[BO_OUTER] > BO_SCATTER_IMAGES)
+        plan->tile[BO_OUTER] &= -BO_SCATTER_IMAGES;
+    count_tiles(plan);
     int64_t elements = 1;
     for (int dim = 0; dim < BO_POOL_DIMS; dim++) elements *= plan->tile[dim];
     const int64_t sum_bytes = scatters_long_sums(plan) ? 8 : plan->real_bytes;
@@ -218,15 +302,14 @@ static void cut_for_scatter(bo_plan *plan)
 void bo_cut_tiles(bo_plan *plan)
 {
     static void (*const cutters[BO_METHODS])(bo_plan *) = {
-        [BO_SCATTER] = cut_for_scatter,
-        [BO_TALLY] = cut_for_tally,
-        [BO_LINES] = cut_for_lines,
-        [BO_SEPARABLE] = cut_for_separable,
-        [BO_LONG_WINDOW] = cut_for_long_window,
-        [BO_DIRECT] = cut_for_direct,
+        [BO_SCATTER] = cut_for_scatter,    [BO_EXPAND] = cut_along_rows,
+        [BO_ROWS] = cut_for_rows,          [BO_TALLY] = cut_for_tally,
+        [BO_LINES] = cut_for_lines,        [BO_FLAT] = cut_between_rows,
+        [BO_CHANNELS] = cut_for_channels,  [BO_SEPARABLE] = cut_for_separable,
+        [BO_LONG_WINDOW] = cut_along_rows, [BO_DIRECT] = cut_for_direct,
     };
     BO_ASSERT(cutters[plan->method]);
-    plan->scratch_bytes = 0;
+    plan->scratch_bytes = plan->shared_bytes = 0;
     cutters[plan->method](plan);
     for (int dim = 0; plan->reaching.stages_src && plan->method != BO_TALLY && dim < BO_POOL_DIMS; dim++)
         plan->src_box[dim] = sources_for(plan, dim, plan->tile[dim]);

@@ -66,6 +66,14 @@ BO_SELDOM int64_t window_divisor(const bo_axis *axis, int64_t output, bool count
     return bo_ceil_div(bo_max(0, end - window_start(axis, output)), axis->dilation);
 }
 
+/* The windows that hold no padding, unless the axis is adaptive. */
+BO_INLINE bo_span whole_windows(const bo_axis *axis)
+{
+    const int64_t last_start = axis->size + axis->before - window_extent(axis);
+    return (bo_span){bo_ceil_div(axis->before, axis->stride),
+                     last_start < 0 ? 0 : bo_min(axis->outputs, bo_div(last_start, axis->stride) + 1)};
+}
+
 BO_INLINE bool have_one_divisor(const bo_axis axes[3], bool counts_padding)
 {
     bool are_alike = true;
@@ -151,6 +159,12 @@ BO_SELDOM bo_box tile_at(const bo_plan *plan, int64_t index)
         index = rest;
     }
     return box;
+}
+
+/* A staged array starts outside any buffer, and one that is not used is NULL, so this adds as integers. */
+BO_INLINE void *bo_shifted(const void *array, int64_t bytes)
+{
+    return (void *)((uintptr_t)array + (uintptr_t)bytes);
 }
 
 BO_INLINE int64_t offset_of(const int64_t pitch[BO_POOL_DIMS], int64_t outer, int64_t depth, int64_t height,

@@ -5,7 +5,7 @@
 #include "drop_block/job.h"
 #include "dropout/job.h"
 #include "noise/job.h"
-#include "pool/plan.h"
+#include "pool/channels/channels.h"
 #include "sparse/jobs.h"
 #include "staging/copy.h"
 
@@ -23,6 +23,7 @@ typedef struct {
     void (*pool_tiled_row)(const bo_tiled_row *row); /* or NULL */
     void (*add_at)(void *result, const void *values, const int64_t *indices, int64_t few, int64_t many,
                    int64_t inner, bool is_long, void *scratch);
+    const bo_channel_kernels *channels;
 } bo_typed_kernels;
 
 /* From target_kernels.c. */

@@ -1,4 +1,5 @@
 #include "runtime/shares.h"
+#include "base/status.h"
 #include "runtime/float_mode.h"
 
 #include <stdatomic.h>
@@ -82,6 +83,7 @@ static void run_share(void *d, int32_t share)
 
 static bool run_division(division *d)
 {
+    bo_thread_trace.shares = (int32_t)bo_max(bo_thread_trace.shares, d->shares);
     if (d->units == 0) return true;
     if (d->shares == 1) run_range(d, 0, d->units, 0);
     else d->executor->parallel_for(d->executor->context, d->shares, run_share, d);

@@ -22,5 +22,6 @@ const bo_typed_kernels BO_PASTE(BO_PASTE(bo, BO_TARGET), BO_DTYPE) = {
     .add_rows = add_rows,
     .pool_tiled_row = HAS_PERMUTE ? pool_tiled_row : NULL,
     .add_at = add_at,
+    .channels = &CHANNELS,
 #endif
 };

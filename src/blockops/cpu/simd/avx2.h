@@ -110,6 +110,19 @@ BO_INLINE piece pick_bytes(piece value, piece index)
     return (piece)_mm_shuffle_epi8((__m128i)value, (__m128i)index);
 }
 
+#define interleave_in_pieces interleave_in_pieces
+BO_INLINE vec interleave_in_pieces(vec a, vec b, const bool is_high)
+{
+    if (is_high) return (vec)BY_WIDTH(_mm256_unpackhi_epi32, _mm256_unpackhi_epi64)((__m256i)a, (__m256i)b);
+    return (vec)BY_WIDTH(_mm256_unpacklo_epi32, _mm256_unpacklo_epi64)((__m256i)a, (__m256i)b);
+}
+
+BO_INLINE vec every_other_piece(vec a, vec b, const bool is_odd)
+{
+    if (is_odd) return (vec)_mm256_permute2x128_si256((__m256i)a, (__m256i)b, 0x31);
+    return (vec)_mm256_permute2x128_si256((__m256i)a, (__m256i)b, 0x20);
+}
+
 #define shuffle shuffle
 BO_INLINE vec shuffle(vec value, ivec index)
 {

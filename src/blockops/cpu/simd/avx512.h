@@ -155,6 +155,19 @@ BO_INLINE piece pick_bytes(piece value, piece index)
     return (piece)_mm_shuffle_epi8((__m128i)value, (__m128i)index);
 }
 
+#define interleave_in_pieces interleave_in_pieces
+BO_INLINE vec interleave_in_pieces(vec a, vec b, const bool is_high)
+{
+    if (is_high) return (vec)INT_OP(_mm512_unpackhi)((__m512i)a, (__m512i)b);
+    return (vec)INT_OP(_mm512_unpacklo)((__m512i)a, (__m512i)b);
+}
+
+BO_INLINE vec every_other_piece(vec a, vec b, const bool is_odd)
+{
+    if (is_odd) return (vec)_mm512_shuffle_i32x4((__m512i)a, (__m512i)b, 0xdd);
+    return (vec)_mm512_shuffle_i32x4((__m512i)a, (__m512i)b, 0x88);
+}
+
 #define permute permute
 BO_INLINE vec permute(vec low, vec high, ivec index)
 {

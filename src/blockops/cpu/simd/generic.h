@@ -219,6 +219,20 @@ BO_INLINE vec permute(vec low, vec high, ivec index)
 }
 #endif
 
+#ifndef slide_lanes
+BO_INLINE vec slide_lanes(vec low, vec high, const int first)
+{
+#ifdef __clang__
+    BO_UNROLL
+    for (int i = 0; i < LANES; i++)
+        low[i] = i + first < LANES ? low[(i + first) % LANES] : high[(i + first) % LANES];
+    return low;
+#else
+    return __builtin_shuffle(low, high, lane_numbers() + first);
+#endif
+}
+#endif
+
 #ifndef shuffle
 BO_INLINE vec shuffle(vec value, ivec index) { return permute(value, value, index); }
 #endif
@@ -251,6 +265,24 @@ BO_INLINE piece interleave(piece a, piece b, const int size, const bool is_high)
         return size == 1 ? TURNS(1, 1) : size == 2 ? TURNS(2, 1) : size == 4 ? TURNS(4, 1) : TURNS(8, 1);
     return size == 1 ? TURNS(1, 0) : size == 2 ? TURNS(2, 0) : size == 4 ? TURNS(4, 0) : TURNS(8, 0);
 }
+
+#if VECTOR_BYTES == 16 && defined(BO_DTYPE_float32) && !defined(load_pairs)
+BO_INLINE void load_pairs(const real *src, vec *evens, vec *odds)
+{
+    const vec low = (vec)load_low(src, 16), high = (vec)load_low(src + 4, 16);
+    *evens = (vec){low[0], low[2], high[0], high[2]};
+    *odds = (vec){low[1], low[3], high[1], high[3]};
+}
+#endif
+
+#ifndef interleave_in_pieces
+BO_INLINE vec interleave_in_pieces(vec a, vec b, const bool is_high)
+{
+    return (vec)interleave((piece)a, (piece)b, REAL_BYTES, is_high);
+}
+
+BO_INLINE vec every_other_piece(vec a, vec b, const bool is_odd) { return is_odd ? b : a; }
+#endif
 
 #if defined(BO_DTYPE_float16) && !defined(from_float16)
 enum { EXPONENT_GAP = (127 - 15) << 23 };

@@ -65,6 +65,16 @@ BO_INLINE vec multiply_add(vec a, vec b, vec c)
     return (vec)BY_WIDTH(vfmaq_f32, vfmaq_f64)((native_floats)c, (native_floats)a, (native_floats)b);
 }
 
+#if defined(BO_DTYPE_float32)
+#define load_pairs load_pairs
+BO_INLINE void load_pairs(const real *src, vec *evens, vec *odds)
+{
+    const float32x4x2_t pairs = vld2q_f32(src);
+    *evens = (vec)pairs.val[0];
+    *odds = (vec)pairs.val[1];
+}
+#endif
+
 #define square_root square_root
 BO_INLINE vec square_root(vec value) { return (vec)BY_WIDTH(vsqrtq_f32, vsqrtq_f64)((native_floats)value); }
 #endif

@@ -25,6 +25,11 @@ static inline void finish_uncached_stores(void);
 /* The items of `size` bytes at base[index[i]], side by side. */
 static inline bytes gather(const void *base, ivec index, const int size);
 
+#if VECTOR_BYTES == 16 && defined(BO_DTYPE_float32)
+/* Two vectors' worth, parted into the even items and the odd ones. */
+static inline void load_pairs(const real *src, vec *evens, vec *odds);
+#endif
+
 /* ---- Widths ---- */
 
 /* Zero-extends the low lanes from `from` bytes each to `to` bytes. */
@@ -75,10 +80,17 @@ static inline vec multiply_add(vec a, vec b, vec c);
 /* Lane i of the result is lane index[i] of `low` followed by `high`. */
 static inline vec permute(vec low, vec high, ivec index);
 static inline vec shuffle(vec value, ivec index);
+/* The same for consecutive indices from a constant `first`. This is fast everywhere. */
+static inline vec slide_lanes(vec low, vec high, const int first);
 /* Byte i of the result is byte index[i], or 0 if that is BO_NO_BYTE. */
 static inline piece pick_bytes(piece value, piece index);
 /* Items of `size` bytes from each in turn, out of their low or high halves. This is fast everywhere. */
 static inline piece interleave(piece a, piece b, const int size, const bool is_high);
+
+/* The same for lanes, within each piece of two vectors. */
+static inline vec interleave_in_pieces(vec a, vec b, const bool is_high);
+/* The even or the odd pieces of `a`, and then those of `b`. */
+static inline vec every_other_piece(vec a, vec b, const bool is_odd);
 
 /* ---- Strings of bits ---- */
 

@@ -2,17 +2,10 @@
 #ifndef BO_STAGING_SHUFFLES_H
 #define BO_STAGING_SHUFFLES_H
 
-#include "simd/simd.h"
+#include "simd/transpose.h"
 #include "staging/copy.h"
 
 enum { SHUFFLES_A_TURN = 4, TRANSPOSED_AHEAD = 32 };
-
-BO_INLINE piece load_piece(const void *src)
-{
-    piece value;
-    memcpy(&value, src, sizeof value);
-    return value;
-}
 
 BO_INLINE void shuffle_once(char *dst, const char *src, piece first, piece second, const int pieces)
 {
@@ -51,17 +44,10 @@ BO_INLINE void transpose_square(char *dst, int64_t dst_pitch, const char *src, i
                                 const int size)
 {
     const int side = sizeof(piece) / size;
-    piece rows[sizeof(piece)], mixed[sizeof(piece)];
+    piece rows[sizeof(piece)];
     BO_UNROLL
     for (int i = 0; i < side; i++) rows[i] = load_piece(src + i * src_pitch);
-    BO_UNROLL
-    for (int round = 0; round < __builtin_ctz(side); round++) {
-        BO_UNROLL
-        for (int i = 0; i < side; i++)
-            mixed[i] = interleave(rows[i / 2], rows[i / 2 + side / 2], size, i % 2);
-        BO_UNROLL
-        for (int i = 0; i < side; i++) rows[i] = mixed[i];
-    }
+    transpose_pieces(rows, size);
     BO_UNROLL
     for (int i = 0; i < side; i++) memcpy(dst + i * dst_pitch, &rows[i], sizeof(piece));
 }

@@ -4,7 +4,7 @@
 #ifndef BO_POOL_DIRECT_H
 #define BO_POOL_DIRECT_H
 
-#include "pool/windows.h"
+#include "pool/sources.h"
 
 enum { BO_MAX_ITEMS = 128, BO_MOST_FIXED_TAPS = 7 };
 
@@ -12,6 +12,7 @@ typedef enum {
     BO_ADJACENT, /* lane i reads element i */
     BO_SHUFFLED, /* the lanes' taps of one row lie within one vector */
     BO_PERMUTED, /* within two */
+    BO_PAIRED,   /* for fixed loops alone: lane i reads elements 2 * i and 2 * i + 1 */
     BO_GATHERED, /* anywhere; this alone touches nothing but taps and results */
 } bo_fetch;
 
@@ -75,7 +76,8 @@ typedef struct {
     int64_t width, lanes, tap_step; /* positions an item; lanes a vector; positions a tap */
     bool can_permute;
     /* In the interior, the taps of a position `period` later lie `advance` later. */
-    int64_t interior_begin, interior_end, period, advance;
+    bo_span interior;
+    int64_t period, advance;
     char *patterns;
 } bo_list;
 
@@ -109,7 +111,27 @@ typedef struct {
     void (*run)(const bo_sweep *sweep);
     bo_fetch fetch;
     int depths, rows, taps;
+    bool has_planes_first; /* then it stores no more than it must, and suits small planes alone */
 } bo_fixed_loop;
+
+/* Whether every window of a row is two elements, right after the last window's. */
+BO_INLINE bool has_pairs(const bo_plan *plan)
+{
+    const bo_axis *axis = &plan->axes[2];
+    return !plan->is_backward && plan->inner == 1 && !axis->adaptive && axis->kernel == 2 &&
+           axis->stride == 2 && axis->dilation == 1 && axis->before == 0 && 2 * axis->outputs <= axis->size;
+}
+
+/* So many planes at least must fit the bytes, which stay in the first-level cache. */
+enum { BO_PLANES_AT_ONCE = 8, BO_PLANES_BYTES = 24 << 10 };
+
+BO_INLINE int64_t planes_at_once(const bo_plan *plan)
+{
+    const int64_t inputs = plan->axes[1].size * plan->axes[2].size,
+                  outputs = plan->axes[1].outputs * plan->axes[2].outputs;
+    const int64_t planes = bo_div(BO_PLANES_BYTES, (inputs + outputs) * plan->inner * plan->itemsize);
+    return planes >= BO_PLANES_AT_ONCE ? planes : plan->prefetches ? 0 : BO_PLANES_AT_ONCE;
+}
 
 typedef struct {
     bo_any_row any_row;

@@ -18,7 +18,8 @@ BO_INLINE bool pool_item(const windows *w, const outputs *out, const variant v,
         progress p;
         reduce_fixed(w, v, labels, at + channel, prepared(w, v.r, given), &p);
         if (v.r->doubt && BO_RARELY(has_nan(p.doubt))) return false;
-        if (!out->to.is_uncached) bo_prefetch(out->to.values, (to + channel) * ELEMENT_BYTES + STORE_AHEAD);
+        if (w->ahead && !out->to.is_uncached)
+            bo_prefetch(out->to.values, (to + channel) * ELEMENT_BYTES + STORE_AHEAD);
         store_strip(w, out, v.r, strip, to + channel, p.result, given, LANES);
         if (v.fetch != BO_ADJACENT || channel >= last_channel) return true;
     }
@@ -82,6 +83,57 @@ BO_INLINE void sweep_fixed(const bo_sweep *sweep, const variant v, const bo_any_
         }
         plane_src += sweep->src_pitch;
         plane_dst += sweep->dst_pitch;
+    }
+}
+
+/* ---- Small planes, whose rows are too short to repay starting one ---- */
+
+/* One item of one row in every plane, with its tables in registers. It stores its own lanes alone. */
+BO_INLINE void pool_in_planes(const bo_sweep *sweep, windows *w, const outputs *out, const variant v,
+                              const bo_item *row, const bo_item *item, const bo_any_row any_row)
+{
+    ivec labels[MOST_FIXED_ROWS] = {0};
+    BO_UNROLL
+    for (int i = 0; i < v.rows; i++) labels[i] = row_label(w, v.r, 0, i);
+    const bo_strip strip = *item->strip;
+    bo_column columns[BO_MOST_FIXED_TAPS];
+    BO_UNROLL
+    for (int tap = 0; tap < v.taps; tap++) columns[tap] = item->strip->columns[tap];
+    w->columns = columns;
+    const int64_t src_pitch = sweep->src_pitch, dst_pitch = sweep->dst_pitch,
+                  lanes = bo_min(strip.lanes, LANES);
+    int64_t at = sweep->src + row->src + item->src, to = sweep->dst + row->dst + item->dst;
+    for (int64_t left = sweep->planes; left > 0;) {
+        for (; left > 0; left--, at += src_pitch, to += dst_pitch) {
+            progress p;
+            reduce_fixed(w, v, labels, at, splat(0), &p);
+            if (v.r->doubt && BO_RARELY(has_nan(p.doubt))) break;
+            store_strip(w, out, v.r, &strip, to, p.result, splat(0), lanes);
+        }
+        for (; left > 0; left--, at += src_pitch, to += dst_pitch)
+            any_row(sweep, row, item, item + 1, at - item->src, to - item->dst, to + lanes);
+    }
+}
+
+BO_INLINE void sweep_planes_first(const bo_sweep *sweep, const variant v, const bo_any_row any_row)
+{
+    windows w = windows_of(sweep);
+    outputs out = outputs_of(sweep->pass, 0);
+    out.to.argmax_bytes = 1;
+    w.ahead = 0;
+    for (const bo_item *row = sweep->rows; row != sweep->rows_end; row++) {
+        enter_row(&w, &out, sweep->depth->band, row);
+        for (const bo_item *item = sweep->columns; item != sweep->columns_end; item++) {
+            if (row->taps == v.rows) pool_in_planes(sweep, &w, &out, v, row, item, any_row);
+            else if (v.rows > 1 && row->taps == v.rows - 1)
+                pool_in_planes(sweep, &w, &out, with_taps(v, v.rows - 1, v.taps), row, item, any_row);
+            else
+                for (int64_t plane = 0; plane < sweep->planes; plane++) {
+                    const int64_t dst = sweep->dst + plane * sweep->dst_pitch + row->dst;
+                    any_row(sweep, row, item, item + 1, sweep->src + plane * sweep->src_pitch + row->src, dst,
+                            dst + item->dst + item->strip->lanes);
+                }
+        }
     }
 }
 

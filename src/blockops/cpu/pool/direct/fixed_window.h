@@ -41,7 +41,7 @@ BO_INLINE void take_row(const windows *w, const variant v, int64_t at, ivec labe
 {
     const row_terms r = open_terms(w, v, at, label, given);
     if (v.fetch != BO_ADJACENT) note_doubt(p, v.r, r.values.low, is_first);
-    if (v.fetch == BO_PERMUTED) note_doubt(p, v.r, r.values.high, false);
+    if (has_two_vectors(v)) note_doubt(p, v.r, r.values.high, false);
     if (goes_by_columns(v.r) && v.fetch != BO_ADJACENT) {
         if (is_first) p->top = r.values;
         else combine_rows(v, &p->top, &r.values);

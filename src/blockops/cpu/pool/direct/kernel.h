@@ -13,15 +13,30 @@
 #define IF_PERMUTE(loops)
 #endif
 #define SQUARE_LOOPS(X, ...) \
-    X(__VA_ARGS__, ADJACENT, 1, 2, 2) X(__VA_ARGS__, ADJACENT, 1, 3, 3) X(__VA_ARGS__, ADJACENT, 1, 1, 4) \
+    X(__VA_ARGS__, ADJACENT, 1, 1, 4) \
     IF_PERMUTE(X(__VA_ARGS__, SHUFFLED, 1, 2, 2) X(__VA_ARGS__, SHUFFLED, 1, 3, 3) \
                X(__VA_ARGS__, PERMUTED, 1, 2, 2) X(__VA_ARGS__, PERMUTED, 1, 3, 3) \
                X(__VA_ARGS__, PERMUTED, 1, 1, 3))
+/* These come first, and are for small planes. They need stores that are masked. */
+#if VECTOR_BYTES == 64
+#define PLANE_LOOPS(X, ...) \
+    X(__VA_ARGS__, SHUFFLED, 0, 2, 2) X(__VA_ARGS__, SHUFFLED, 0, 3, 3) \
+    X(__VA_ARGS__, PERMUTED, 0, 2, 2) X(__VA_ARGS__, PERMUTED, 0, 3, 3)
+#define ONE_TAP_PLANE_LOOPS(X, ...) X(__VA_ARGS__, SHUFFLED, 0, 1, 1)
+#else
+#define PLANE_LOOPS(...)
+#define ONE_TAP_PLANE_LOOPS(...)
+#endif
+/* Loads that part the even items from the odd ones beat a table's lookups, and where there are none, a gather. */
+#if VECTOR_BYTES == 16
+#define PAIRED_LOOPS(X, ...) X(__VA_ARGS__, PAIRED, 1, 2, 2) X(__VA_ARGS__, PAIRED, 0, 0, 2)
+#else
+#define PAIRED_LOOPS(...)
+#endif
 #define TILE_LOOPS(X, ...) \
-    X(__VA_ARGS__, ADJACENT, 2, 2, 2) \
     IF_PERMUTE(X(__VA_ARGS__, PERMUTED, 2, 2, 2) X(__VA_ARGS__, PERMUTED, 1, 1, 4))
 #define PAIR_LOOPS(X, ...) X(__VA_ARGS__, ADJACENT, 1, 2, 2) IF_PERMUTE(X(__VA_ARGS__, PERMUTED, 1, 2, 2))
-#define COVER_LOOPS(X, ...) X(__VA_ARGS__, ADJACENT, 1, 2, 2) IF_PERMUTE(X(__VA_ARGS__, SHUFFLED, 1, 2, 2))
+#define COVER_LOOPS(X, ...) IF_PERMUTE(X(__VA_ARGS__, SHUFFLED, 1, 2, 2))
 #define ONE_TAP_LOOPS(X, ...) X(__VA_ARGS__, ADJACENT, 1, 1, 1) IF_PERMUTE(X(__VA_ARGS__, SHUFFLED, 1, 1, 1))
 #define NARROW_LOOPS(X, ...) \
     X(__VA_ARGS__, ADJACENT, 0, 0, 3) \
@@ -39,15 +54,16 @@
 #define UNLESS_FLOAT32(loops) loops
 #endif
 #define MAX_LOOPS(...) \
-    IF_FLOAT32(SQUARE_LOOPS(__VA_ARGS__) TILE_LOOPS(__VA_ARGS__)) \
+    IF_FLOAT32(PLANE_LOOPS(__VA_ARGS__) PAIRED_LOOPS(__VA_ARGS__) SQUARE_LOOPS(__VA_ARGS__) TILE_LOOPS(__VA_ARGS__)) \
     NARROW_LOOPS(__VA_ARGS__) IF_FLOAT32(WIDE_LOOPS(__VA_ARGS__))
 #if IS_FLOAT
 #define ARGMAX_LOOPS MAX_LOOPS
 #else
 #define ARGMAX_LOOPS(...)
 #endif
-#define MEAN_LOOPS(...) ONE_TAP_LOOPS(__VA_ARGS__) MAX_LOOPS(__VA_ARGS__)
+#define MEAN_LOOPS(...) IF_FLOAT32(ONE_TAP_PLANE_LOOPS(__VA_ARGS__)) ONE_TAP_LOOPS(__VA_ARGS__) MAX_LOOPS(__VA_ARGS__)
 #define BACKWARD_LOOPS(...) \
+    IF_FLOAT32(ONE_TAP_PLANE_LOOPS(__VA_ARGS__) PLANE_LOOPS(__VA_ARGS__)) \
     ONE_TAP_LOOPS(__VA_ARGS__) IF_FLOAT32(SQUARE_LOOPS(__VA_ARGS__)) UNLESS_FLOAT32(COVER_LOOPS(__VA_ARGS__)) \
     NARROW_LOOPS(__VA_ARGS__)
 #define MIN_LOOPS(...) IF_FLOAT32(NARROW_LOOPS(__VA_ARGS__))
@@ -55,13 +71,22 @@
 #define RARE_FORWARD_LOOPS(...) IF_FLOAT32(NARROW_LOOPS(__VA_ARGS__) WIDE_LOOPS(__VA_ARGS__))
 #define RARE_BACKWARD_LOOPS(...) IF_FLOAT32(ONE_TAP_LOOPS(__VA_ARGS__) NARROW_LOOPS(__VA_ARGS__))
 
+#define DEPTHS(depths, rows) (depths ? depths : rows > 0)
+#define SWEEP_00 sweep_fixed
+#define SWEEP_11 sweep_fixed
+#define SWEEP_12 sweep_fixed
+#define SWEEP_13 sweep_fixed
+#define SWEEP_22 sweep_fixed
+#define SWEEP_01 sweep_planes_first
+#define SWEEP_02 sweep_planes_first
+#define SWEEP_03 sweep_planes_first
 #define DEFINE_LOOP(name, quick, way, depth_count, row_count, tap_count) \
     static void quick##_##way##_##depth_count##row_count##tap_count(const bo_sweep *sweep) \
     { \
-        sweep_fixed(sweep, (variant){&quick, false, BO_##way, 1, depth_count, row_count, tap_count}, name##_row); \
+        SWEEP_##depth_count##row_count(sweep, (variant){&quick, false, BO_##way, 1, DEPTHS(depth_count, row_count), row_count, tap_count}, name##_row); \
     }
 #define LIST_LOOP(name, quick, way, depth_count, row_count, tap_count) \
-    {quick##_##way##_##depth_count##row_count##tap_count, BO_##way, depth_count, row_count, tap_count},
+    {quick##_##way##_##depth_count##row_count##tap_count, BO_##way, DEPTHS(depth_count, row_count), row_count, tap_count, !depth_count && row_count},
 
 #define DEFINE_ROW(row_name, name, is_needed, is_long) \
     BO_NOINLINE void row_name(const bo_sweep *sweep, const bo_item *row, const bo_item *columns, \

@@ -44,20 +44,13 @@ int64_t bo_strip_width(const bo_plan *plan, int64_t lanes, bool can_permute)
 static void find_interior(bo_list *list, const bo_plan *plan)
 {
     const bo_axis *axis = &plan->axes[list->axis];
-    int64_t extent = window_extent(axis), last_start = axis->size + axis->before - extent;
-    int64_t begin = bo_ceil_div(axis->before, axis->stride);
-    int64_t end = last_start < 0 ? 0 : bo_min(axis->outputs, bo_div(last_start, axis->stride) + 1);
+    list->interior = interior_of(plan, list->axis);
     list->period = list->width;
     list->advance = list->width * axis->stride;
     if (plan->is_backward) {
-        bool borders_differ = plan->traits.labels == BO_WEIGHTS;
-        begin = ((borders_differ ? begin : 0) - 1) * axis->stride + extent - axis->before;
-        end = (borders_differ ? end : axis->outputs) * axis->stride - axis->before;
         list->advance = bo_div(list->width, common_divisor(list->width, axis->stride));
         list->period = list->advance * axis->stride;
     }
-    list->interior_begin = begin;
-    list->interior_end = axis->adaptive ? 0 : end;
 }
 
 char *bo_start_list(bo_list *list, const bo_plan *plan, int axis, int64_t lanes, bool can_permute,
@@ -67,7 +60,7 @@ char *bo_start_list(bo_list *list, const bo_plan *plan, int axis, int64_t lanes,
     list->axis = axis;
     list->width = axis == WIDTH ? bo_strip_width(plan, lanes, can_permute) : 1;
     list->lanes = lanes;
-    list->tap_step = plan->is_backward ? cover_step(&plan->axes[axis]) : plan->axes[axis].dilation;
+    list->tap_step = tap_step(plan, axis);
     list->can_permute = can_permute;
     list->patterns = scratch;
     find_interior(list, plan);
@@ -75,16 +68,6 @@ char *bo_start_list(bo_list *list, const bo_plan *plan, int axis, int64_t lanes,
     const int64_t lag = bo_div(list->period, list->width);
     list->capacity = lag > BO_MAX_ITEMS ? BO_MAX_ITEMS : bo_div(BO_MAX_ITEMS, lag) * lag;
     return scratch + arena_bytes(plan, axis);
-}
-
-static bo_reach reach_of(const bo_plan *plan, int axis, int64_t result)
-{
-    return plan->is_backward ? cover_of(&plan->axes[axis], result) : window_of(&plan->axes[axis], result);
-}
-
-static int64_t taps_after(const bo_plan *plan, int axis)
-{
-    return (axis < 1 ? plan->axes[1].kernel : 1) * (axis < WIDTH ? plan->axes[WIDTH].kernel : 1);
 }
 
 static bo_label label_of(const bo_plan *plan, int index, int64_t input, int64_t output)
@@ -95,13 +78,6 @@ static bo_label label_of(const bo_plan *plan, int index, int64_t input, int64_t 
     BO_ASSERT(plan->traits.labels == BO_ROUTES);
     return (bo_label){.tap = bo_div(input - window_start(axis, output), axis->dilation) *
                              taps_after(plan, index)};
-}
-
-static double divisor_of(const bo_plan *plan, int axis, int64_t output)
-{
-    if (plan->traits.divides && !plan->is_backward && plan->divisor == 0)
-        return (double)window_divisor(&plan->axes[axis], output, plan->counts_padding);
-    return axis == WIDTH ? plan->divisor : 1;
 }
 
 static bo_item make_band(const bo_list *list, const bo_plan *plan, int64_t at, bo_band *band)
@@ -197,7 +173,7 @@ static int64_t alike_end(const bo_plan *plan, int index, int64_t at)
 
 static bool is_interior(const bo_list *list, int64_t begin, int64_t end)
 {
-    return list->interior_begin <= begin && end <= list->interior_end;
+    return list->interior.begin <= begin && end <= list->interior.end;
 }
 
 /* Moves the list as it is, if its items serve at `begin` too. */
@@ -233,8 +209,8 @@ void bo_fill_list(bo_list *list, const bo_plan *plan, int64_t begin, int64_t end
     const int64_t width = list->width, lag = bo_div(list->period, width),
                   bytes = pattern_bytes(plan, list->axis, width > 1);
     const int64_t advance = list->advance * src_pitch, stop = bo_min(end, begin + list->capacity * width);
-    const int64_t repeats_from = bo_max(begin, list->interior_begin) + list->period,
-                  repeats_until = bo_min(stop, list->interior_end);
+    const int64_t repeats_from = bo_max(begin, list->interior.begin) + list->period,
+                  repeats_until = bo_min(stop, list->interior.end);
     int64_t at = begin, alike_until = 0, used = 0, span = 0, taps = 0;
     bo_item *item = list->items;
     for (; at < stop; item++, at += width) {

@@ -25,12 +25,16 @@ static bool suits(const bo_fixed_loop *loop, const bo_sweep *sweep, const bo_lis
 {
     const int64_t spare_rows = loop->rows - sweep->plan->most_taps[1],
                   spare_taps = loop->taps - columns->taps;
-    return (loop->fetch == columns->fetch || (loop->fetch == BO_PERMUTED && columns->fetch == BO_SHUFFLED)) &&
-           (spare_taps == 0 || (spare_taps == 1 && loop->fetch == BO_ADJACENT)) &&
+    const bool fetches =
+        loop->fetch == BO_PAIRED
+            ? has_pairs(sweep->plan) && sweep->is_shared
+            : loop->fetch == columns->fetch || (loop->fetch == BO_PERMUTED && columns->fetch == BO_SHUFFLED);
+    return fetches && (spare_taps == 0 || (spare_taps == 1 && loop->fetch == BO_ADJACENT)) &&
            (!loop->rows || (loop->depths == sweep->depth->taps && (spare_rows == 0 || spare_rows == 1)));
 }
 
-static const bo_fixed_loop *loop_for(const bo_sweeper *sweeper, const bo_sweep *sweep, const bo_list *columns)
+static const bo_fixed_loop *loop_for(const bo_sweeper *sweeper, const bo_sweep *sweep, const bo_list *columns,
+                                     bool has_planes_first)
 {
     const bo_plan *plan = sweep->plan;
     const bool is_tall = plan->most_taps[0] * plan->most_taps[1] > MOST_FIXED_ARGMAX_ROWS;
@@ -40,7 +44,9 @@ static const bo_fixed_loop *loop_for(const bo_sweeper *sweeper, const bo_sweep *
         (sweep->channels < plan->inner && sweep->channels < sweeper->lanes))
         return NULL;
     for (int i = 0; i < sweeper->loop_count; i++)
-        if (suits(&sweeper->loops[i], sweep, columns)) return &sweeper->loops[i];
+        if (sweeper->loops[i].has_planes_first == has_planes_first &&
+            suits(&sweeper->loops[i], sweep, columns))
+            return &sweeper->loops[i];
     return NULL;
 }
 
@@ -90,14 +96,46 @@ static void sweep_with_care(const bo_sweeper *sweeper, const bo_fixed_loop *loop
     run_rows(sweeper, loop, &part, pending, plane->rows_end);
 }
 
+static void prefetch_range(const void *array, int64_t at, int64_t count, int64_t itemsize)
+{
+    for (int64_t byte = 0; byte < count * itemsize; byte += BO_CACHE_LINE)
+        bo_prefetch_far(array, at * itemsize + byte);
+}
+
+/* Takes as many planes off the sweep as a loop for small ones can. */
+static void sweep_small_planes(const bo_sweeper *sweeper, const bo_list *columns, bo_sweep *sweep,
+                               int64_t src_reach)
+{
+    if (sweep->planes < BO_PLANES_AT_ONCE) return;
+    const bo_plan *plan = sweep->plan;
+    const int64_t at_once = planes_at_once(plan);
+    const bo_fixed_loop *loop = at_once ? loop_for(sweeper, sweep, columns, true) : NULL;
+    int64_t left = sweep->planes, unsafe = 0;
+    while (left && sweep->src + (left - 1) * sweep->src_pitch + src_reach > sweep->pass->src_size)
+        left--, unsafe++;
+    for (; loop && left > 0; left -= sweep->planes) {
+        sweep->planes = left < at_once + at_once / 4 ? left : at_once;
+        const int64_t sources = sweep->planes * sweep->src_pitch, results = sweep->planes * sweep->dst_pitch;
+        if (plan->prefetches && sweep->src_pitch == plan->src_shape[BO_HEIGHT] * plan->src_pitch[BO_HEIGHT]) {
+            prefetch_range(sweep->pass->src, sweep->src + sources, sources, plan->itemsize);
+            prefetch_range(sweep->pass->dst, sweep->dst + results, results, plan->itemsize);
+        }
+        run_rows(sweeper, loop, sweep, sweep->rows, sweep->rows_end);
+        sweep->src += sources;
+        sweep->dst += results;
+    }
+    sweep->planes = left + unsafe;
+}
+
 static void sweep_planes(const bo_sweeper *sweeper, const bo_list *columns, bo_sweep *sweep, room room)
 {
     const bo_plan *plan = sweep->plan;
-    const bo_fixed_loop *loop = loop_for(sweeper, sweep, columns);
-    const int64_t planes = sweep->planes, row_reach = sweep->columns_end[-1].dst + room.reach;
-    const int64_t dst_reach = sweep->rows_end[-1].dst + row_reach;
     const int64_t src_reach =
         (sweep->depth->taps - 1) * sweep->steps[0] + plan->src_pitch[BO_DEPTH] + 2 * sweeper->lanes;
+    sweep_small_planes(sweeper, columns, sweep, src_reach);
+    const bo_fixed_loop *loop = loop_for(sweeper, sweep, columns, false);
+    const int64_t planes = sweep->planes, row_reach = sweep->columns_end[-1].dst + room.reach;
+    const int64_t dst_reach = sweep->rows_end[-1].dst + row_reach;
     int64_t safe = loop && row_reach <= room.row && dst_reach <= room.plane ? planes : 0;
     while (safe && (sweep->dst + (safe - 1) * sweep->dst_pitch + dst_reach > room.end ||
                     sweep->src + (safe - 1) * sweep->src_pitch + src_reach > sweep->pass->src_size))
@@ -167,7 +205,7 @@ static void sweep_tiles(const bo_pass *pass, bo_sweeper sweeper, int64_t begin, 
                       .plan = plan,
                       .rows = rows->items,
                       .columns = columns->items,
-                      .ahead = prefetch_distance(plan)};
+                      .ahead = plan->prefetches ? prefetch_distance(plan) : 0};
     for (int axis = 0; axis < 3; axis++) {
         scratch = bo_start_list(&lists[axis], plan, axis, sweeper.lanes, sweeper.can_permute, scratch);
         sweep.steps[axis] = lists[axis].tap_step * plan->src_pitch[BO_DEPTH + axis];

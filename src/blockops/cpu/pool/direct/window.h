@@ -36,7 +36,11 @@ typedef struct {
     partial low, high;
 } row;
 
-BO_INLINE bool is_in_registers(const variant v) { return v.fetch == BO_SHUFFLED || v.fetch == BO_PERMUTED; }
+BO_INLINE bool is_in_registers(const variant v)
+{
+    return v.fetch == BO_SHUFFLED || v.fetch == BO_PERMUTED || v.fetch == BO_PAIRED;
+}
+BO_INLINE bool has_two_vectors(const variant v) { return v.fetch == BO_PERMUTED || v.fetch == BO_PAIRED; }
 BO_INLINE ivec ints_of(const bo_lanes *lanes) { return load_ints((const lane_int *)lanes); }
 
 /* Whether whole rows can be combined before their taps are picked out. */
@@ -55,16 +59,27 @@ BO_INLINE row open_row(const windows *w, const variant v, int64_t at, const bool
     row r = {.start = (is_extra ? (const char *)w->extras : (const char *)w->src) + at * size};
     if (!is_in_registers(v)) return r;
     r.low = load_state(w, v, load_low(r.start, LANES * size), size, is_extra);
-    if (!is_extra) bo_prefetch(r.start, w->ahead * size);
+    if (!is_extra && w->ahead) {
+        bo_prefetch(r.start, w->ahead * size);
+        if (v.fetch == BO_PERMUTED && 2 * LANES * size > BO_CACHE_LINE)
+            bo_prefetch(r.start, (w->ahead + LANES) * size);
+    }
     if (v.fetch == BO_SHUFFLED) return r;
+#if VECTOR_BYTES == 16 && defined(BO_DTYPE_float32)
+    if (v.fetch == BO_PAIRED) {
+        vec evens, odds;
+        load_pairs((const real *)r.start, &evens, &odds);
+        return (row){r.start, v.r->load(&w->c, evens), v.r->load(&w->c, odds)};
+    }
+#endif
     r.high = load_state(w, v, load_low(r.start + LANES * size, LANES * size), size, is_extra);
-    if (2 * LANES * size > BO_CACHE_LINE) bo_prefetch(r.start, (w->ahead + LANES) * size);
     return r;
 }
 
 /* A tap of a row that is in registers. An argmax gets its tag afterwards. */
 BO_INLINE partial pick_tap(const windows *w, const variant v, const row *r, int64_t tap)
 {
+    if (v.fetch == BO_PAIRED) return tap ? r->high : r->low;
     const ivec index = ints_of(&w->columns[tap].index);
     const partial picked = v.fetch == BO_PERMUTED ? pick(r->low, r->high, index)
                                                   : (partial){shuffle(r->low.value, index),
@@ -89,7 +104,7 @@ BO_INLINE partial read_tap(const windows *w, const variant v, const row *r, int6
 BO_INLINE partial if_live(const windows *w, const variant v, int64_t tap, partial p)
 {
     if (!v.r->traits.is_sum || v.r->traits.labels == BO_ROUTES) return p;
-    if (v.fetch == BO_ADJACENT || (v.fetch == BO_GATHERED && !w->is_shared)) return p;
+    if (v.fetch == BO_ADJACENT || v.fetch == BO_PAIRED || (v.fetch == BO_GATHERED && !w->is_shared)) return p;
     const ivec live = ints_of(&w->columns[tap].live);
     return (partial){(vec)((ivec)p.value & live), p.tag & live};
 }
@@ -119,7 +134,7 @@ BO_INLINE void add_column(const windows *w, const variant v, int64_t at, const r
 BO_INLINE void combine_rows(const variant v, row *so_far, const row *later)
 {
     so_far->low = v.r->combine(so_far->low, later->low);
-    if (v.fetch == BO_PERMUTED) so_far->high = v.r->combine(so_far->high, later->high);
+    if (has_two_vectors(v)) so_far->high = v.r->combine(so_far->high, later->high);
 }
 
 /* Going down the columns first spares all rows but one their permutations. */

@@ -15,9 +15,10 @@ typedef struct {
 /* A copy of the plan's numbers, which the compiler can see that no store changes. */
 typedef struct {
     lane_uint order_flip;
-    real power, inverse_power, exact_inverse, fixed_divisor;
+    real power, inverse_power, inverse, fixed_divisor;
     real if_empty; /* the result of a window that has no number */
     int shift;
+    bool multiplies;   /* by `inverse` */
     bool adds_padding; /* to the count of a window's numbers */
     const bo_plan *plan;
 } constants;
@@ -62,10 +63,11 @@ BO_INLINE constants constants_of(const bo_plan *plan)
         .order_flip = (lane_uint)plan->order_flip,
         .power = (real)plan->power,
         .inverse_power = (real)plan->inverse_power,
-        .exact_inverse = (real)plan->exact_inverse,
+        .inverse = (real)plan->inverse,
         .fixed_divisor = IS_FLOAT ? (real)plan->fixed_divisor : 0,
         .if_empty = IS_FLOAT && plan->reduction != BO_SUM ? (real)__builtin_nan("") : 0,
         .shift = plan->shift,
+        .multiplies = plan->inverse > 0,
         .adds_padding = plan->counts_padding && plan->divisor == 0,
         .plan = plan,
     };
@@ -75,6 +77,11 @@ BO_INLINE constants constants_of(const bo_plan *plan)
 BO_INLINE real as_lane(double divisor)
 {
     return IS_FLOAT ? (real)divisor : divisor > 0 && divisor < 0x1p31 ? (real)divisor : 0;
+}
+
+BO_INLINE real value_at(const element *src)
+{
+    return ELEMENT_BYTES == REAL_BYTES ? (real)*src : decode(load_low(src, ELEMENT_BYTES))[0];
 }
 
 BO_INLINE partial load_plain(const constants *c BO_UNUSED, vec value)

@@ -11,7 +11,7 @@ BO_INLINE partial add(partial so_far, partial later)
 
 BO_INLINE vec divide(const constants *c, partial all, const result_context *result)
 {
-    return c->exact_inverse > 0 ? all.value * c->exact_inverse : all.value / result->divisor;
+    return c->multiplies ? all.value * c->inverse : all.value / result->divisor;
 }
 
 BO_INLINE vec by_weight(const constants *c BO_UNUSED, vec grad, const tap_context *tap)

@@ -5,8 +5,9 @@
 #include "pool/plan.h"
 
 enum {
-    BO_SCATTER_TILE = 128 << 10, /* elements */
-    BO_SCATTER_IMAGES = 4,       /* taken together if there is one channel, so that additions overlap */
+    BO_SCATTER_TILE = 128 << 10,     /* elements */
+    BO_SCATTER_IMAGES = 8,           /* taken together if there is one channel, so that additions overlap */
+    BO_SCATTER_MOST_REACH = 1 << 28, /* of offsets that lanes work out */
 };
 
 BO_INLINE bool scatters_long_sums(const bo_plan *plan)

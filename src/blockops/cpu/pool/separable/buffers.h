@@ -6,6 +6,9 @@
 
 enum { BO_BUFFERS = 3, BO_BUFFER_VECTORS = 4, BO_SMALL_BUFFER = 4 << 10, BO_LARGE_BUFFER = 64 << 10 };
 
+/* Up to so many taps along an axis are added one by one, which is the order of the direct method. */
+enum { BO_CHAINED_SUM_TAPS = 16 };
+
 /* Positions along an axis of a buffer, for a tile of `results` positions. */
 BO_INLINE int64_t buffer_extent(const bo_plan *plan, int axis, int64_t results)
 {

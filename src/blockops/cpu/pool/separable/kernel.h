@@ -45,10 +45,13 @@ BO_NOINLINE void place_tile(tile_state *t, const bo_box *box)
 BO_NOINLINE void list_divisors(const tile_state *t, const placement *columns, bool counts_padding,
                                real *divisors)
 {
-    for (int64_t i = 0; i < columns->count; i++) {
-        vec divisor = splat((real)window_divisor(&t->plan->axes[2], columns->first + i, counts_padding));
-        for (int64_t channel = 0; channel < t->channels; channel += LANES)
-            store_reals(divisors + i * t->channels + channel, divisor);
+    const bo_span whole = whole_windows(&t->plan->axes[2]);
+    for (int64_t i = 0, alike; i < columns->count; i += alike) {
+        const int64_t at = columns->first + i;
+        const vec divisor = splat((real)window_divisor(&t->plan->axes[2], at, counts_padding));
+        alike = at < whole.begin || at >= whole.end ? 1 : bo_min(whole.end - at, columns->count - i);
+        for (int64_t lane = 0; lane < alike * t->channels; lane += LANES)
+            store_reals(divisors + i * t->channels + lane, divisor);
     }
 }
 
@@ -108,13 +111,14 @@ BO_INLINE void move_vector(const tile_state *t, const mover *m, const reducer *r
         return;
     }
     partial all = read_buffer(r, m->tile, place, 0);
+    if (IS_FLOAT && r->traits.is_sum) all.value += 0; /* every method's sums start from +0 */
     const mask is_identity = int_equal((ivec)all.value, (ivec)splat(r->identity)) & is_inside;
     if (r->traits.has_argmax && BO_RARELY(any(is_identity)))
         all.tag = int_select(is_identity, first_inputs(t, m->depth, m->height, column), all.tag);
     store_result(r, &m->c, &m->to, at, all, &result, lanes);
 }
 
-/* Copies the sources in, or the results out. The side that holds windows' outputs `divides`. */
+/* Copies the sources in, or the results out. One of the two `divides`. */
 BO_INLINE void transfer(const tile_state *t, const reducer *r, const bool is_out, const bool divides)
 {
     const bo_plan *plan = t->plan;
@@ -139,7 +143,8 @@ BO_INLINE void transfer(const tile_state *t, const reducer *r, const bool is_out
         .divisors = divides && plan->divisor == 0 ? t->buffers[2].values : NULL,
         .divisor = splat(divides ? as_lane(plan->divisor) : 1),
     };
-    if (!divides) m.c.exact_inverse = 1;
+    if (!divides)
+        m.c = (constants){.order_flip = m.c.order_flip, .inverse = 1, .multiplies = true, .plan = plan};
     const bool counts_inputs = r->traits.counts_numbers && m.divisors;
     if (m.divisors) list_divisors(t, &p[2], plan->counts_padding, t->buffers[2].values);
     if (counts_inputs) list_divisors(t, &p[2], false, t->buffers[1].values);
@@ -172,8 +177,8 @@ BO_INLINE void pool_tile(tile_state *t, const reducer *r, const slide_loops *loo
         BO_UNROLL
         for (int i = 0; i < BO_BUFFER_VECTORS; i++) write_buffer(r, tile, at + i * LANES, identity_of(r));
     }
-    const bool backward = r->traits.divides && !r->traits.sums_tags && plan->is_backward;
-    if (backward) transfer(t, r, false, true);
+    const bool weighs = r->traits.divides && !r->traits.sums_tags && plan->traits.labels == BO_WEIGHTS;
+    if (weighs) transfer(t, r, false, true);
     else transfer(t, r, false, false);
     /* Outer axes shorten the buffer most, but ties resolve in C order only if the last goes first. */
     for (int64_t done = 0, count = t->size, tap_weight = 1; done < 3; done++) {
@@ -183,7 +188,7 @@ BO_INLINE void pool_tile(tile_state *t, const reducer *r, const slide_loops *loo
         tap_weight *= s.taps;
         if (s.taps > 1) slide(loops, t->buffers, s, count);
     }
-    if (r->traits.divides && !backward) transfer(t, r, true, true);
+    if (r->traits.divides && !weighs) transfer(t, r, true, true);
     else transfer(t, r, true, false);
 }
 
@@ -217,7 +222,8 @@ BO_INLINE void separable_tiles(const bo_pass *pass, const reducer *r, const slid
     } \
     static void name##_separable(const bo_pass *pass, int64_t begin, int64_t end, void *scratch) \
     { \
-        separable_tiles(pass, &name, &(slide_loops){name##_fold, name##_scan}, begin, end, scratch); \
+        const slide_loops loops = {name##_fold, name##_scan, IS_FLOAT && name.traits.is_sum ? BO_CHAINED_SUM_TAPS : 0}; \
+        separable_tiles(pass, &name, &loops, begin, end, scratch); \
     }
 // clang-format on
 

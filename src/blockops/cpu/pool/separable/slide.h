@@ -101,6 +101,7 @@ BO_INLINE void swap_buffers(buffer *a, buffer *b)
 typedef struct {
     void (*fold)(buffer dst, const tap_range *head, const tap_range *tail, int64_t count);
     void (*scan)(buffer dst, buffer src, slider s, int64_t count);
+    int64_t chained_taps;
 } slide_loops;
 
 /* Leaves `count` results in buffers[0], and uses the other two as it likes. */
@@ -108,8 +109,9 @@ BO_NOINLINE void slide(const slide_loops *loops, buffer buffers[BO_BUFFERS], sli
 {
     const tap_range none = {0};
     tap_range tail = none;
+    const int64_t most_folded = s.taps <= loops->chained_taps ? s.taps : DIRECT_TAPS;
     /* Each round joins RADIX neighbours into one tap. Taps left over wait in the tail, in buffers[1]. */
-    while (s.taps > DIRECT_TAPS &&
+    while (s.taps > most_folded &&
            (s.unit < BO_MAX_LANES || s.taps < SCAN_MIN_TAPS || s.taps > SCAN_MAX_TAPS)) {
         const tap_range neighbours = {buffers[0], s, 0, RADIX},
                         left_over = {buffers[0], s, s.taps / RADIX * RADIX, s.taps};
@@ -123,7 +125,7 @@ BO_NOINLINE void slide(const slide_loops *loops, buffer buffers[BO_BUFFERS], sli
         s = (slider){s.taps / RADIX, s.unit * RADIX, s.tap_weight * RADIX};
         loops->fold(buffers[0], &neighbours, &none, count + (s.taps - 1) * s.unit);
     }
-    if (s.taps > DIRECT_TAPS) {
+    if (s.taps > most_folded) {
         loops->scan(buffers[2], buffers[0], s, count);
         swap_buffers(&buffers[0], &buffers[2]);
         s.taps = 1;

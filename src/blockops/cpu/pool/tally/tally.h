@@ -48,6 +48,12 @@ void bo_add_steps(bo_tally *tally, const void *src, int64_t pitch_bytes, int64_t
 void bo_join_tallies(bo_tally *tally, bo_tally *later);
 void bo_finish_tally(bo_tally *tally, const bo_pass *pass, int64_t at, double divisor, double inputs);
 
+/* A window has a part for each BO_PART_ITEMS, and none is shorter than BO_PART_TAPS. */
+enum { BO_PART_ITEMS = 64 << 10, BO_PART_TAPS = 2 << 10, BO_MOST_PARTS = 64 };
+
+/* What the shares need together for a window whose parts they share. */
+int64_t bo_shared_window_bytes(const bo_plan *plan);
+
 /* The tally method's kernel, for every reducer. */
 void bo_tally_windows(const bo_pass *pass, int64_t begin, int64_t end, void *scratch);
 

@@ -1,0 +1,143 @@
+/* Reads and writes of a few adjacent vectors of channels, which run together to share the cost of loops. */
+#ifndef BO_POOL_CHANNELS_BLOCK_H
+#define BO_POOL_CHANNELS_BLOCK_H
+
+#include "pool/channels/channels.h"
+#include "pool/reducers/store.h"
+
+enum { MOST_VECTORS = BO_SQUARE / LANES > 4 ? BO_SQUARE / LANES : 4 };
+
+/* Constants that select a specialised body. */
+typedef struct {
+    const reducer *r;
+    bo_stage stage;
+    int vectors, rows, taps; /* 0 stands for any count */
+} form;
+
+/* A copy of what the loops read, which the compiler can see that no store changes. */
+typedef struct {
+    constants c;
+    int64_t src_ahead, dst_ahead;
+    int argmax_bytes;
+    bool prefetches, stores_reals, is_uncached;
+    vec doubt;
+} block_context;
+
+/* A place in the values and in their tags. */
+typedef struct {
+    char *values, *tags;
+} spot;
+
+typedef struct {
+    partial at[MOST_VECTORS];
+} block;
+
+#define EACH_VECTOR(f, i) \
+    BO_UNROLL             \
+    for (int i = 0; i < (f).vectors; i++)
+
+BO_INLINE real real_of(bo_real value) { return BY_WIDTH(value.f32, value.f64); }
+BO_INLINE bool goes_down(const form f) { return f.stage == (f.r->traits.is_sum ? BO_FIRST : BO_LAST); }
+BO_INLINE bool goes_across(const form f) { return f.stage != BO_WHOLE && !goes_down(f); }
+
+BO_INLINE bool may_be_uncached(const form f)
+{
+    return ELEMENT_BYTES == REAL_BYTES && f.r->traits.is_sum && !f.r->traits.sums_tags && f.stage == BO_WHOLE;
+}
+
+BO_INLINE block_context block_context_of(const bo_fold *fold, int argmax_bytes)
+{
+    const bo_plan *plan = fold->plan;
+    return (block_context){
+        .c = constants_of(plan),
+        .src_ahead = fold->src_ahead,
+        .dst_ahead = fold->dst_ahead,
+        .argmax_bytes = argmax_bytes,
+        .prefetches = fold->src_ahead || fold->dst_ahead,
+        .stores_reals = ELEMENT_BYTES < REAL_BYTES && plan->result_dtype != plan->dtype,
+        .is_uncached = fold->is_uncached,
+    };
+}
+
+BO_INLINE spot further_src(const form f, spot from, int64_t items)
+{
+    from.values += items * (f.stage == BO_LAST ? REAL_BYTES : ELEMENT_BYTES);
+    if (f.stage == BO_LAST ? has_tag(f.r) : f.r->extra_bytes)
+        from.tags += items * (f.stage == BO_LAST ? REAL_BYTES : 1);
+    return from;
+}
+
+BO_INLINE spot further_dst(const block_context *x, const form f, spot to, int64_t items)
+{
+    to.values += items * (f.stage == BO_FIRST || x->stores_reals ? REAL_BYTES : ELEMENT_BYTES);
+    if (f.stage == BO_FIRST ? has_tag(f.r) : f.r->traits.has_argmax)
+        to.tags += items * (f.stage == BO_FIRST ? REAL_BYTES : x->argmax_bytes);
+    return to;
+}
+
+BO_INLINE block identity_block(const form f)
+{
+    block b = {0};
+    EACH_VECTOR(f, i) b.at[i] = identity_of(f.r);
+    return b;
+}
+
+BO_INLINE void prefetch_block(const form f, spot at, int64_t ahead)
+{
+    EACH_VECTOR(f, i)
+    if (i * LANES * ELEMENT_BYTES % BO_CACHE_LINE == 0)
+        bo_prefetch(at.values + ahead, i * LANES * ELEMENT_BYTES);
+}
+
+/* `label` is the tap's argmax. A weighted sum has a weight for its row and one for its column instead. */
+BO_INLINE block read_block(block_context *x, const form f, spot from, ivec label, ivec row_weight)
+{
+    const reducer *r = f.r;
+    block b = {0};
+    if (f.stage == BO_LAST) {
+        EACH_VECTOR(f, i)
+        {
+            b.at[i].value = load_reals((const real *)from.values + i * LANES);
+            if (has_tag(r)) b.at[i].tag = load_ints((const lane_int *)from.tags + i * LANES);
+            b.at[i] = moved(r, b.at[i], label);
+        }
+        return b;
+    }
+    vec sum = splat(0);
+    EACH_VECTOR(f, i)
+    {
+        b.at[i] = moved(r, r->load(&x->c, load((const element *)from.values + i * LANES, LANES)), label);
+        if (r->doubt) sum = r->doubt(sum, b.at[i].value, i == 0);
+        tap_context tap = {.row_label = row_weight, .column_label = label};
+        if (r->extra_bytes)
+            tap.extra = (vec)widen_lanes(load_low(from.tags + i * LANES, LANES), 1, REAL_BYTES);
+        if (r->weigh) b.at[i].value = r->weigh(&x->c, b.at[i].value, &tap);
+    }
+    if (r->doubt) x->doubt = r->doubt(x->doubt, sum, false);
+    return b;
+}
+
+BO_INLINE block combine_blocks(const form f, block so_far, block later)
+{
+    EACH_VECTOR(f, i) so_far.at[i] = f.r->combine(so_far.at[i], later.at[i]);
+    return so_far;
+}
+
+BO_INLINE void write_block(const block_context *x, const form f, spot to, block b,
+                           const result_context *result)
+{
+    if (f.stage == BO_FIRST) {
+        EACH_VECTOR(f, i)
+        {
+            store_reals((real *)to.values + i * LANES, b.at[i].value);
+            if (has_tag(f.r))
+                store_ints((lane_int *)to.tags + i * LANES, moved(f.r, b.at[i], result->skipped).tag);
+        }
+        return;
+    }
+    const destination d = {to.values, to.tags, x->argmax_bytes, x->stores_reals,
+                           may_be_uncached(f) && x->is_uncached};
+    EACH_VECTOR(f, i) store_result(f.r, &x->c, &d, i * LANES, b.at[i], result, LANES);
+}
+
+#endif

@@ -21,6 +21,7 @@ import numpy as np
 from support import FLOATS, INTEGERS, backend
 
 import blockops as bo
+from blockops import _kernels
 
 # The shape as (N, C, ...), then kernel size, stride, padding, dilation and ceil mode.
 WINDOWS = [
@@ -92,7 +93,9 @@ def noises(dtype: np.dtype) -> Results:
         for place in ({}, {"noise_shape": (None, 1, None, None)}, {"sample_ids": [5, 2**40, 0]}):
             yield "gaussian_dropout", bo.gaussian_dropout(x, 0.1, seed=key, **place)
             yield "gaussian_noise", bo.gaussian_noise(x, 0.7, seed=key, **place)
+        yield "gaussian_dropout_backward", bo.gaussian_dropout_backward(x, 0.6, seed=key)
         yield "drop_block", bo.drop_block(x, 0.2, (3, 5), seed=key)
+        yield "drop_block_backward", bo.drop_block_backward(x, 0.4, 2, seed=key, sample_ids=[5, 2**40, 0])
 
 
 def unsigned_zeros(maxima: np.ndarray) -> np.ndarray:
@@ -186,6 +189,17 @@ def summed_poolings(dtype: np.dtype) -> Results:
             yield "adaptive_avg_pool_backward", bo.adaptive_avg_pool_backward(y, shape, size)
 
 
+def large_windows(dtype: np.dtype) -> Results:
+    """Wide extrema of a few planes, and global windows that are long or have many channels."""
+    x = sample((1, 2, 37, 70), dtype, awkward=True)
+    yield "wide max_pool", unsigned_zeros(bo.max_pool(x, (3, 20), 1))
+    yield "wide max_pool indices", bo.max_pool(x, (3, 20), 1, return_argmax=True)[1].flat_indices()
+    for x in (sample((1, 1, 300_007), dtype), layouts(sample((1, 70, 300), dtype))[1]):
+        yield "large global_max_pool indices", bo.global_max_pool(x, return_argmax=True)[1].flat_indices()
+        yield "global_avg_pool", (y := bo.global_avg_pool(x, dtype=np.float32))
+    yield "global_avg_pool_backward", bo.global_avg_pool_backward(y, x.shape)
+
+
 def sparse_sample(dtype: np.dtype) -> bo.SparseBlocks:
     shapes = [(2, 3, 8), (1, 70, 5), (3, 11, 33), (2, 40)]
     blocks = [(range(shape[0]), sample(shape, dtype)) for shape in shapes]
@@ -223,6 +237,7 @@ def everything(dtype: np.dtype) -> Results:
     yield from argmax_uses(dtype)
     yield from minima(dtype)
     yield from any_reductions(dtype)
+    yield from large_windows(dtype)
     if dtype in FLOATS:
         yield from noises(dtype)
         yield from summed_poolings(dtype)
@@ -266,6 +281,7 @@ def main() -> None:
             arguments.write.write_text(json.dumps(digests(calls), indent=1) + "\n")
         return
     expected = json.loads(arguments.check.read_text())
+    _kernels.set_backing_off(False)  # or a busy machine would check on one thread
     for isa in [bo.isa()] if os.environ.get("BLOCKOPS_ISA") else bo.available_isas():
         with backend(isa, 3):
             actual = digests(calls)

@@ -114,8 +114,9 @@ cdef cnp.ndarray allocate(held_tensor *held, cnp.dtype dtype):
     previous = PyDataMem_SetHandler(allocator) if held.size > SMALL_RESULT else None
     try:
         Py_INCREF(dtype)
-        array = PyArray_NewFromDescr(&PyArray_Type, dtype, held.t.ndim, held.shape, held.strides, NULL, 0,
-                                     NULL)
+        # On macOS int64_t and NumPy's index are different types of one size.
+        array = PyArray_NewFromDescr(&PyArray_Type, dtype, held.t.ndim, <void *>held.shape,
+                                     <void *>held.strides, NULL, 0, NULL)
     finally:
         if previous is not None:
             PyDataMem_SetHandler(previous)

@@ -6,10 +6,10 @@ export CC=clang BLOCKOPS_CFLAGS="$WARNINGS -DBO_QUICK_BUILD"
 expected_isa=portable
 if [ "$(uname -m)" = x86_64 ]; then
     BLOCKOPS_CFLAGS+=" -mno-avx512f -Wno-psabi -include .ci/avx512_emulation.h"
+    # setup.py does not see that objects depend on a header given by a flag.
+    BLOCKOPS_CFLAGS+=" -DBO_EMULATION_CHECKSUM=$(cksum <.ci/avx512_emulation.h | cut -d' ' -f1)"
     expected_isa=avx512
 fi
-# setup.py does not see that objects depend on a header given by a flag.
-[ "$BUILDS/clang/build" -nt .ci/avx512_emulation.h ] || rm -rf "$BUILDS/clang"
 enter_build clang
 
 expect_config "compiler: .*Clang" "$PYTHON"

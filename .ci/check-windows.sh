@@ -8,7 +8,7 @@ leave_checkout
 
 # On a file system that tells cases apart, this stray folder of conda's hides Python's `Lib`.
 rm -rf "$ENVIRONMENT/lib"
-unpack_wheel "${OLDEST_PACKAGES[@]}"
+unpack_wheel
 # Wine lacks functions that NumPy and PyTorch's OpenMP call, and its C++ runtime mishandles their exceptions.
 export WINEPREFIX=$ENVIRONMENTS/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase,vcruntime140,vcruntime140_1,msvcp140=n,b;mscoree,mshtml="
 export KMP_AFFINITY=disabled PYTHONPATH=Z:$WORK/$PLATFORM PYTHONUTF8=1

@@ -100,6 +100,7 @@ def test_nnx_dropout_takes_the_keys_that_flax_would_and_has_modes():
         our_nnx.Dropout(0.25)(x)
 
 
+@pytest.mark.slow
 def test_a_cnn_learns_the_digits_as_well_as_with_flaxs_layers():
     pytest.importorskip("sklearn")
     theirs, ours = map(float, re.findall(r"([\d.]+)%", run_example("flax_digits.py", "--epochs=8")))

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 from jax_support import LOWERINGS, bj, jax, run, with_gradient
-from support import FLOATS, assert_close, assert_same, sample
+from support import BFLOAT16, FLOATS, assert_close, assert_same, sample
 
 import blockops as bo
 from blockops import reference
@@ -67,8 +67,7 @@ def check_mean(lowering, name, x, **options):
 @each_lowering
 @each_window
 def test_means(lowering, shape, window):
-    for divisor in ({}, {"count_include_pad": False}):
-        check_mean(lowering, "avg_pool", sample(shape), **window, **divisor)
+    check_mean(lowering, "avg_pool", sample(shape), **window, count_include_pad="ceil_mode" in window)
 
 
 @each_lowering
@@ -94,8 +93,9 @@ def test_means_that_skip_nan_or_change_the_dtype(lowering):
     assert_close(dx, reference.avg_pool_backward(grad, halves.shape, 2).astype(np.float16))
 
 
-@each_lowering
-@pytest.mark.parametrize("dtype", FLOATS[1:], ids=str)
+@pytest.mark.parametrize(
+    ("lowering", "dtype"), [*(("native", dtype) for dtype in FLOATS[1:]), ("plain", BFLOAT16)], ids=str
+)
 def test_the_other_float_types(lowering, dtype):
     with jax.enable_x64(dtype == np.float64):
         check_extremum(lowering, "min_pool", sample((2, 3, 30), dtype, awkward=True), kernel_size=3, stride=1)

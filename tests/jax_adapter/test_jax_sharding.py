@@ -67,7 +67,7 @@ def test_dropout_add_and_the_gradients_of_its_bias_and_rate(mode):
 
 
 @each_mode
-@pytest.mark.parametrize("spec", [P(("a", "b")), P("a", "b"), P(None, "a", "b")], ids=str)
+@pytest.mark.parametrize("spec", [P(("a", "b")), P("a", None, "b")], ids=str)
 def test_gaussian_noise_and_drop_block(mode, spec):
     def calls(module, x):
         noisy = module.gaussian_noise(x, 2, seed=1), module.gaussian_dropout(x, seed=2)

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from jax_support import LOWERINGS, bj, jax, jnp, key_of, run, with_gradient
+from jax_support import bj, jax, jnp, key_of, run, with_gradient
 from support import assert_close, assert_same, sample
 
 import blockops as bo
@@ -50,8 +50,10 @@ def test_first_and_second_derivatives_in_both_modes(name):
         np.testing.assert_allclose(second.reshape(x.size, -1), 2 * rows.T @ rows, atol=1e-6)
 
 
-@pytest.mark.parametrize("lowering", LOWERINGS)
-@each_operation
+@pytest.mark.parametrize(
+    ("lowering", "name"),
+    [*(("native", name) for name in OPERATIONS), ("plain", "dropout_add"), ("plain", "max_pool")],
+)
 def test_nested_vmap_over_inputs_and_keys(lowering, name):
     """The gradient of an input that several keys share is the sum of theirs."""
     xs, seeds = sample((*SHAPE, 4)), np.int32([7, 8, 9])

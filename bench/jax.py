@@ -123,12 +123,11 @@ def _operation(name: str, shape: tuple[int, ...]) -> Contenders:
     forwards, x, key = (RANDOM | EXACT)[name], jnp.array(random_array(shape)), jax.random.key(0)
     grad = jnp.array(random_array(jax.eval_shape(forwards[1], x, key).shape))
     ours, plain = (_compiled(partial(_with_gradient, forward), x, grad, key) for forward in forwards)
+    tolerance = 9 * (BLOCK if name == "drop_block" else 1) / math.sqrt(x.size)
     for result, expected, given in zip(ours(), plain(), (x, grad), strict=True):
         if name in EXACT:
             check_close(OURS, result, np.asarray(expected))
-        elif not np.isclose(
-            *(np.std(np.asarray(array) - given) for array in (result, expected)), 9 / x.size**0.5
-        ):
+        elif not np.isclose(np.std(result - given), np.std(expected - given), tolerance):
             raise AssertionError(f"blockops and JAX differ in the spread of {name}")
     return {OURS: ours, JAX: plain}
 

@@ -98,6 +98,16 @@ def test_a_mask_is_drawn_where_it_is_wanted():
     assert_same(run_in_place("native", draw, 3), bo.dropout_mask(SHAPE, seed=3))
 
 
+def test_xlas_older_partitioner():
+    x = sample(SHAPE)
+    jax.config.update("jax_use_shardy_partitioner", False)
+    try:
+        y = run_in_place("native", partial(bj.dropout, seed=5), place(x, AxisType.Auto, P("a", "b")))
+    finally:
+        jax.config.update("jax_use_shardy_partitioner", True)
+    assert_same(y, bo.dropout(x, seed=5))
+
+
 def test_parts_of_unequal_size():
     x = sample((4, 6))
     y = jax.jit(lambda x: bj.dropout(x[:3, :5], seed=3))(place(x, AxisType.Auto, P("a", "b")))

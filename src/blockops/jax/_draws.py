@@ -91,6 +91,7 @@ class Random(Operation):
     dtype: np.dtype[Any]
 
     key_place: ClassVar[int] = 1
+    needs_64_bits: ClassVar[bool] = True
 
     def attributes(self) -> dict[str, Any]:
         names = "whole_shape", "origin", "noise_shape"

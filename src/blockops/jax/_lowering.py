@@ -58,8 +58,12 @@ def _lower(function: Callable[..., Any], context: Any, values: Sequence[Any]) ->
 
 
 def lower_plainly(context: Any, *values: Any, operation: Operation, levels: Levels) -> Any:
-    with jax.enable_x64(), jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-        return _lower(over_levels(operation.plain, levels), context, values)
+    def plain(*operands: Array) -> list[Array]:
+        wide = jax.enable_x64(operation.needs_64_bits or jax.enable_x64.value)
+        with wide, jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+            return over_levels(operation.plain, levels)(*operands)
+
+    return _lower(plain, context, values)
 
 
 def lower_natively(context: Any, *values: Any, operation: Operation, levels: Levels) -> Any:

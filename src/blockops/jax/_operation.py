@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 from jax import Array, ShapeDtypeStruct
@@ -19,6 +19,9 @@ Levels = tuple[tuple[bool, ...], ...]
 @dataclass(frozen=True)
 class Operation:
     """The static arguments of one call. The methods see a single item of any vmap."""
+
+    # Whether `plain` is traced with 64-bit types on. It is lowered without them, which a gather cannot bear.
+    needs_64_bits: ClassVar[bool] = False
 
     @property
     def folds_batch(self) -> bool:
@@ -41,7 +44,7 @@ class Operation:
         raise NotImplementedError
 
     def plain(self, *operands: Array) -> list[Array]:
-        """The results by JAX's own operations, which have 64-bit types here."""
+        """The results by JAX's own operations."""
         raise NotImplementedError
 
     def jvp(self, operands: Sequence[Array], tangents: dict[int, Array]) -> tuple[list[Array], Array]:

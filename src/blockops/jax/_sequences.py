@@ -80,7 +80,7 @@ class Sequences:
 
     def winners(self, x: Array, *steps: Array, pooling: Pool) -> Array:
         if not x.size or not self.count:
-            return jnp.zeros(self.output_shape, jnp.int64)
+            return jnp.zeros(self.output_shape, int)
         length, is_max = x.shape[-2], pooling.reduction == MAX
         x = x.astype(jnp.uint8) if x.dtype == bool else x
         is_float = jnp.issubdtype(x.dtype, jnp.floating)

@@ -26,6 +26,8 @@ def cuts_of(arrays: Sequence[Any], labels: Sequence[Labels]) -> Cuts:
     """The first array with a label says how that is cut. A mesh axis cuts one label, into equal parts."""
     cuts: Cuts = {None: ()}
     for array, own in zip(arrays, labels, strict=True):
+        if array.sharding is None:
+            continue
         spec = itertools.chain(array.sharding.spec, itertools.repeat(None))
         for label, size, entry in zip(own, array.shape, spec, strict=False):
             axes = _mesh_axes(entry)
@@ -90,6 +92,10 @@ def partitioned(
 
         return mesh, part, made, tuple(taken)
 
+    def infer(mesh: Mesh, given: Sequence[Any], _: Any) -> list[NamedSharding]:
+        """For XLA's older partitioner, which takes no rule."""
+        return [sharding_for(mesh, cuts_of(given, layout[0]), labels) for labels in layout[1]]
+
     spread = custom_partitioning(whole)
-    spread.def_partition(partition, sharding_rule=_rule(layout))
+    spread.def_partition(partition, infer, sharding_rule=_rule(layout))
     return spread(*operands)

@@ -1,5 +1,7 @@
 """The stream of docs/masks.md in plain JAX, an element at a time, so that XLA can fuse it and shard it."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,11 +20,10 @@ def _words_of(wide: Array) -> tuple[Array, Array]:
     return wide.astype(jnp.uint32), (wide >> 32).astype(jnp.uint32)
 
 
-def _round(_: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
-    key, *counter = state
+def _round(key: Array, counter: Sequence[Array]) -> list[Array]:
     low_0, high_0 = _words_of(counter[0] * _MULTIPLIERS[0])
     low_2, high_2 = _words_of(counter[2] * _MULTIPLIERS[1])
-    return key + _KEY_STEPS, high_2 ^ counter[1] ^ key[0], low_2, high_0 ^ counter[3] ^ key[1], low_0
+    return [high_2 ^ counter[1] ^ key[0], low_2, high_0 ^ counter[3] ^ key[1], low_0]
 
 
 def draws(key: Array, indices: Array, first_plane: int) -> Array:
@@ -32,8 +33,9 @@ def draws(key: Array, indices: Array, first_plane: int) -> Array:
             key = words_of_jax_key(jax.random.wrap_key_data(key, impl="threefry2x32"))
     planes = np.arange(first_plane, first_plane + 2, dtype=np.uint32).reshape(2, *[1] * indices.ndim)
     low, high = _words_of(indices >> 3)
-    counter = jnp.broadcast_arrays(low, high | planes << 28, key[2], key[3])
-    _, *words = lax.fori_loop(0, _ROUNDS, _round, (key[:2], *counter), unroll=True)
+    words = jnp.broadcast_arrays(low, high | planes << 28, key[2], key[3])
+    for steps in np.arange(_ROUNDS, dtype=np.uint32):
+        words = _round(key[:2] + steps * _KEY_STEPS, words)
     lane = jnp.broadcast_to(indices & 7, words[0].shape).astype(jnp.uint32)
     halves = lax.select_n((lane >> 1).astype(jnp.int32), *words) >> 16 * (lane & 1) & 0xFFFF
     return halves[0] << 16 | halves[1]

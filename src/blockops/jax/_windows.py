@@ -91,7 +91,7 @@ class Windows:
     def sums(self, x: Array, *steps: Array, pooling: Pool) -> Array:
         is_skipped = jnp.isnan(x) if pooling.skips_nan else False
         totals, skipped = jnp.where(is_skipped, 0, x), jnp.where(is_skipped, 1, 0)
-        inputs = counts = jnp.int64(1)
+        inputs = counts = jnp.ones((), int)
         for taps in self._from_innermost():
             totals = taps.add(totals)
             skipped = taps.add(skipped) if pooling.skips_nan else skipped
@@ -103,7 +103,7 @@ class Windows:
     def winners(self, x: Array, *steps: Array, pooling: Pool) -> Array:
         """The first in C order is the first winner of the first row that holds one."""
         plain, skipping = (jnp.max, jnp.nanmax) if pooling.reduction == MAX else (jnp.min, jnp.nanmin)
-        argmax, inner_taps = jnp.zeros(x.shape, jnp.int64), 1
+        argmax, inner_taps = jnp.zeros(x.shape, int), 1
         for taps in self._from_innermost():
             values = taps.gather(x)
             best = (skipping if pooling.skips_nan else plain)(values, -1, keepdims=True)

@@ -24,10 +24,10 @@ fail() {
     exit 1
 }
 
-# Shows a command's output only if it fails.
+# Shows a command's output only if it fails, without the compiler's command lines.
 quietly() {
     local output
-    output=$("$@" 2>&1) || fail "$*"$'\n'"$(tail -60 <<<"$output")"
+    output=$("$@" 2>&1) || fail "$*"$'\n'"$(grep -v -- " -c .* -o " <<<"$output" | tail -60)"
 }
 
 pip() {

@@ -67,7 +67,7 @@ def contenders(name: str, shape: tuple[int, ...], window: tuple[int, ...], chann
         result, expected = result[1].flat_indices(), expected[1].flat_indices()
     check_close(OURS, result[:1, :20], expected)
     moved = x.nbytes + grad.nbytes + grad.size * (name in ("max with argmax", "max backward"))
-    # A copy moves each of its bytes twice. Where its arrays lie can double its time, so the faster of two counts.
+    # A copy moves each byte twice. Where its arrays lie can double its time, so the faster of two counts.
     copies = [partial(np.copyto, *(random_array((moved // 2 // x.itemsize,)) for _ in "ab")) for _ in "ab"]
     return {OURS: call, COPY: copies[0], f"{COPY}, elsewhere": copies[1]}
 

@@ -40,6 +40,8 @@ enum {
     BUFFERED_TAPS = 16,     /* what a result costs when that does not grow with the window */
     LONG_ROW_TAPS = 16,
     LONG_TILE_TAPS = 6, /* of a sequence, where neighbouring windows make a batch */
+    CHANNELS_OF_ANY_COUNT = 160,
+    CHANNELS_MOST_BYTES = 2 << 20,
     FLAT_LEAST_ITEMS = 256,
     ROWS_LEAST_OVERLAP = 9,
     ROWS_MOST_TAPS = 2048,
@@ -51,6 +53,8 @@ enum {
     LINES_LEAST_OUTPUTS = 4,
     LINES_MOST_STRIDE = 32,
     TALLY_LEAST_TAPS = 256,
+    TALLY_LEAST_STEPS = 56,
+    TALLY_WIDE_CHANNELS = 256,
     TALLY_LEAST_CHANNELS = 4 * BO_MAX_LANES,
 };
 
@@ -176,7 +180,8 @@ static bool separable_pays(const bo_plan *plan)
 
 static bool keeps_size_by_three(const bo_axis *axis)
 {
-    return same_axis(axis, &(bo_axis){axis->size, axis->size, 3, 1, 1, 1, 1, false});
+    const int64_t stride = axis->size == 1 ? axis->stride : 1;
+    return same_axis(axis, &(bo_axis){axis->size, axis->size, 3, stride, 1, 1, 1, false});
 }
 
 static bool flat_accepts(const bo_plan *plan)
@@ -220,12 +225,13 @@ static bool adds_like_the_rest(const bo_plan *plan)
 
 /* Nanoseconds for a channels-first plane. The two methods give the same bits, so these may go by the CPU. */
 static const struct {
-    double strip, strip_of_small_plane, gathering_factor, transposed_vector, stored_vector;
+    double strip, strip_of_small_plane, gathering_factor, wide_factor, transposed_vector, stored_vector;
     double light_tap, heavy_tap; /* the second has an argmax to find or to follow */
 } plane_cost = {
     .strip = 4,
     .strip_of_small_plane = 2,
     .gathering_factor = 3,
+    .wide_factor = 1.6,
     .transposed_vector = 3.3,
     .stored_vector = 1.5,
     .light_tap = 0.4,
@@ -252,6 +258,7 @@ static bool transposing_pays(const bo_plan *plan)
                                                       (double)(plan->axes[2].stride * taps[2])
                                                 : taps_met);
     if (is_gathered && (!plan->is_backward || !plan->can_permute)) a_strip *= plane_cost.gathering_factor;
+    if (taps[2] > BO_FEW_TAPS && taps[1] + taps[2] > 5) a_strip *= plane_cost.wide_factor;
     const double direct = rows * (double)bo_ceil_div(plan->dst_shape[BO_WIDTH], width) * a_strip;
 
     const double moved = (double)(bo_round_up(plan->src_pitch[BO_OUTER], plan->lanes) +
@@ -264,10 +271,27 @@ static bool transposing_pays(const bo_plan *plan)
     return a_vector * narrowness * (double)plan->real_bytes / BO_CACHE_LINE < direct * filled;
 }
 
+/* For whole windows of channels-last memory. The direct method keeps to the order of memory, which matters
+   more out of cache, and steps back by less than a block. */
+static bool blocks_pay(const bo_plan *plan)
+{
+    if (plan->most_taps[2] > (plan->dtype == BO_FLOAT32 ? BO_MOST_FIXED_TAPS : BO_FEW_TAPS) ||
+        plan->most_taps[2] == 6)
+        return true;
+    const double items =
+        (double)plan->outer * (double)(plan->src_pitch[BO_OUTER] + plan->dst_pitch[BO_OUTER]);
+    const bool fills_blocks = plan->inner % (2 * BO_SQUARE) == 0;
+    if (plan->dtype != BO_FLOAT32) return false;
+    if (items * (double)plan->itemsize <= CHANNELS_MOST_BYTES)
+        return fills_blocks || plan->inner >= CHANNELS_OF_ANY_COUNT;
+    return fills_blocks && plan->axes[0].kernel == 1 &&
+           (plan->is_backward || (overlap_of(plan) <= 1 && !is_sequence(plan)));
+}
+
 static bool channels_pays(const bo_plan *plan)
 {
     if (bo_scans_sums(plan)) return true;
-    if (plan->inner > 1) return adds_like_the_rest(plan);
+    if (plan->inner > 1) return adds_like_the_rest(plan) && (bo_has_two_stages(plan) || blocks_pay(plan));
     if (2 * plan->outer < BO_SQUARE || !adds_like_the_rest(plan)) return false;
     if (!plan->is_backward && long_window_accepts(plan) && long_window_pays(plan) &&
         overlap_of(plan) < LONG_WINDOW_MOST_OVERLAP)
@@ -341,7 +365,11 @@ static int64_t parts_of_window(const bo_plan *plan)
 static bool tally_pays(const bo_plan *plan)
 {
     const double taps = taps_read(plan), window_bytes = taps * (double)(plan->inner * plan->itemsize);
-    if (taps < TALLY_LEAST_TAPS || overlap_of(plan) >= LONG_WINDOW_MOST_OVERLAP) return false;
+    if (overlap_of(plan) >= LONG_WINDOW_MOST_OVERLAP) return false;
+    /* The others would read a few channels of many steps at a time. */
+    if (!plan->traits.is_sum && plan->most_taps[2] >= TALLY_LEAST_STEPS && plan->inner >= TALLY_WIDE_CHANNELS)
+        return true;
+    if (taps < TALLY_LEAST_TAPS) return false;
     if (parts_of_window(plan) > 1) return true;
     /* The other methods would need a buffer for the whole window. */
     if (plan->reaching.stages_src && window_bytes > BO_STAGE_BYTES) return true;

@@ -13,7 +13,7 @@
 #define IF_PERMUTE(loops)
 #endif
 #define SQUARE_LOOPS(X, ...) \
-    X(__VA_ARGS__, ADJACENT, 1, 1, 4) \
+    X(__VA_ARGS__, ADJACENT, 1, 2, 2) X(__VA_ARGS__, ADJACENT, 1, 3, 3) X(__VA_ARGS__, ADJACENT, 1, 1, 4) \
     IF_PERMUTE(X(__VA_ARGS__, SHUFFLED, 1, 2, 2) X(__VA_ARGS__, SHUFFLED, 1, 3, 3) \
                X(__VA_ARGS__, PERMUTED, 1, 2, 2) X(__VA_ARGS__, PERMUTED, 1, 3, 3) \
                X(__VA_ARGS__, PERMUTED, 1, 1, 3))
@@ -34,9 +34,10 @@
 #define PAIRED_LOOPS(...)
 #endif
 #define TILE_LOOPS(X, ...) \
+    X(__VA_ARGS__, ADJACENT, 2, 2, 2) \
     IF_PERMUTE(X(__VA_ARGS__, PERMUTED, 2, 2, 2) X(__VA_ARGS__, PERMUTED, 1, 1, 4))
 #define PAIR_LOOPS(X, ...) X(__VA_ARGS__, ADJACENT, 1, 2, 2) IF_PERMUTE(X(__VA_ARGS__, PERMUTED, 1, 2, 2))
-#define COVER_LOOPS(X, ...) IF_PERMUTE(X(__VA_ARGS__, SHUFFLED, 1, 2, 2))
+#define COVER_LOOPS(X, ...) X(__VA_ARGS__, ADJACENT, 1, 2, 2) IF_PERMUTE(X(__VA_ARGS__, SHUFFLED, 1, 2, 2))
 #define ONE_TAP_LOOPS(X, ...) X(__VA_ARGS__, ADJACENT, 1, 1, 1) IF_PERMUTE(X(__VA_ARGS__, SHUFFLED, 1, 1, 1))
 #define NARROW_LOOPS(X, ...) \
     X(__VA_ARGS__, ADJACENT, 0, 0, 3) \

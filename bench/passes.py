@@ -43,17 +43,14 @@ LAYERS = {
 def _calls(library: ModuleType, x: np.ndarray, grad: np.ndarray, window: tuple[int, ...]) -> dict[str, Call]:
     argmax = library.max_pool(x, *window, return_argmax=True)[1]
     # A gradient of one position has no layout of its own, so `out` must give it.
-    out = (
-        random_array(x.shape, channels_last=not x.flags.c_contiguous)
-        if library is bo and grad[0, 0].size == 1
-        else None
-    )
+    needs_out = library is bo and grad[0, 0].size == 1
+    options = {"out": random_array(x.shape, channels_last=not x.flags.c_contiguous)} if needs_out else {}
     calls = [
         partial(library.max_pool, x, *window),
         partial(library.max_pool, x, *window, return_argmax=True),
         partial(library.max_pool_backward, grad, argmax),
         partial(library.avg_pool, x, *window),
-        partial(library.avg_pool_backward, grad, x.shape, *window, out=out),
+        partial(library.avg_pool_backward, grad, x.shape, *window, **options),
     ]
     return dict(zip(PASSES, calls, strict=True))
 

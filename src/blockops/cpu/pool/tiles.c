@@ -183,6 +183,8 @@ static void cut_for_channels(bo_plan *plan)
                    bo_max(4 * window_extent(&plan->axes[0]), LISTED_LINES / plan->tile[BO_HEIGHT]));
     }
     const int64_t planes = plan->inner == 1 ? 2 * BO_SQUARE : 1;
+    const double images = MOST_TILE_WORK / plan->work * (double)(plan->outer * plan->reaching.slices);
+    plan->tile[BO_OUTER] = bo_min(plan->tile[BO_OUTER], even_pieces(plan->outer, images, planes));
     /* Uneven parts cost more than cutting rows does. */
     if (plan->outer >= TILES_A_THREAD * planes || plan->outer % (planes * plan->threads) == 0)
         share_out(plan, BO_OUTER, planes);

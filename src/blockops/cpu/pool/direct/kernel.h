@@ -17,7 +17,7 @@
     IF_PERMUTE(X(__VA_ARGS__, SHUFFLED, 1, 2, 2) X(__VA_ARGS__, SHUFFLED, 1, 3, 3) \
                X(__VA_ARGS__, PERMUTED, 1, 2, 2) X(__VA_ARGS__, PERMUTED, 1, 3, 3) \
                X(__VA_ARGS__, PERMUTED, 1, 1, 3))
-/* These come first, and are for small planes. They need stores that are masked. */
+/* Rows without depths stand for a loop that has planes first. It needs stores that are masked. */
 #if VECTOR_BYTES == 64
 #define PLANE_LOOPS(X, ...) \
     X(__VA_ARGS__, SHUFFLED, 0, 2, 2) X(__VA_ARGS__, SHUFFLED, 0, 3, 3) \
@@ -73,21 +73,17 @@
 #define RARE_BACKWARD_LOOPS(...) IF_FLOAT32(ONE_TAP_LOOPS(__VA_ARGS__) NARROW_LOOPS(__VA_ARGS__))
 
 #define DEPTHS(depths, rows) (depths ? depths : rows > 0)
-#define SWEEP_00 sweep_fixed
-#define SWEEP_11 sweep_fixed
-#define SWEEP_12 sweep_fixed
-#define SWEEP_13 sweep_fixed
-#define SWEEP_22 sweep_fixed
-#define SWEEP_01 sweep_planes_first
-#define SWEEP_02 sweep_planes_first
-#define SWEEP_03 sweep_planes_first
+#define HAS_PLANES_FIRST(depths, rows) (depths == 0 && rows > 0)
 #define DEFINE_LOOP(name, quick, way, depth_count, row_count, tap_count) \
     static void quick##_##way##_##depth_count##row_count##tap_count(const bo_sweep *sweep) \
     { \
-        SWEEP_##depth_count##row_count(sweep, (variant){&quick, false, BO_##way, 1, DEPTHS(depth_count, row_count), row_count, tap_count}, name##_row); \
+        (HAS_PLANES_FIRST(depth_count, row_count) ? sweep_planes_first : sweep_fixed)( \
+            sweep, (variant){&quick, false, BO_##way, 1, DEPTHS(depth_count, row_count), row_count, tap_count}, \
+            name##_row); \
     }
 #define LIST_LOOP(name, quick, way, depth_count, row_count, tap_count) \
-    {quick##_##way##_##depth_count##row_count##tap_count, BO_##way, DEPTHS(depth_count, row_count), row_count, tap_count, !depth_count && row_count},
+    {quick##_##way##_##depth_count##row_count##tap_count, BO_##way, DEPTHS(depth_count, row_count), row_count, \
+     tap_count, HAS_PLANES_FIRST(depth_count, row_count)},
 
 #define DEFINE_ROW(row_name, name, is_needed, is_long) \
     BO_NOINLINE void row_name(const bo_sweep *sweep, const bo_item *row, const bo_item *columns, \

@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 PIP := $(shell command -v flock >/dev/null && echo flock $(VENV)) $(BIN)/pip install --quiet --disable-pip-version-check
 NATIVE := setup.py $(shell find src -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxi')
 
-.PHONY: test quick demo bench sweep contention lint adapters
+.PHONY: test quick demo bench sweep neighbours contention lint adapters
 .PRECIOUS: $(VENV)/.extra-%
 
 test: $(VENV)/.built $(VENV)/.extra-test
@@ -25,6 +25,9 @@ bench: $(VENV)/.built $(VENV)/.extra-bench
 
 sweep: $(VENV)/.built $(VENV)/.extra-bench
 	$(BIN)/python -m bench.sweep $(BENCH_ARGS)
+
+neighbours: $(VENV)/.built $(VENV)/.extra-bench
+	$(BIN)/python -m bench.neighbours $(BENCH_ARGS)
 
 contention: $(VENV)/.built $(VENV)/.extra-bench
 	$(BIN)/python -m bench.contention

@@ -40,7 +40,9 @@ LAYERS = {
 }
 
 
-def _calls(library: ModuleType, x: np.ndarray, grad: np.ndarray, window: tuple[int, ...]) -> dict[str, Call]:
+def calls_of(
+    library: ModuleType, x: np.ndarray, grad: np.ndarray, window: tuple[int, ...]
+) -> dict[str, Call]:
     argmax = library.max_pool(x, *window, return_argmax=True)[1]
     # A gradient of one position has no layout of its own, so `out` must give it.
     needs_out = library is bo and grad[0, 0].size == 1
@@ -58,8 +60,8 @@ def _calls(library: ModuleType, x: np.ndarray, grad: np.ndarray, window: tuple[i
 def contenders(name: str, shape: tuple[int, ...], window: tuple[int, ...], channels_last: bool) -> Contenders:
     x = random_array(shape, channels_last=channels_last)
     grad = random_array(bo.max_pool(x, *window).shape, channels_last=channels_last)
-    call = _calls(bo, x, grad, window)[name]
-    result, expected = call(), _calls(reference, x[:1, :20], grad[:1, :20], window)[name]()
+    call = calls_of(bo, x, grad, window)[name]
+    result, expected = call(), calls_of(reference, x[:1, :20], grad[:1, :20], window)[name]()
     if name == "max with argmax":
         result, expected = result[1].flat_indices(), expected[1].flat_indices()
     check_close(OURS, result[:1, :20], expected)

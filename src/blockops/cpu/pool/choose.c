@@ -15,7 +15,7 @@ static const struct {
     double adjacent_tap, permuted_tap, gathered_tap, long_sum_tap; /* direct, for a vector of results */
     double fixed_loop, any_loop, any_loop_column;                  /* its overhead for that vector */
     double buffer_vector, single_move;                             /* separable */
-    double scattered_output, lone_scattered_output, cleared_vector, routed_tap;
+    double scattered_output, lone_scattered_output, cleared_vector, routed_tap, routed_strip;
     double argmax_factor;
 } cost = {
     .adjacent_tap = 0.6,
@@ -31,6 +31,7 @@ static const struct {
     .lone_scattered_output = 4,
     .cleared_vector = 0.5,
     .routed_tap = 0.9,
+    .routed_strip = 1.3,
     .argmax_factor = 2.2,
 };
 
@@ -42,6 +43,7 @@ enum {
     LONG_TILE_TAPS = 6, /* of a sequence, where neighbouring windows make a batch */
     CHANNELS_OF_ANY_COUNT = 160,
     CHANNELS_MOST_BYTES = 2 << 20,
+    SHORT_SEQUENCE = 128, /* the separable method spends most of one on its padding */
     FLAT_LEAST_ITEMS = 256,
     ROWS_LEAST_OVERLAP = 9,
     ROWS_MOST_TAPS = 2048,
@@ -199,8 +201,7 @@ static bool flat_pays(const bo_plan *plan) { return plan->src_size >= FLAT_LEAST
 
 static bool channels_accepts(const bo_plan *plan)
 {
-    if (!plan->channel_loops || plan->argmax_bytes > 1 || (1 < plan->inner && plan->inner < BO_SQUARE))
-        return false;
+    if (!plan->channel_loops || (1 < plan->inner && plan->inner < BO_SQUARE)) return false;
     if (plan->inner == 1 && !bo_is_float(plan->dtype)) return false;
     if (!direct_accepts(plan) || (plan->traits.is_sum && direct_chain(plan) > BO_SUM_BLOCK)) return false;
     for (int i = 0; i < 3; i++) {
@@ -209,6 +210,8 @@ static bool channels_accepts(const bo_plan *plan)
         /* Labels must be evenly spaced, as any two are. */
         if (axis->adaptive && plan->is_backward && plan->most_taps[i] > 2) return false;
     }
+    /* Scans alone store an argmax of two bytes. */
+    if (plan->argmax_bytes > 1 && (plan->argmax_bytes > 2 || !bo_scans_down(plan))) return false;
     return plan->most_taps[0] * plan->most_taps[1] <= BO_CHANNELS_MOST_EXTENT;
 }
 
@@ -225,9 +228,11 @@ static bool adds_like_the_rest(const bo_plan *plan)
 
 /* Nanoseconds for a channels-first plane. The two methods give the same bits, so these may go by the CPU. */
 static const struct {
-    double strip, strip_of_small_plane, gathering_factor, wide_factor, transposed_vector, stored_vector;
+    double slice, strip, strip_of_small_plane, gathering_factor, wide_factor, transposed_vector,
+        stored_vector;
     double light_tap, heavy_tap; /* the second has an argmax to find or to follow */
 } plane_cost = {
+    .slice = 25,
     .strip = 4,
     .strip_of_small_plane = 2,
     .gathering_factor = 3,
@@ -251,15 +256,16 @@ static bool transposing_pays(const bo_plan *plan)
     const bool is_gathered =
         !(plan->can_permute || (has_pairs(plan) && plan->dtype == BO_FLOAT32)) ||
         (width - 1) * plan->axes[2].stride + window_extent(&plan->axes[2]) > 2 * plan->lanes;
-    const bool has_planes_first = plan->dtype == BO_FLOAT32 && plan->lanes == BO_MAX_LANES && taps[0] == 1 &&
-                                  taps[1] <= 3 && taps[2] <= 3;
+    const bool has_planes_first = plan->dtype == BO_FLOAT32 && plan->lanes == BO_MAX_LANES &&
+                                  plan->axes[0].size == 1 && taps[1] <= 3 && taps[2] <= 3;
     double a_strip = (has_planes_first ? plane_cost.strip_of_small_plane : plane_cost.strip) +
                      a_tap * (plan->is_backward ? taps_met / (double)plan->axes[2].kernel *
                                                       (double)(plan->axes[2].stride * taps[2])
                                                 : taps_met);
     if (is_gathered && (!plan->is_backward || !plan->can_permute)) a_strip *= plane_cost.gathering_factor;
     if (taps[2] > BO_FEW_TAPS && taps[1] + taps[2] > 5) a_strip *= plane_cost.wide_factor;
-    const double direct = rows * (double)bo_ceil_div(plan->dst_shape[BO_WIDTH], width) * a_strip;
+    const double direct = rows * (double)bo_ceil_div(plan->dst_shape[BO_WIDTH], width) * a_strip +
+                          (plan->axes[0].size > 1 ? plane_cost.slice * (double)plan->dst_shape[BO_DEPTH] : 0);
 
     const double moved = (double)(bo_round_up(plan->src_pitch[BO_OUTER], plan->lanes) +
                                   bo_round_up(plan->dst_pitch[BO_OUTER], plan->lanes));
@@ -296,8 +302,11 @@ static bool channels_pays(const bo_plan *plan)
     if (!plan->is_backward && long_window_accepts(plan) && long_window_pays(plan) &&
         overlap_of(plan) < LONG_WINDOW_MOST_OVERLAP)
         return plan->traits.has_argmax && plan->most_taps[2] < LONG_ROW_TAPS && plan->outer >= BO_SQUARE;
-    return transposing_pays(plan) &&
-           (4 * plan->outer >= 3 * BO_SQUARE || !separable_accepts(plan) || !separable_pays(plan));
+    if (plan->traits.is_separable && separable_accepts(plan) && separable_pays(plan) &&
+        (plan->most_taps[1] > 1 || plan->axes[2].size <= SHORT_SEQUENCE || plan->axes[2].stride > 1 ||
+         plan->argmax_bytes))
+        return 4 * plan->outer >= 3 * BO_SQUARE;
+    return transposing_pays(plan);
 }
 
 /* ---- Rows ---- */
@@ -389,8 +398,16 @@ static bool scatter_pays(const bo_plan *plan)
     const bool has_lanes =
         plan->inner > 1 || plan->dst_pitch[BO_OUTER] <= BO_SCATTER_TILE / BO_SCATTER_IMAGES;
     const double an_output = has_lanes ? cost.scattered_output : cost.lone_scattered_output;
-    return !direct_accepts(plan) || outputs * an_output + vectors * cost.cleared_vector <
-                                        outputs * (double)window_taps(plan) * cost.routed_tap / BO_MAX_LANES;
+    const double rows = positions(plan->dst_shape) / (double)plan->dst_shape[BO_WIDTH];
+    /* Short rows leave vectors part empty, however few the taps. */
+    const double for_rows =
+        plan->inner >= BO_MAX_LANES
+            ? 0
+            : rows * (double)bo_ceil_div(plan->dst_shape[BO_WIDTH] * plan->inner, BO_MAX_LANES) *
+                  cost.routed_strip / (double)plan->inner;
+    const double for_taps = outputs * (double)window_taps(plan) * cost.routed_tap / BO_MAX_LANES;
+    return !direct_accepts(plan) ||
+           outputs * an_output + vectors * cost.cleared_vector < (for_rows > for_taps ? for_rows : for_taps);
 }
 
 /* ---- Expand ---- */

@@ -55,7 +55,7 @@ BO_INLINE void fill_short_runs(char *dst, const char *src, bo_copy_axis runs, in
     for (int64_t i = 0; i < runs.count; i++) {
         uint64_t item = 0;
         memcpy(&item, src + i * runs.src, itemsize);
-        const two_words items = item * (~0ull / (~0ull >> (64 - 8 * itemsize))) + (two_words){0};
+        const two_words items = item * (UINT64_MAX / (UINT64_MAX >> (64 - 8 * itemsize))) + (two_words){0};
         char *to = dst + i * runs.dst;
         for (int64_t at = 0; at + PIECE < bytes; at += PIECE) memcpy(to + at, &items, PIECE);
         memcpy(to + bytes - PIECE, &items, PIECE);

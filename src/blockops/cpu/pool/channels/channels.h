@@ -108,7 +108,7 @@ typedef void (*bo_mover)(const bo_planes *planes, int64_t at, const int32_t *pla
 /* For one target and float type. The 16-bit types skip no NaNs. */
 typedef struct {
     bo_channel_loops max, argmax, min, argmin, mean, nanmax, nanmean, weighted, routed;
-    bo_mover values_in, values_out, tags_in, tags_out;
+    bo_mover values_in, values_out, tags_in, tags_out, wide_tags_out;
 } bo_channel_kernels;
 
 BO_INLINE int64_t ring_rows(const bo_ring *ring, int64_t width)
@@ -132,6 +132,7 @@ BO_INLINE int64_t tile_sources(const bo_plan *plan, int dim)
    need take them, however few they are, and no tile need cut them. */
 bool bo_scans_sums(const bo_plan *plan);
 bool bo_has_two_stages(const bo_plan *plan);
+bool bo_scans_down(const bo_plan *plan);
 void bo_shape_channels(const bo_plan *plan, bo_channel_shape *shape);
 
 /* The lists of one tile. Rows of sources are numbered in C order over the tile's depth and height. */

@@ -88,5 +88,6 @@ const bo_channel_kernels CHANNELS = {
     .values_out = planes_out,
     .tags_in = tags_in,
     .tags_out = tags_out,
+    .wide_tags_out = wide_tags_out,
 };
 // clang-format on

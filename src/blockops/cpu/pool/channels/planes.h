@@ -99,7 +99,7 @@ static void planes_out(const bo_planes *p, int64_t at, const int32_t *places, in
         }
 }
 
-/* ---- The same for an argmax of one byte ---- */
+/* ---- The same for an argmax of one byte, or on the way out, of two ---- */
 
 static void tags_in(const bo_planes *p, int64_t at, const int32_t *places, int64_t count)
 {
@@ -119,21 +119,35 @@ static void tags_in(const bo_planes *p, int64_t at, const int32_t *places, int64
     }
 }
 
-static void tags_out(const bo_planes *p, int64_t at, const int32_t *places, int64_t count)
+BO_INLINE void send_tags(const bo_planes *p, int64_t at, const int32_t *places, int64_t count, const int size)
 {
+    const int side = sizeof(piece) / size;
     piece square[BO_SQUARE];
     char edge[sizeof square];
-    for (int64_t plane = 0; plane < p->planes; plane += BO_SQUARE) {
-        const bool is_whole = takes_square(p, plane, at, count, BO_SQUARE);
-        char *const dst = is_whole ? p->array + plane * p->pitch + at : edge;
-        const int64_t pitch = is_whole ? p->pitch : BO_SQUARE;
-        BO_UNROLL
-        for (int i = 0; i < BO_SQUARE; i++) square[i] = load_piece(p->ring + plane + places[i]);
-        transpose_pieces(square, 1);
-        BO_UNROLL
-        for (int i = 0; i < BO_SQUARE; i++) store_piece(dst + i * pitch, square[i]);
-        if (BO_RARELY(!is_whole)) copy_rows(p, edge, plane, at, count, BO_SQUARE, 1);
-    }
+    for (int64_t plane = 0; plane < p->planes; plane += side)
+        for (int64_t next = 0; next < count; next += side) {
+            const int64_t first = bo_max(0, bo_min(next, count - side));
+            const bool is_whole = takes_square(p, plane, at + first, count, side);
+            char *const dst = is_whole ? p->array + (plane * p->pitch + at + first) * size : edge;
+            const char *const ring = p->ring + plane * size;
+            const int64_t pitch = is_whole ? p->pitch : side;
+            BO_UNROLL
+            for (int i = 0; i < side; i++) square[i] = load_piece(ring + places[first + i] * size);
+            transpose_pieces(square, size);
+            BO_UNROLL
+            for (int i = 0; i < side; i++) store_piece(dst + i * pitch * size, square[i]);
+            if (BO_RARELY(!is_whole)) copy_rows(p, edge, plane, at + first, bo_min(count, side), side, size);
+        }
+}
+
+static void tags_out(const bo_planes *p, int64_t at, const int32_t *places, int64_t count)
+{
+    send_tags(p, at, places, count, 1);
+}
+
+static void wide_tags_out(const bo_planes *p, int64_t at, const int32_t *places, int64_t count)
+{
+    send_tags(p, at, places, count, 2);
 }
 
 #endif

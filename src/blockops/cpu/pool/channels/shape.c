@@ -60,6 +60,11 @@ static int64_t rows_for_a_call(const bo_plan *plan, int64_t width, int64_t cell)
     return bo_ceil_div(LEAST_CALL_BYTES, width * cell * plan->real_bytes);
 }
 
+bool bo_scans_down(const bo_plan *plan)
+{
+    return bo_has_two_stages(plan) && suits_scans(plan, 1) && is_flat(plan);
+}
+
 /* Sets the rows of each ring, and returns the positions that they hold, tags counted. */
 static int64_t size_rings(const bo_plan *plan, bo_channel_shape *shape)
 {
@@ -123,7 +128,7 @@ void bo_shape_channels(const bo_plan *plan, bo_channel_shape *shape)
     shape->has_two_stages = bo_has_two_stages(plan);
     shape->goes_down_first = shape->has_two_stages && plan->traits.is_sum;
     shape->scans_across = shape->has_two_stages && suits_scans(plan, 2);
-    shape->scans_down = shape->has_two_stages && suits_scans(plan, 1) && is_flat(plan);
+    shape->scans_down = bo_scans_down(plan);
     choose_cell(plan, shape);
     shape->scratch_bytes = 0;
     reserve_ring(plan, shape, &shape->sources, plan->is_backward ? plan->argmax_bytes : 0);

@@ -171,7 +171,7 @@ static void aim(walker *w, int64_t from, int64_t to, int64_t channels)
 /* Wide blocks share the cost of counting taps, unless stepping back would repeat much of the work. */
 static bool fills_blocks(int64_t lanes, int64_t block)
 {
-    return block == BO_SQUARE || (lanes >= block && 3 * (-lanes & (block - 1)) <= lanes + BO_SQUARE);
+    return block == BO_SQUARE || (lanes >= block && 2 * (-lanes & (block - 1)) <= lanes);
 }
 
 /* Chooses the loop of a stage, and cuts the strokes for it. */
@@ -287,7 +287,9 @@ void bo_walk_channels(const bo_pass *pass, int64_t begin, int64_t end, void *scr
     w.in.move_values = kernels->values_in;
     w.out.move_values = bo_current_kernels()->typed[plan->result_dtype]->channels->values_out;
     w.in.move_tags = plan->traits.labels == BO_ROUTES ? kernels->tags_in : NULL;
-    w.out.move_tags = plan->traits.has_argmax ? kernels->tags_out : NULL;
+    w.out.move_tags = !plan->traits.has_argmax  ? NULL
+                      : plan->argmax_bytes == 1 ? kernels->tags_out
+                                                : kernels->wide_tags_out;
     for (int64_t index = begin, cell = w.shape.cell; index < end; index++) {
         const bo_box box = tile_at(plan, index);
         const int64_t outer_end = box.end[BO_OUTER], channel_end = box.end[BO_INNER];

@@ -5,6 +5,7 @@
 #include "pool/flat/limits.h"
 #include "pool/lines/limits.h"
 #include "pool/long_window/limits.h"
+#include "pool/measures.h"
 #include "pool/scatter/limits.h"
 #include "pool/separable/buffers.h"
 #include "pool/tally/tally.h"
@@ -40,9 +41,7 @@ enum {
     MOST_BUFFER_A_TAP = 64, /* dilation may spread a window's taps over so much of a buffer */
     BUFFERED_TAPS = 16,     /* what a result costs when that does not grow with the window */
     LONG_ROW_TAPS = 16,
-    LONG_TILE_TAPS = 6, /* of a sequence, where neighbouring windows make a batch */
-    CHANNELS_OF_ANY_COUNT = 160,
-    CHANNELS_MOST_BYTES = 2 << 20,
+    LONG_TILE_TAPS = 6,   /* of a sequence, where neighbouring windows make a batch */
     SHORT_SEQUENCE = 128, /* the separable method spends most of one on its padding */
     FLAT_LEAST_ITEMS = 256,
     ROWS_LEAST_OVERLAP = 9,
@@ -60,28 +59,7 @@ enum {
     TALLY_LEAST_CHANNELS = 4 * BO_MAX_LANES,
 };
 
-static double positions(const int64_t shape[BO_POOL_DIMS])
-{
-    return (double)shape[BO_DEPTH] * (double)shape[BO_HEIGHT] * (double)shape[BO_WIDTH];
-}
-
-static double taps_read(const bo_plan *plan)
-{
-    return (double)plan->most_taps[0] * (double)plan->most_taps[1] * (double)plan->most_taps[2];
-}
-
-/* How many windows an input lies in. */
-static double overlap_of(const bo_plan *plan)
-{
-    return positions(plan->dst_shape) * taps_read(plan) / positions(plan->src_shape);
-}
-
 static double argmax_factor(const bo_plan *plan) { return plan->traits.has_argmax ? cost.argmax_factor : 1; }
-
-static bool is_sequence(const bo_plan *plan)
-{
-    return plan->axes[0].size * plan->axes[0].outputs * plan->axes[1].size * plan->axes[1].outputs == 1;
-}
 
 /* ---- Direct ---- */
 
@@ -215,8 +193,7 @@ static bool channels_accepts(const bo_plan *plan)
     return plan->most_taps[0] * plan->most_taps[1] <= BO_CHANNELS_MOST_EXTENT;
 }
 
-/* Whether the method that would take fewer planes adds in the same order. If so, no bit depends on the batch.
- */
+/* Whether the method that fewer planes would get adds in the same order, so that no bit goes by the batch. */
 static bool adds_like_the_rest(const bo_plan *plan)
 {
     if (!plan->traits.is_sum) return true;
@@ -226,78 +203,10 @@ static bool adds_like_the_rest(const bo_plan *plan)
     return plan->is_backward || !long_window_accepts(plan) || !long_window_pays(plan);
 }
 
-/* Nanoseconds for a channels-first plane. The two methods give the same bits, so these may go by the CPU. */
-static const struct {
-    double slice, strip, strip_of_small_plane, gathering_factor, wide_factor, transposed_vector,
-        stored_vector;
-    double light_tap, heavy_tap; /* the second has an argmax to find or to follow */
-} plane_cost = {
-    .slice = 25,
-    .strip = 4,
-    .strip_of_small_plane = 2,
-    .gathering_factor = 3,
-    .wide_factor = 1.6,
-    .transposed_vector = 3.3,
-    .stored_vector = 1.5,
-    .light_tap = 0.4,
-    .heavy_tap = 0.9,
-};
-
-static bool transposing_pays(const bo_plan *plan)
-{
-    const int64_t vector_bytes = plan->lanes * plan->real_bytes, *taps = plan->most_taps;
-    const double a_tap = plan->argmax_bytes ? plane_cost.heavy_tap : plane_cost.light_tap;
-    const double results = positions(plan->dst_shape), rows = results / (double)plan->dst_shape[BO_WIDTH];
-    const double taps_met = plan->is_backward
-                                ? positions(plan->src_shape) * (double)window_taps(plan) / results
-                                : taps_read(plan);
-
-    const int64_t width = bo_strip_width(plan, plan->lanes, true);
-    const bool is_gathered =
-        !(plan->can_permute || (has_pairs(plan) && plan->dtype == BO_FLOAT32)) ||
-        (width - 1) * plan->axes[2].stride + window_extent(&plan->axes[2]) > 2 * plan->lanes;
-    const bool has_planes_first = plan->dtype == BO_FLOAT32 && plan->lanes == BO_MAX_LANES &&
-                                  plan->axes[0].size == 1 && taps[1] <= 3 && taps[2] <= 3;
-    double a_strip = (has_planes_first ? plane_cost.strip_of_small_plane : plane_cost.strip) +
-                     a_tap * (plan->is_backward ? taps_met / (double)plan->axes[2].kernel *
-                                                      (double)(plan->axes[2].stride * taps[2])
-                                                : taps_met);
-    if (is_gathered && (!plan->is_backward || !plan->can_permute)) a_strip *= plane_cost.gathering_factor;
-    if (taps[2] > BO_FEW_TAPS && taps[1] + taps[2] > 5) a_strip *= plane_cost.wide_factor;
-    const double direct = rows * (double)bo_ceil_div(plan->dst_shape[BO_WIDTH], width) * a_strip +
-                          (plan->axes[0].size > 1 ? plane_cost.slice * (double)plan->dst_shape[BO_DEPTH] : 0);
-
-    const double moved = (double)(bo_round_up(plan->src_pitch[BO_OUTER], plan->lanes) +
-                                  bo_round_up(plan->dst_pitch[BO_OUTER], plan->lanes));
-    const double folded = bo_has_two_stages(plan) ? (double)(taps[0] * taps[1] + taps[2] + 2) : taps_met;
-    const double a_vector =
-        moved * plane_cost.transposed_vector + results * (plane_cost.stored_vector + a_tap * folded);
-    const double narrowness = vector_bytes >= 64 ? 1 : vector_bytes >= 32 ? 1.1 : 1.9;
-    const double filled = (double)plan->outer / (double)bo_round_up(plan->outer, BO_SQUARE);
-    return a_vector * narrowness * (double)plan->real_bytes / BO_CACHE_LINE < direct * filled;
-}
-
-/* For whole windows of channels-last memory. The direct method keeps to the order of memory, which matters
-   more out of cache, and steps back by less than a block. */
-static bool blocks_pay(const bo_plan *plan)
-{
-    if (plan->most_taps[2] > (plan->dtype == BO_FLOAT32 ? BO_MOST_FIXED_TAPS : BO_FEW_TAPS) ||
-        plan->most_taps[2] == 6)
-        return true;
-    const double items =
-        (double)plan->outer * (double)(plan->src_pitch[BO_OUTER] + plan->dst_pitch[BO_OUTER]);
-    const bool fills_blocks = plan->inner % (2 * BO_SQUARE) == 0;
-    if (plan->dtype != BO_FLOAT32) return false;
-    if (items * (double)plan->itemsize <= CHANNELS_MOST_BYTES)
-        return fills_blocks || plan->inner >= CHANNELS_OF_ANY_COUNT;
-    return fills_blocks && plan->axes[0].kernel == 1 &&
-           (plan->is_backward || (overlap_of(plan) <= 1 && !is_sequence(plan)));
-}
-
 static bool channels_pays(const bo_plan *plan)
 {
     if (bo_scans_sums(plan)) return true;
-    if (plan->inner > 1) return adds_like_the_rest(plan) && (bo_has_two_stages(plan) || blocks_pay(plan));
+    if (plan->inner > 1) return adds_like_the_rest(plan) && (bo_has_two_stages(plan) || bo_blocks_pay(plan));
     if (2 * plan->outer < BO_SQUARE || !adds_like_the_rest(plan)) return false;
     if (!plan->is_backward && long_window_accepts(plan) && long_window_pays(plan) &&
         overlap_of(plan) < LONG_WINDOW_MOST_OVERLAP)
@@ -306,7 +215,7 @@ static bool channels_pays(const bo_plan *plan)
         (plan->most_taps[1] > 1 || plan->axes[2].size <= SHORT_SEQUENCE || plan->axes[2].stride > 1 ||
          plan->argmax_bytes))
         return 4 * plan->outer >= 3 * BO_SQUARE;
-    return transposing_pays(plan);
+    return bo_transposing_pays(plan);
 }
 
 /* ---- Rows ---- */

@@ -1,6 +1,7 @@
 /* The channels method: every lane is another channel, so all lanes have the same windows. Channels-first
    planes are transposed into lanes on the way in and out. Rows stream through rings that fit the cache.
-   shape.c sizes those, lists.c says where taps lie, walk.c calls the loops, and the headers have them. */
+   shape.c sizes those, passage.c fills and empties them, lists.c and strokes.c say where taps lie, and walk.c
+   calls the loops of kernels.c. */
 #ifndef BO_POOL_CHANNELS_H
 #define BO_POOL_CHANNELS_H
 
@@ -133,6 +134,8 @@ BO_INLINE int64_t tile_sources(const bo_plan *plan, int dim)
 bool bo_scans_sums(const bo_plan *plan);
 bool bo_has_two_stages(const bo_plan *plan);
 bool bo_scans_down(const bo_plan *plan);
+bool bo_transposing_pays(const bo_plan *plan);
+bool bo_blocks_pay(const bo_plan *plan); /* for whole windows of channels-last memory */
 void bo_shape_channels(const bo_plan *plan, bo_channel_shape *shape);
 
 /* The lists of one tile. Rows of sources are numbered in C order over the tile's depth and height. */

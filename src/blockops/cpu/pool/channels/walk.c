@@ -1,24 +1,10 @@
 /* Takes a tile through the rings, a cell of channels at a time. Nothing here depends on the dtype or the
    instruction set. */
 #include "base/tensor.h"
-#include "pool/channels/channels.h"
+#include "pool/channels/passage.h"
 #include "runtime/kernels.h"
 
-enum {
-    NEAR_BYTES = 2 << 10,
-    NEAR_POSITIONS = 4 * BO_SQUARE,
-    FAR_BYTES = 128 << 10,
-};
-
-/* The way of a box's positions between the planes of an array and a ring. */
-typedef struct {
-    bo_planes values, tags;
-    bo_mover move_values, move_tags;
-    int32_t *places;
-    int64_t capacity, done;
-    int64_t run; /* positions that lie end to end in the array: a row, or all */
-    int64_t height, pitch[2];
-} passage;
+enum { NEAR_BYTES = 2 << 10, FAR_BYTES = 16 << 10 };
 
 typedef struct {
     const bo_pass *pass;
@@ -28,65 +14,8 @@ typedef struct {
     bo_channel_shape shape;
     bo_channel_lists lists;
     bo_fold first, last; /* a whole window's stage is the last */
-    passage in, out;
+    bo_passage in, out;
 } walker;
-
-static void open_passage(const walker *w, passage *p, const bo_box *box, const int64_t *pitch,
-                         const bo_ring *ring, bool is_staged)
-{
-    const int64_t width = box_length(box, BO_WIDTH), height = box_length(box, BO_HEIGHT),
-                  depth = box_length(box, BO_DEPTH), cell = w->lists.cell;
-    const bool is_dense =
-        (height == 1 || pitch[BO_HEIGHT] == width) && (depth == 1 || pitch[BO_DEPTH] == height * width);
-    p->run = is_dense ? depth * height * width : width;
-    p->height = height;
-    p->pitch[0] = pitch[BO_DEPTH];
-    p->pitch[1] = pitch[BO_HEIGHT];
-    p->capacity = ring_rows(ring, width) * width;
-    p->places = (int32_t *)(w->scratch + ring->places);
-    for (int64_t i = 0, place = 0; i < p->capacity + BO_SQUARE;
-         i++, place = place + 1 < p->capacity ? place + 1 : 0)
-        p->places[i] = (int32_t)(place * cell);
-    const bool is_small = cell * depth * height * width * w->pass->plan->itemsize <= FAR_BYTES;
-    const int64_t ahead = is_staged || !w->pass->plan->prefetches ? 0
-                          : is_small                              ? cell * pitch[BO_OUTER]
-                                                                  : NEAR_POSITIONS;
-    p->values = (bo_planes){.ring = w->scratch + ring->values, .pitch = pitch[BO_OUTER], .ahead = ahead};
-    p->tags = p->values;
-    p->tags.ring = w->scratch + ring->tags;
-}
-
-static void move_square(const passage *p, int64_t run, int64_t in_run, int64_t count)
-{
-    const int64_t position = run * p->run + in_run, depth = run ? bo_div(run, p->height) : 0;
-    const int64_t at = depth * p->pitch[0] + (run - depth * p->height) * p->pitch[1] + in_run;
-    const int32_t *places = p->places + position;
-    if (position >= p->capacity) places -= bo_div(position, p->capacity) * p->capacity;
-    p->move_values(&p->values, at, places, count);
-    if (p->move_tags) p->move_tags(&p->tags, at, places, count);
-}
-
-static void bring_in(passage *p, int64_t positions)
-{
-    while (p->done < positions) {
-        const int64_t run = p->done < p->run ? 0 : bo_div(p->done, p->run), in_run = p->done - run * p->run;
-        const int64_t count = bo_min(BO_SQUARE, p->run - in_run);
-        move_square(p, run, in_run, count);
-        p->done += count;
-    }
-}
-
-/* A run's last square steps back, so as not to write past its end. */
-static void send_out(passage *p, int64_t positions)
-{
-    while (p->done < positions) {
-        const int64_t run = p->done < p->run ? 0 : bo_div(p->done, p->run), in_run = p->done - run * p->run;
-        const int64_t count = bo_min(BO_SQUARE, p->run - in_run), square = bo_min(BO_SQUARE, p->run);
-        if (p->done + count > positions) return;
-        move_square(p, run, in_run + count - square, square);
-        p->done += count;
-    }
-}
 
 /* Each read prefetches its counterpart some rows of results on, or else further along its row. */
 static int64_t prefetch_bytes(const walker *w)
@@ -96,7 +25,7 @@ static int64_t prefetch_bytes(const walker *w)
     const int64_t down = rows * plan->src_pitch[BO_HEIGHT] * plan->itemsize;
     const int64_t across = plan->most_taps[2] * plan->inner * plan->itemsize;
     const bool goes_down =
-        plan->src_shape[BO_HEIGHT] > 1 && (down <= FAR_BYTES / 8 || w->lists.cell < plan->inner);
+        plan->src_shape[BO_HEIGHT] > 1 && (down <= FAR_BYTES || w->lists.cell < plan->inner);
     return bo_round_up(NEAR_BYTES, goes_down ? down : across);
 }
 
@@ -123,9 +52,8 @@ static void open_stages(walker *w)
 
     bo_fold *const reader = shape->has_two_stages ? &w->first : &w->last;
     if (shape->is_transposed) {
-        open_passage(w, &w->in, &lists->sources, plan->src_pitch, &shape->sources, plan->reaching.stages_src);
-        open_passage(w, &w->out, &lists->results, plan->dst_pitch, &shape->results,
-                     plan->reaching.stages_dst);
+        bo_open_passage(&w->in, plan, BO_IN, &lists->sources, lists->cell, w->scratch);
+        bo_open_passage(&w->out, plan, BO_OUT, &lists->results, lists->cell, w->scratch);
         reader->src = w->in.values.ring;
         reader->src_tags = w->in.tags.ring;
         w->last.dst = w->out.values.ring;
@@ -222,21 +150,21 @@ static bool pool_cell(walker *w)
         end = bo_min(line + shape->band, depth_end);
         const int64_t needed = lists->needs[end - 1];
         if (!shape->has_two_stages) {
-            bring_in(&w->in, needed * src_width);
+            bo_bring_in(&w->in, needed * src_width);
             if (!w->last_loop->run(&w->last, down + line, down + end)) return false;
         } else if (shape->goes_down_first) {
-            bring_in(&w->in, needed * src_width);
+            bo_bring_in(&w->in, needed * src_width);
             w->first_loop->run(&w->first, down + line, down + end);
             w->last_loop->run(&w->last, across + line, across + end);
         } else {
             for (int64_t next; rows < needed; rows = next) {
                 next = bo_min(needed, rows + shape->chunk);
-                bring_in(&w->in, next * src_width);
+                bo_bring_in(&w->in, next * src_width);
                 if (!w->first_loop->run(&w->first, across + rows, across + next)) return false;
             }
             w->last_loop->run(&w->last, down + line, down + end);
         }
-        if (shape->is_transposed) send_out(&w->out, end * box_length(&lists->results, BO_WIDTH));
+        if (shape->is_transposed) bo_send_out(&w->out, end * box_length(&lists->results, BO_WIDTH));
     }
     return true;
 }

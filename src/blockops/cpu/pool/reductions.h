@@ -24,8 +24,8 @@
 /* Every forward method of `general`, with the direct kernel of `name`. `lines` and `loops` may be NULL. */
 #define LIST_FORWARD(name, general, lines, loops) \
     static const bo_reducer_kernels name##_kernels = {&general.traits, { \
-        [BO_DIRECT] = name##_direct, [BO_LONG_WINDOW] = general##_long_window, [BO_CHANNELS] = bo_walk_channels, \
-        [BO_ROWS] = bo_scan_rows, IF_FLOAT([BO_FLAT] = general##_flat,) \
+        [BO_DIRECT] = name##_direct, [BO_LONG_WINDOW] = general##_long_window, \
+        [BO_CHANNELS] = bo_walk_channels, [BO_ROWS] = bo_scan_rows, IF_FLOAT([BO_FLAT] = general##_flat,) \
         [BO_SEPARABLE] = general##_separable, [BO_TALLY] = bo_tally_windows, [BO_LINES] = lines, \
     }, &general##_tally, loops, LANES, HAS_PERMUTE};
 #define DEFINE_METHODS(name, ...) \
@@ -64,8 +64,9 @@ DEFINE_FORWARD(nanmean, nanmean, SKIPPING_LOOPS, &CHANNELS.nanmean)
 
 DEFINE_EXPAND(mean)
 static const bo_reducer_kernels mean_gradient_kernels = {
-    &mean.traits, {[BO_CHANNELS] = bo_walk_channels, [BO_DIRECT] = mean_direct, [BO_SEPARABLE] = mean_separable,
-                   [BO_EXPAND] = mean_expand, [BO_FLAT] = mean_flat},
+    &mean.traits,
+    {[BO_CHANNELS] = bo_walk_channels, [BO_DIRECT] = mean_direct, [BO_SEPARABLE] = mean_separable,
+     [BO_EXPAND] = mean_expand, [BO_FLAT] = mean_flat},
     NULL, &CHANNELS.mean, LANES, HAS_PERMUTE};
 
 /* The separable method divides each gradient as it comes in, so it needs no weights. */
@@ -75,8 +76,8 @@ DEFINE_KERNELS(weighted, &CHANNELS.weighted, [BO_DIRECT] = weighted_direct, [BO_
 DEFINE_DIRECT(routed, routed, BACKWARD_LOOPS, NULL)
 DEFINE_EXPAND(routed)
 DEFINE_FLAT(routed)
-DEFINE_KERNELS(routed, &CHANNELS.routed, [BO_DIRECT] = routed_direct, [BO_SCATTER] = scatter, [BO_EXPAND] = routed_expand,
-               [BO_FLAT] = routed_flat)
+DEFINE_KERNELS(routed, &CHANNELS.routed, [BO_DIRECT] = routed_direct, [BO_SCATTER] = scatter,
+               [BO_EXPAND] = routed_expand, [BO_FLAT] = routed_flat)
 
 DEFINE_DIRECT(lp, quick_lp, RARE_FORWARD_LOOPS, is_euclidean)
 DEFINE_LONG_WINDOW(lp)
@@ -86,9 +87,10 @@ DEFINE_DIRECT(lp_gradient, quick_lp_gradient, RARE_BACKWARD_LOOPS, is_euclidean)
 DEFINE_KERNELS(lp_gradient, NULL, [BO_DIRECT] = lp_gradient_direct)
 
 static const bo_reduction_kernels reductions[BO_REDUCTIONS] = {
-    [BO_MAX] = {.value = &max_kernels, .argmax = &argmax_kernels, .gradient = &routed_kernels, SKIPPING_EXTREMA},
-    [BO_MIN] = {.value = &min_kernels, .argmax = &argmin_kernels, .gradient = &routed_kernels, SKIPPING_EXTREMA
-                .reverses_order = true},
+    [BO_MAX] = {.value = &max_kernels, .argmax = &argmax_kernels, .gradient = &routed_kernels,
+                SKIPPING_EXTREMA},
+    [BO_MIN] = {.value = &min_kernels, .argmax = &argmin_kernels, .gradient = &routed_kernels,
+                SKIPPING_EXTREMA .reverses_order = true},
     [BO_MEAN] = {.value = &mean_kernels, .gradient = &mean_gradient_kernels, SKIPPING_MEAN
                  .weighted_gradient = &weighted_kernels},
     [BO_SUM] = {.value = &mean_kernels, .gradient = &mean_gradient_kernels, SKIPPING_MEAN},

@@ -26,10 +26,12 @@ enum { NARROW = BO_SQUARE / LANES, BROAD = NARROW > 2 ? NARROW : 2 * NARROW, WID
 #define IF_BROAD(...)
 #endif
 
-#define RARE(X, name, kind, stage) IF_FLOAT32(IF_WIDEST(X(name, kind, stage, BROAD))) X(name, kind, stage, NARROW)
+#define RARE(X, name, kind, stage) \
+    IF_FLOAT32(IF_WIDEST(X(name, kind, stage, BROAD))) X(name, kind, stage, NARROW)
 #define ANY(X, name, kind, stage) IF_FLOAT32(IF_BROAD(X(name, kind, stage, WIDE))) RARE(X, name, kind, stage)
 #define ALL(X, name, kind, stage) IF_FLOAT32(X(name, FEW, stage, BROAD)) ANY(X, name, kind, stage)
-#define FOLDS(SIZES, X, name) SIZES(X, name, FOLD, WHOLE) SIZES(X, name, FOLD, FIRST) SIZES(X, name, FOLD, LAST)
+#define FOLDS(SIZES, X, name) \
+    SIZES(X, name, FOLD, WHOLE) SIZES(X, name, FOLD, FIRST) SIZES(X, name, FOLD, LAST)
 #define SCANS(SIZES, X, name) SIZES(X, name, SCAN, FIRST) SIZES(X, name, SCAN, LAST)
 
 #define QUICK_MAX_LOOPS(X, name) SCANS(ANY, X, name) FOLDS(ALL, X, name)
@@ -45,7 +47,8 @@ enum { NARROW = BO_SQUARE / LANES, BROAD = NARROW > 2 ? NARROW : 2 * NARROW, WID
 #define RUN_FOLD(f) fold_any(fold, f, lines, end)
 #define RUN_SCAN(f) scan_lines(fold, f, lines, end)
 #define DEFINE_LOOP(name, kind, stage, vectors) \
-    static bool name##_##kind##_##stage##_##vectors(const bo_fold *fold, const bo_extent *lines, const bo_extent *end) \
+    static bool name##_##kind##_##stage##_##vectors(const bo_fold *fold, const bo_extent *lines, \
+                                                    const bo_extent *end) \
     { \
         return RUN_##kind(((form){&name, BO_##stage, vectors, 0, 0})); \
     }

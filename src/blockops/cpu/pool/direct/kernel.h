@@ -27,7 +27,7 @@
 #define PLANE_LOOPS(...)
 #define ONE_TAP_PLANE_LOOPS(...)
 #endif
-/* Loads that part the even items from the odd ones beat a table's lookups, and where there are none, a gather. */
+/* On narrow vectors, loads that part the even items from the odd ones beat a table's lookups. */
 #if VECTOR_BYTES == 16
 #define PAIRED_LOOPS(X, ...) X(__VA_ARGS__, PAIRED, 1, 2, 2) X(__VA_ARGS__, PAIRED, 0, 0, 2)
 #else
@@ -55,18 +55,20 @@
 #define UNLESS_FLOAT32(loops) loops
 #endif
 #define MAX_LOOPS(...) \
-    IF_FLOAT32(PLANE_LOOPS(__VA_ARGS__) PAIRED_LOOPS(__VA_ARGS__) SQUARE_LOOPS(__VA_ARGS__) TILE_LOOPS(__VA_ARGS__)) \
+    IF_FLOAT32(PLANE_LOOPS(__VA_ARGS__) PAIRED_LOOPS(__VA_ARGS__)) \
+    IF_FLOAT32(SQUARE_LOOPS(__VA_ARGS__) TILE_LOOPS(__VA_ARGS__)) \
     NARROW_LOOPS(__VA_ARGS__) IF_FLOAT32(WIDE_LOOPS(__VA_ARGS__))
 #if IS_FLOAT
 #define ARGMAX_LOOPS MAX_LOOPS
 #else
 #define ARGMAX_LOOPS(...)
 #endif
-#define MEAN_LOOPS(...) IF_FLOAT32(ONE_TAP_PLANE_LOOPS(__VA_ARGS__)) ONE_TAP_LOOPS(__VA_ARGS__) MAX_LOOPS(__VA_ARGS__)
+#define MEAN_LOOPS(...) \
+    IF_FLOAT32(ONE_TAP_PLANE_LOOPS(__VA_ARGS__)) ONE_TAP_LOOPS(__VA_ARGS__) MAX_LOOPS(__VA_ARGS__)
 #define BACKWARD_LOOPS(...) \
     IF_FLOAT32(ONE_TAP_PLANE_LOOPS(__VA_ARGS__) PLANE_LOOPS(__VA_ARGS__)) \
-    ONE_TAP_LOOPS(__VA_ARGS__) IF_FLOAT32(SQUARE_LOOPS(__VA_ARGS__)) UNLESS_FLOAT32(COVER_LOOPS(__VA_ARGS__)) \
-    NARROW_LOOPS(__VA_ARGS__)
+    ONE_TAP_LOOPS(__VA_ARGS__) IF_FLOAT32(SQUARE_LOOPS(__VA_ARGS__)) \
+    UNLESS_FLOAT32(COVER_LOOPS(__VA_ARGS__)) NARROW_LOOPS(__VA_ARGS__)
 #define MIN_LOOPS(...) IF_FLOAT32(NARROW_LOOPS(__VA_ARGS__))
 #define SKIPPING_LOOPS(...) IF_FLOAT32(PAIR_LOOPS(__VA_ARGS__)) NARROW_LOOPS(__VA_ARGS__)
 #define RARE_FORWARD_LOOPS(...) IF_FLOAT32(NARROW_LOOPS(__VA_ARGS__) WIDE_LOOPS(__VA_ARGS__))
@@ -78,12 +80,13 @@
     static void quick##_##way##_##depth_count##row_count##tap_count(const bo_sweep *sweep) \
     { \
         (HAS_PLANES_FIRST(depth_count, row_count) ? sweep_planes_first : sweep_fixed)( \
-            sweep, (variant){&quick, false, BO_##way, 1, DEPTHS(depth_count, row_count), row_count, tap_count}, \
+            sweep, \
+            (variant){&quick, false, BO_##way, 1, DEPTHS(depth_count, row_count), row_count, tap_count}, \
             name##_row); \
     }
 #define LIST_LOOP(name, quick, way, depth_count, row_count, tap_count) \
-    {quick##_##way##_##depth_count##row_count##tap_count, BO_##way, DEPTHS(depth_count, row_count), row_count, \
-     tap_count, HAS_PLANES_FIRST(depth_count, row_count)},
+    {quick##_##way##_##depth_count##row_count##tap_count, BO_##way, DEPTHS(depth_count, row_count), \
+     row_count, tap_count, HAS_PLANES_FIRST(depth_count, row_count)},
 
 #define DEFINE_ROW(row_name, name, is_needed, is_long) \
     BO_NOINLINE void row_name(const bo_sweep *sweep, const bo_item *row, const bo_item *columns, \

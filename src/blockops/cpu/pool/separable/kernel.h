@@ -222,7 +222,8 @@ BO_INLINE void separable_tiles(const bo_pass *pass, const reducer *r, const slid
     } \
     static void name##_separable(const bo_pass *pass, int64_t begin, int64_t end, void *scratch) \
     { \
-        const slide_loops loops = {name##_fold, name##_scan, IS_FLOAT && name.traits.is_sum ? BO_CHAINED_SUM_TAPS : 0}; \
+        const slide_loops loops = {name##_fold, name##_scan, \
+                                   IS_FLOAT && name.traits.is_sum ? BO_CHAINED_SUM_TAPS : 0}; \
         separable_tiles(pass, &name, &loops, begin, end, scratch); \
     }
 // clang-format on

@@ -193,6 +193,31 @@ def test_no_grad_leaves_no_stale_argmax_or_mask():
             ask()
 
 
+def test_no_grad_follows_a_generator_and_can_be_entered_again():
+    unrecorded, seen = bo.no_grad(), []
+
+    @unrecorded
+    def batches():
+        try:
+            seen.append((yield bo.is_grad_enabled()))
+            yield bo.is_grad_enabled()
+        finally:
+            seen.append(bo.is_grad_enabled())
+
+    items = batches()
+    assert [next(items), bo.is_grad_enabled(), items.send("sent")] == [False, True, False]
+    items.close()
+    assert seen == ["sent", False] and list(batches()) == [False, False]
+    with unrecorded, unrecorded:
+        assert not bo.is_grad_enabled()
+    assert bo.is_grad_enabled()
+
+    async def serve(): ...
+
+    with pytest.raises(TypeError, match="async"):
+        unrecorded(serve)
+
+
 def test_no_grad_nests_decorates_and_stays_in_its_thread():
     seen = []
 

@@ -2,6 +2,7 @@
 
 It caps the memory and time of its process, so tests run it as `python wrong_arguments.py MODULE SEED`.
 A new function is found by itself. If it needs an argument of a new name, add a right value to `RIGHT`.
+An adapter with arrays of its own has a script that gives `check` its calls and more wrong things.
 """
 
 import importlib
@@ -38,7 +39,7 @@ SPECIAL = {
     "sparse": {"x": BLOCKS},
 }
 # Any array of numbers is right for these, or leaves another argument wrong.
-DATA = {"x", "y", "grad"}
+DATA = {"x", "y", "grad", "input", "query", "key", "value"}
 
 
 def wrong_things(rng, name, default):
@@ -58,7 +59,9 @@ def wrong_things(rng, name, default):
 
 
 def right_arguments(label, parameters, module):
-    right = RIGHT | {"argmax": module.max_pool(X, 1, return_argmax=True)[1]}
+    right = dict(RIGHT)
+    if "argmax" in parameters:
+        right["argmax"] = module.max_pool(X, 1, return_argmax=True)[1]
     needed = {name for name, each in parameters.items() if each.default is each.empty or name == "argmax"}
     for word, values in SPECIAL.items():
         if word in label.lower():
@@ -67,7 +70,7 @@ def right_arguments(label, parameters, module):
     return {name: right[name] for name in needed}
 
 
-def faults_of(label, function, parameters, arguments, rng, is_strict):
+def faults_of(label, function, parameters, arguments, rng, is_strict, things):
     """With `is_strict`, an error must be short and name the argument."""
     function(**arguments)
     for name, parameter in parameters.items():
@@ -76,7 +79,7 @@ def faults_of(label, function, parameters, arguments, rng, is_strict):
             for key, value in arguments.items()
             if key != "lengths" or name not in ("mask", "offsets")
         }
-        for wrong in wrong_things(rng, name, parameter.default):
+        for wrong in things(rng, name, parameter.default):
             fault = None
             signal.setitimer(signal.ITIMER_PROF, 2)
             try:
@@ -143,7 +146,10 @@ def primed(layer, method, name):
 
 
 def assert_all_are_refused(module_name, seed, least_calls):
-    done = subprocess.run([sys.executable, __file__, module_name, str(seed)], capture_output=True, text=True)
+    """`module_name` may be that of a script beside this one."""
+    script = Path(__file__).with_name(f"{module_name}.py")
+    command = [script] if script.exists() else [__file__, module_name]
+    done = subprocess.run([sys.executable, *command, str(seed)], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert int(done.stdout.split()[-1]) >= least_calls
 
@@ -152,21 +158,21 @@ def time_out(*_):
     raise TimeoutError("it took two seconds")
 
 
-def main(module_name, seed):
+def check(public_calls, seed, is_strict=True, things=wrong_things):
     import resource  # Windows, which imports this module to skip its tests, has none.
 
-    module, rng = importlib.import_module(module_name), np.random.default_rng(int(seed))
+    rng = np.random.default_rng(int(seed))
     used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (used + (512 << 20), resource.getrlimit(resource.RLIMIT_AS)[1]))
     resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
     signal.signal(signal.SIGPROF, time_out)
     faults, count = [], 0
-    for call in calls(module):
-        faults += faults_of(*call, rng, module_name != "blockops.reference")
+    for call in public_calls:
+        faults += faults_of(*call, rng, is_strict, things)
         count += 1
     print(count)
     sys.exit("\n".join(faults) or 0)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    check(calls(importlib.import_module(sys.argv[1])), sys.argv[2], sys.argv[1] != "blockops.reference")

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from jax_support import bj, jax, jnp
 from support import sample
+from wrong_arguments import assert_all_are_refused
 
 import blockops as bo
 
@@ -140,3 +141,14 @@ def test_our_declarations_match_the_header_that_jaxlib_ships():
 def test_importing_blockops_does_not_import_jax():
     code = "import sys, blockops; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and sets a Linux limit")
+def test_wrong_arguments():
+    assert_all_are_refused("wrong_jax_arguments", 0, least_calls=16)
+
+
+def test_integers_do_not_wrap_around():
+    assert bj.max_pool(np.int64([[[-(2**31), 5]]]), 2).item() == 5
+    with pytest.raises(ValueError, match="x has values outside int32"):
+        bj.max_pool(np.int64([[[2**32 + 1, 5]]]), 2)

@@ -100,6 +100,12 @@ def test_nnx_dropout_takes_the_keys_that_flax_would_and_has_modes():
         our_nnx.Dropout(0.25)(x)
 
 
+def test_a_parameter_is_an_array():
+    x, layer = sample((4, 5)), our_nnx.Dropout(0.25)
+    gradient = jax.grad(lambda weights: layer(weights, rngs=jax.random.key(1)).sum())(nnx.Param(x))
+    assert_same(np.asarray(gradient[...]), bo.dropout(np.ones_like(x), 0.25, seed=key_of(jax.random.key(1))))
+
+
 @pytest.mark.slow
 def test_a_cnn_learns_the_digits_as_well_as_with_flaxs_layers():
     pytest.importorskip("sklearn")

@@ -123,6 +123,20 @@ def test_the_gradient_of_a_traced_rate_holds_the_mask(name):
     np.testing.assert_allclose(slopes, numerical_jacobian(partial(call, bo), np.array(0.3)), atol=1e-7)
 
 
+@pytest.mark.parametrize("name", ["dropout", "alpha_dropout", "gaussian_dropout"])
+def test_the_gradient_of_the_input_has_a_derivative_in_the_rate(name):
+    x = sample(SHAPE, np.float64)
+
+    def slopes(p):
+        gradient = jax.grad(lambda x, p: getattr(bj, name)(x, p, seed=2).sum())
+        return jax.jacfwd(gradient, 1)(x, p), jax.jacrev(gradient, 1)(x, p)
+
+    backward = partial(getattr(bo, f"{name}_backward"), np.ones_like(x), seed=2)
+    with jax.enable_x64():
+        for found in run("native", slopes, 0.3):
+            np.testing.assert_allclose(found, numerical_jacobian(backward, np.array(0.3)), atol=1e-7)
+
+
 @pytest.mark.parametrize(
     ("function", "argmax_bytes"),
     [

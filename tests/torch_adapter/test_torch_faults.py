@@ -1,5 +1,7 @@
 """The adapter has the core's care for long sums, and its refusals."""
 
+import sys
+
 import pytest
 
 pytest.importorskip("torch")
@@ -8,6 +10,7 @@ import numpy as np
 import torch
 from support import OnlyDLPack
 from torch.nn import functional as stock
+from wrong_arguments import assert_all_are_refused
 
 import blockops.torch as bt
 from blockops.torch import functional as ours
@@ -35,6 +38,7 @@ def test_a_right_window_does_not_vouch_for_an_equal_wrong_one():
 def test_steps_are_read_as_the_core_reads_them():
     x = torch.ones(2, 3, 1)
     assert ours.sequence_pool(x, "sum", lengths=OnlyDLPack([3, 1])).tolist() == [[3], [1]]
+    assert ours.sequence_pool(x, "sum", lengths=np.array([3, 1], ">i4")).tolist() == [[3], [1]]
     with pytest.raises(ValueError, match="lengths"):
         ours.sequence_pool(x, lengths=range(10**10))
 
@@ -46,3 +50,14 @@ def test_sample_ids_and_seeds_are_read_as_the_core_reads_them():
     for endless in (np.broadcast_to(1, 2**40), range(10**10)):
         with pytest.raises(ValueError, match="sample_ids"):
             ours.dropout(x, seed=0, sample_ids=endless)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and sets a Linux limit")
+def test_wrong_arguments():
+    assert_all_are_refused("wrong_torch_arguments", 0, least_calls=23)
+
+
+@pytest.mark.parametrize("p", [np.float32(0.5), np.array(0.5), torch.tensor(0.5)], ids=repr)
+def test_any_single_number_is_a_rate_or_a_flag(p):
+    x = torch.ones(2, 50)
+    assert torch.equal(ours.dropout(x, p, np.True_, None, seed=1), ours.dropout(x, seed=1))

@@ -16,6 +16,7 @@ from .._api.arguments import (
     NoiseShape,
     adding,
     alpha,
+    as_comparables,
     as_floats,
     as_shape,
     flag,
@@ -23,7 +24,7 @@ from .._api.arguments import (
 )
 from . import _stream
 from ._draws import RATE, Place, Random, added, read_draws, total
-from ._operands import Seed, compute_type, read_array, read_rate, zeros_like
+from ._operands import Seed, compute_type, is_unknown, read_array, read_rate, zeros_like
 from ._primitive import run
 
 SCALE, AFFINE, ADD = range(3)  # the library's bo_formula
@@ -79,11 +80,13 @@ class Dropout(Random):
         """With the mask held, as for JAX's own dropout."""
         if self.coefficients:
             return jnp.zeros_like(x)
-        formula, dropped = (AFFINE, _SELU_SATURATION) if self.is_alpha else (SCALE, 0.0)
+        # The derivative of alpha dropout in x has its scale, but no shift and no dropped value.
+        formula, dropped = (AFFINE, _SELU_SATURATION) if self.formula == AFFINE else (SCALE, 0.0)
         (unscaled,) = run(replace(self, formula=formula, coefficients=(1.0, 0.0, dropped)), x, *choosers)
         wide = compute_type(self.dtype)
         scale, shift = jax.jvp(self.rule, [choosers[1].sum()], [tangent.sum()])[1]
-        return (unscaled.astype(wide) * scale.astype(wide) + shift.astype(wide)).astype(self.dtype)
+        scaled = unscaled.astype(wide) * scale.astype(wide)
+        return (scaled + shift.astype(wide) if formula == AFFINE else scaled).astype(self.dtype)
 
     def transpose(self, cotangent: Array, *others: Array) -> Array:
         return run(self, cotangent, *others)[0] if self.formula == SCALE else super().transpose(cotangent)
@@ -167,6 +170,8 @@ def alpha_dropout(
 def _read_addend(name: str, value: Any, x: Array) -> Array:
     """Python's numbers and lists take the dtype of x."""
     is_untyped = type(value) in (int, float, list, tuple) or getattr(value, "weak_type", False)
+    if type(value) in (list, tuple) and not any(map(is_unknown, jax.tree.leaves(value))):
+        as_comparables(name, value)
     addend = jnp.asarray(value, x.dtype) if is_untyped else read_array(name, value, as_floats)
     if addend.dtype != x.dtype:
         raise TypeError(f"{name} must have dtype {x.dtype}, got {addend.dtype}")

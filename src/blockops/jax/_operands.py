@@ -12,11 +12,16 @@ from jax.core import Tracer
 from .._api.arguments import Key, key_words, native
 
 Seed = Array | int | np.integer | Key
+_LONGEST_RAW_KEY = 4
 
 
 def is_unknown(value: Any) -> bool:
     """Whether a value is traced, or partly on other hosts. The handler then checks it."""
     return isinstance(value, Tracer) or (isinstance(value, Array) and not value.is_fully_addressable)
+
+
+def _holds_keys(array: Any) -> bool:
+    return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
 
 
 def zeros_like(array: Any) -> Any:
@@ -30,10 +35,17 @@ def stand_in(value: Any) -> Any:
 
 
 def read_array(name: str, value: Any, reader: Callable[[str, Any], np.ndarray]) -> Array:
+    if hasattr(value, "__jax_array__"):  # such as a parameter of Flax's
+        value = jnp.asarray(value)
     if isinstance(value, Array):
+        if _holds_keys(value):
+            raise TypeError(f"{name} must hold numbers, got {value.dtype}")
         reader(name, np.empty(0, value.dtype))
         return value
     array = reader(name, value)
+    held = jax.dtypes.canonicalize_dtype(native(array.dtype))
+    if held.kind in "iu" and held.itemsize < array.itemsize and (array.astype(held) != array).any():
+        raise ValueError(f"{name} has values outside {held}; turn on jax_enable_x64")
     return jnp.asarray(array.astype(native(array.dtype), copy=False))
 
 
@@ -79,11 +91,13 @@ def read_key(seed: Any) -> Any:
     if isinstance(seed, Key) and isinstance(seed.seed, Array):
         return jnp.concatenate([seed.seed, jnp.stack([seed.stream, seed.step])])
     if isinstance(seed, Array | np.ndarray) and (
-        jnp.issubdtype(seed.dtype, jax.dtypes.prng_key) or (seed.dtype == np.uint32 and seed.ndim)
+        _holds_keys(seed) or (seed.dtype == np.uint32 and seed.ndim)
     ):
+        if seed.ndim > (0 if _holds_keys(seed) else 1) or seed.size > _LONGEST_RAW_KEY:
+            raise ValueError(f"seed must be one key, got {seed.dtype} of shape {seed.shape}; vmap takes many")
         key = jax.random.wrap_key_data(jnp.asarray(seed)) if seed.dtype == np.uint32 else jnp.asarray(seed)
         is_default = jax.random.key_impl(key) == "threefry2x32" and jax.threefry_partitionable.value
-        return jax.random.key_data(key) if is_default and not key.ndim else words_of_jax_key(key)
+        return jax.random.key_data(key) if is_default else words_of_jax_key(key)
     if isinstance(seed, Array):
         key_words(zeros_like(seed)[()])
         return jnp.pad(as_words(seed), (0, 2))

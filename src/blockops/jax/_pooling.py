@@ -30,6 +30,8 @@ def _extremum(geometry: Geometry, reduction: int, x: Array, return_argmax: Any, 
 
 
 def _mean(geometry: Geometry, x: Array, skip_nan: Any, dtype: Any, **divisor: Any) -> Array:
+    if isinstance(dtype, Array):  # NumPy would take its dtype
+        raise TypeError(f"dtype must be a float type, got an array of shape {dtype.shape}")
     skips_nan, wanted = flag("skip_nan", skip_nan), float_result(dtype, MEAN, x.dtype)
     if wanted is None:
         as_floats("x", zeros_like(x))

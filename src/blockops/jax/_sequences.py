@@ -13,6 +13,7 @@ from .._api.arguments import (
     EXTREMA,
     Reduction,
     Shape,
+    as_column,
     as_comparables,
     as_floats,
     flag,
@@ -139,7 +140,7 @@ def sequence_pool(
     form = given_form(forms)
     given, known = forms[form], stand_in(forms[form])
     if is_unknown(given) and form == "offsets" and known.ndim == 1 and known.dtype != bool and x.ndim:
-        known = np.linspace(0, x.shape[0], len(known)).astype(np.int64)
+        known = np.linspace(0, x.shape[0], len(as_column(form, known))).astype(np.int64)
     checked = read_sequences(x.shape, **{form: known})
     if is_unknown(given):
         steps = _traced_steps(form, given)

@@ -14,6 +14,7 @@ from .._api.arguments import (
     show,
 )
 from . import _operators as operators
+from ._arguments import check_number, check_random_call
 from ._operators import prefers_operators, suits_operators
 from ._private import below_autograd, is_transformed, is_view, untraced
 from ._seeds import own_ids, split_key, with_seed
@@ -130,6 +131,8 @@ def route_dropout(
     sample_ids: Any,
     noise_shape: Any = None,
 ) -> Tensor:
+    check_random_call(x, training, inplace)
+    check_number("p", p)
     if not 0 <= p <= 1:
         raise ValueError(f"dropout probability has to be between 0 and 1, but got {p}")
     where = seed, shard, sample_ids, noise_shape

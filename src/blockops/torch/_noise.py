@@ -10,23 +10,27 @@ from torch.compiler import is_dynamo_compiling
 from torch.nn import functional as stock
 
 from .._api.arguments import frozen, show
+from ._arguments import check_number, check_random_call
 from ._dropout import can_use_operator, run_rule
 from ._operators import BLOCK, GAUSSIAN, GAUSSIAN_NOISE
 from ._windows import for_each_axis
 
 
 def check_gaussian_rate(p: float) -> None:
+    check_number("p", p)
     if not 0 <= p < 1:
         raise ValueError(f"p must be at least 0 and below 1, got {p}")
 
 
 def check_stddev(stddev: float) -> None:
+    check_number("stddev", stddev)
     if not 0 <= stddev < math.inf:
         raise ValueError(f"stddev must be at least 0 and finite, got {stddev}")
 
 
 def block_sizes(p: float, block_size: Any, rank: int) -> Sequence[int]:
     """Checks DropBlock's arguments."""
+    check_number("p", p)
     if not 0 <= p <= 1:
         raise ValueError(f"p must be between 0 and 1, got {p}")
     sizes = for_each_axis(block_size if is_dynamo_compiling() else frozen(block_size), rank, 1)
@@ -38,6 +42,7 @@ def block_sizes(p: float, block_size: Any, rank: int) -> Sequence[int]:
 
 
 def route_gaussian_dropout(x: Tensor, p: float, training: bool, inplace: bool, *where: Any) -> Tensor:
+    check_random_call(x, training, inplace)
     check_gaussian_rate(p)
     if not training or p == 0:
         return x
@@ -48,6 +53,7 @@ def route_gaussian_dropout(x: Tensor, p: float, training: bool, inplace: bool, *
 
 
 def route_gaussian_noise(x: Tensor, stddev: float, training: bool, inplace: bool, *where: Any) -> Tensor:
+    check_random_call(x, training, inplace)
     check_stddev(stddev)
     if not training or stddev == 0:
         return x
@@ -81,6 +87,7 @@ def route_drop_block(
     if isinstance(x, fx.Proxy):  # its rank is not known yet
         arguments = x, p, block_size, training, inplace, seed, sample_ids
         return x.tracer.create_proxy("call_function", route_drop_block, arguments, {})
+    check_random_call(x, training, inplace)
     if not 3 <= x.dim() <= 5:
         raise ValueError(
             f"input must have a batch axis, a channel axis and 1 to 3 more, got shape {tuple(x.shape)}"

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from .._api.arguments import show
 from . import _operators as operators
+from ._arguments import check_flag, check_input, check_output_size
 from ._operators import as_autocast_would, prefers_operators
 from ._windows import Windows, adaptive_windows, is_beyond_pytorch, max_windows
 
@@ -30,6 +32,9 @@ def _is_simple(argument: Any) -> bool:
 
 def _windows(describe: Describe, rank: int, x: Tensor, arguments: tuple[Any, ...]) -> Windows | None:
     """None for a call that PyTorch can answer and we do not."""
+    check_input(x)
+    if describe is adaptive_windows and type(arguments[0]) is not int:
+        check_output_size(arguments[0])
     is_uneven = describe is not adaptive_windows and is_beyond_pytorch(arguments[2], rank)
     if not is_uneven and not prefers_operators(x):
         return None
@@ -40,8 +45,8 @@ def _windows(describe: Describe, rank: int, x: Tensor, arguments: tuple[Any, ...
         windows = describe(tuple(x.shape), x.stride(), rank, *arguments)
     if windows is None and is_uneven:
         raise ValueError(
-            f"windows of kernel_size {arguments[0]}, stride {arguments[1]} and padding {arguments[2]!r} "
-            f"cannot pool the last {rank} axes of shape {tuple(x.shape)}"
+            f"windows of kernel_size {show(arguments[0])}, stride {show(arguments[1])} and padding "
+            f"{show(arguments[2])} cannot pool the last {rank} axes of shape {tuple(x.shape)}"
         )
     return windows
 
@@ -76,6 +81,7 @@ def route_average(stock: Any, describe: Describe, rank: int, x: Tensor, *argumen
 def route_maximum(
     stock: Any, describe: Describe, rank: int, return_indices: bool, x: Tensor, *arguments: Any
 ) -> Any:
+    check_flag("return_indices", return_indices)
     if rank == 3 and not (return_indices and describe is max_windows):
         x = as_autocast_would(x, torch.float32)
     windows = _windows(describe, rank, x, arguments)

@@ -58,6 +58,8 @@ def own_ids(sample_ids: Any) -> Tensor | None:
     if not isinstance(sample_ids, Tensor) and not is_dynamo_compiling():
         sample_ids = np.array(as_indices("sample_ids", as_column("sample_ids", sample_ids), STREAM_LENGTH))
     ids = torch.as_tensor(sample_ids, device="cpu")
+    if not is_dynamo_compiling() and type(ids) is Tensor and 0 in ids.stride():
+        as_column("sample_ids", np.broadcast_to(0, ids.shape))  # an expanded tensor may be endless
     if ids.numel() and (ids.is_floating_point() or ids.is_complex() or ids.dtype == torch.bool):
         raise TypeError(f"sample_ids must hold integers, got {ids.dtype}")
     return ids.to(torch.int64, copy=True)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._api.arguments import as_column, given_form, read_sequences, reduction_code
+from .._api.arguments import as_column, as_comparables, given_form, native, read_sequences, reduction_code
 from ._operators import FLOATS, define, differentiate, prefers_operators
 from ._private import is_transformed
 
@@ -88,7 +88,8 @@ def route_sequences(x: Tensor, reduction: str, forms: dict[str, Any]) -> Tensor:
     reduction_code(reduction)
     steps = forms[form]
     if not isinstance(steps, Tensor) and not torch.compiler.is_dynamo_compiling():
-        steps = as_column(form, steps).copy()
+        steps = as_comparables(form, as_column(form, steps))
+        steps = steps.astype(native(steps.dtype))
     steps = torch.as_tensor(steps, device=x.device)
     _check_values(x, form, steps)
     if x.ndim != (2 if form == "offsets" else 3):

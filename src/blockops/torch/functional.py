@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as stock
 
 from .._api.arguments import NoiseShape, Reduction, Seed, Shard
+from ._arguments import check_flag, check_number
 from ._attention import route_attention
 from ._dropout import route_dropout
 from ._noise import route_drop_block, route_gaussian_dropout, route_gaussian_noise
@@ -200,6 +201,10 @@ def scaled_dot_product_attention(
     sample_ids: Tensor | ArrayLike | None = None,
 ) -> Tensor:
     """Attention with dropout, a tile at a time. The mask is `dropout`'s on the whole array of weights."""
+    check_number("dropout_p", dropout_p)
+    check_number("scale", 1.0 if scale is None else scale)
+    check_flag("is_causal", is_causal)
+    check_flag("enable_gqa", enable_gqa)
     tensors = query, key, value, attn_mask
     out = route_attention(tensors, dropout_p, is_causal, scale, enable_gqa, seed, sample_ids)
     if out is None:

@@ -118,6 +118,7 @@ WINDOWS = [
     ((1, 19, 7, 20), 3, 2, 1, 1, True),
     ((17, 1, 70), 20, 7, 3),
     ((3, 1, 200), 9),
+    ((1, 16, 1, 7, 6), 5, 1, 2),
     ((1, 17, 19, 18), 17, 1, 2),
     ((2, 5, 6, 7), 3, 1, 1),
     ((1, 17, 11, 10), 9, 1, 4),
@@ -252,6 +253,25 @@ def test_wide_extrema_of_large_planes(dtype, has_nan):
         expected = getattr(reference, pool)(x, *window, return_argmax=True)
         assert_same(everywhere(getattr(bo, pool), x, *window, return_argmax=True), expected)
         assert_same(everywhere(getattr(bo, pool), x, *window), expected[0])
+
+
+def test_inputs_in_no_window_have_one_zero_in_any_batch():
+    grad = sample((64, 1, 1, 3))
+    gradients = [
+        everywhere(bo.avg_pool_backward, grad[:count], (count, 1, *sizes), window, divisor_override=-2)[
+            0
+        ].tobytes()
+        for sizes, window in [((3, 7), 2), ((1, 26), (1, 8))]
+        for count in (1, 64)
+    ]
+    assert gradients[::2] == gradients[1::2]
+    with forced("channels", bo.isa()):
+        assert np.signbit(bo.avg_pool_backward(grad, (64, 1, 3, 7), 2, divisor_override=-2)[..., -1]).all()
+
+
+def test_a_lone_window_leaves_the_rest_of_a_long_row_unread():
+    x = np.zeros((1, 16, 10**5), np.float32)
+    assert traced(bo.max_pool, x, 8, 10**5, return_argmax=True)["temporary_bytes"] < 1 << 20
 
 
 def test_the_choice_can_be_seen():

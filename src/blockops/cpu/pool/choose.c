@@ -61,6 +61,9 @@ enum {
 
 static double argmax_factor(const bo_plan *plan) { return plan->traits.has_argmax ? cost.argmax_factor : 1; }
 
+/* The methods that clear an input in no window give it +0. */
+static bool has_negative_zeros(const bo_plan *plan) { return plan->is_backward && plan->divisor < 0; }
+
 /* ---- Direct ---- */
 
 static bool direct_accepts(const bo_plan *plan)
@@ -180,7 +183,7 @@ static bool flat_pays(const bo_plan *plan) { return plan->src_size >= FLAT_LEAST
 static bool channels_accepts(const bo_plan *plan)
 {
     if (!plan->channel_loops || (1 < plan->inner && plan->inner < BO_SQUARE)) return false;
-    if (plan->inner == 1 && !bo_is_float(plan->dtype)) return false;
+    if (has_negative_zeros(plan)) return false;
     if (!direct_accepts(plan) || (plan->traits.is_sum && direct_chain(plan) > BO_SUM_BLOCK)) return false;
     for (int i = 0; i < 3; i++) {
         const bo_axis *axis = &plan->axes[i];
@@ -326,7 +329,7 @@ static bool expand_accepts(const bo_plan *plan)
     const bo_axis *axis = &plan->axes[2];
     return plan->inner == 1 && is_sequence(plan) && window_taps(plan) == axis->kernel &&
            plan->argmax_bytes <= 1 && !axis->adaptive && axis->stride == axis->kernel &&
-           axis->dilation == 1 && axis->before == 0;
+           axis->dilation == 1 && axis->before == 0 && !has_negative_zeros(plan);
 }
 
 static bool expand_pays(const bo_plan *plan) { return 3 * plan->axes[2].kernel > plan->lanes; }

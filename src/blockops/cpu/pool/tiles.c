@@ -185,6 +185,10 @@ static void cut_for_channels(bo_plan *plan)
     const int64_t planes = plan->inner == 1 ? 2 * BO_SQUARE : 1;
     const double images = MOST_TILE_WORK / plan->work * (double)(plan->outer * plan->reaching.slices);
     plan->tile[BO_OUTER] = bo_min(plan->tile[BO_OUTER], even_pieces(plan->outer, images, planes));
+    if (images < 1)
+        plan->tile[BO_INNER] =
+            bo_min(plan->tile[BO_INNER],
+                   even_pieces(plan->inner, images * (double)plan->inner, 4 * LEAST_STAGED_CHANNELS));
     /* Uneven parts cost more than cutting rows does. */
     if (plan->outer >= TILES_A_THREAD * planes || plan->outer % (planes * plan->threads) == 0)
         share_out(plan, BO_OUTER, planes);

@@ -120,7 +120,9 @@ BO_INLINE int64_t ring_rows(const bo_ring *ring, int64_t width)
 /* Whole rows lie end to end, so they are transposed even where a last column is in no window. */
 BO_INLINE bool takes_whole_rows(const bo_plan *plan)
 {
-    return plan->inner == 1 && plan->tile_counts[BO_WIDTH] == 1 && !plan->reaching.stages_src;
+    return plan->inner == 1 && plan->tile_counts[BO_WIDTH] == 1 && !plan->reaching.stages_src &&
+           plan->src_shape[BO_WIDTH] <=
+               sources_for(plan, BO_WIDTH, plan->tile[BO_WIDTH]) + BO_CHANNELS_MOST_EXTENT;
 }
 
 BO_INLINE int64_t tile_sources(const bo_plan *plan, int dim)

@@ -132,7 +132,7 @@ static void list_down(const bo_plan *plan, bool scans, const row_places *from, c
             *line = (bo_extent){row_place(to, d, h),
                                 scans ? height->first : (int32_t)(row - lists->down_rows),
                                 depth.count * height->count,
-                                height->label,
+                                depth.label + height->label,
                                 height->label_step,
                                 product(plan, depth.divisor, height->divisor),
                                 product(plan, depth.inputs, height->inputs)};

@@ -16,4 +16,4 @@ expect_config "compiler: .*Clang" "$PYTHON"
 expect_config "OpenMP: [0-9]+" "$PYTHON"
 expect_config "instruction set: $expected_isa " "$PYTHON"
 expect_same_bits "$PYTHON"
-"$PYTHON" -m pytest -q "${CORE_TESTS[@]}" --seeds=30
+"$PYTHON" -m pytest -q "${CORE_TESTS[@]}" --seeds=10

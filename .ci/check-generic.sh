@@ -5,4 +5,4 @@ source .ci/common.sh
 BLOCKOPS_TARGET=generic BLOCKOPS_CFLAGS=$WARNINGS enter_build generic
 expect_config "instruction set: portable \(available: portable\)" "$PYTHON"
 expect_same_bits "$PYTHON"
-"$PYTHON" -m pytest -q "${KERNEL_TESTS[@]}"
+"$PYTHON" -m pytest -q "${KERNEL_TESTS[@]}" --seeds=30

@@ -20,3 +20,6 @@ END
     chmod +x "$python"
     "$python" -c "import os; assert os.confstr('CS_GNU_LIBC_VERSION') == 'glibc 2.17'"
 }
+
+# Their kernel tests take most of the time under qemu, so check-emulated.sh has them. The first matches bfloat16.
+RARER_FLOATS="float16 or float64"

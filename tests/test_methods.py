@@ -137,7 +137,7 @@ def test_all_methods_agree(name, dtype):
             for method, isa in itertools.product(_kernels.METHODS, bo.available_isas()):
                 with forced(method, isa):
                     check(name, call(), expected)
-                    taken.setdefault((label, isa), set()).add(traced(call)["method"])
+                    taken.setdefault((label, isa), set()).add(_kernels.take_trace()["method"])
     for (label, _), methods in taken.items():
         has_lines = label == "value" and dtype.kind in "biu" and dtype.itemsize <= 2
         lacking = {"channels", "rows", "flat"} if dtype not in FLOATS else set()

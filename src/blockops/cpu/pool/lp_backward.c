@@ -51,12 +51,14 @@ static void move_factors(const bo_tensor *grad, void *bases, const void *factors
     else if (grad->dtype == BO_FLOAT32) move_floats(grad->data, bases, factors, count);
     else
         for (int64_t done = 0; done < count; done += CONVERTED_AT_ONCE) {
+            /* Conversions take whole vectors, for which `grad` has no room. */
             float singles[CONVERTED_AT_ONCE];
-            uint16_t *const halves = (uint16_t *)grad->data + done;
+            uint16_t halves[CONVERTED_AT_ONCE] = {0}, *const own = (uint16_t *)grad->data + done;
             const int64_t part = bo_min(CONVERTED_AT_ONCE, count - done);
-            kernels->to_float32(singles, halves, part);
+            kernels->to_float32(singles, memcpy(halves, own, (size_t)part * sizeof *own), part);
             move_floats(singles, (float *)bases + done, (const float *)factors + done, part);
             kernels->from_float32(halves, singles, part);
+            memcpy(own, halves, (size_t)part * sizeof *own);
         }
 }
 

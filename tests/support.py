@@ -120,8 +120,13 @@ def channels_last_view(array):
 
 class OnlyDLPack:
     def __init__(self, values):
-        array = np.array(values)
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self._array = np.array(values)
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
 
 
 def pick(rng, *options):

@@ -25,10 +25,10 @@ from blockops import _kernels, reference
 
 
 @contextlib.contextmanager
-def forced(method, isa):
+def forced(method, isa, threads=1):
     _kernels.force_method(method)
     try:
-        with backend(isa, 1):
+        with backend(isa, threads):
             yield
     finally:
         _kernels.force_method(None)
@@ -78,20 +78,24 @@ FORWARD = {"direct", "long_window", "separable", "tally"}
 SPREADING = {"direct", "separable", "channels"}
 FLAT = FORWARD | {"flat"}
 SCANNING = FLAT | {"channels", "rows"}
-EXTREMUM = {
-    "value": SCANNING,
-    "argmax": SCANNING,
-    "gradient": {"direct", "scatter", "channels", "expand", "flat"},
+STREAMING = {"halves", "tiled"}
+ROUTING = STREAMING | {"direct", "scatter", "channels", "flat"}
+MAXIMUM = {"value": SCANNING | STREAMING | {"columns"}, "argmax": SCANNING | STREAMING, "gradient": ROUTING}
+MINIMUM = {"value": SCANNING | {"columns"}, "argmax": SCANNING, "gradient": ROUTING}
+SKIPPING = {"value": SCANNING, "argmax": FLAT, "gradient": ROUTING}
+SUM = {
+    "value": FLAT | STREAMING | {"channels", "columns"},
+    "gradient": SPREADING | STREAMING | {"flat"},
+    "weighted": SPREADING,
 }
-SUM = {"value": FLAT | {"channels"}, "gradient": SPREADING | {"expand", "flat"}, "weighted": SPREADING}
 # The passes of each reduction, its dtypes, and the methods that each pass has.
 REDUCTIONS = {
-    "max": (extremum("max_pool"), FLOATS + INTEGERS[1::2], EXTREMUM),
-    "min": (extremum("min_pool"), FLOATS + INTEGERS[::2], EXTREMUM),
+    "max": (extremum("max_pool"), FLOATS + INTEGERS[1::2], MAXIMUM),
+    "min": (extremum("min_pool"), FLOATS + INTEGERS[::2], MINIMUM),
     "mean": (mean, FLOATS, SUM),
-    "nanmax": (extremum("max_pool", skip_nan=True), FLOATS[:3], EXTREMUM | {"argmax": FLAT}),
-    "nanmin": (extremum("min_pool", skip_nan=True), FLOATS[:1], EXTREMUM | {"argmax": FLAT}),
-    "nanmean": (forward_mean(skip_nan=True), FLOATS, SUM),
+    "nanmax": (extremum("max_pool", skip_nan=True), FLOATS[:3], SKIPPING),
+    "nanmin": (extremum("min_pool", skip_nan=True), FLOATS[:1], SKIPPING),
+    "nanmean": (forward_mean(skip_nan=True), FLOATS, {"value": FLAT | {"channels"}}),
     "integer mean": (forward_mean(), INTEGERS[1:], {"value": FORWARD}),
     "unrounded mean": (forward_mean(dtype=np.float32), INTEGERS[::3], {"value": FORWARD}),
     "lp": (norm, FLOATS, {"value": {"direct", "long_window"}, "gradient": {"direct"}}),
@@ -118,6 +122,8 @@ WINDOWS = [
     ((1, 19, 7, 20), 3, 2, 1, 1, True),
     ((17, 1, 70), 20, 7, 3),
     ((3, 1, 200), 9),
+    ((2, 3, 101), 3),
+    ((2, 2, 5, 8, 9), 3, 2),
     ((1, 16, 1, 7, 6), 5, 1, 2),
     ((1, 17, 19, 18), 17, 1, 2),
     ((2, 5, 6, 7), 3, 1, 1),
@@ -140,7 +146,7 @@ def test_all_methods_agree(name, dtype):
                     taken.setdefault((label, isa), set()).add(_kernels.take_trace()["method"])
     for (label, _), methods in taken.items():
         has_lines = label == "value" and dtype.kind in "biu" and dtype.itemsize <= 2
-        lacking = {"channels", "rows", "flat"} if dtype not in FLOATS else set()
+        lacking = STREAMING | {"channels", "rows", "flat", "columns"} if dtype not in FLOATS else set()
         if name.startswith("nan") and dtype.itemsize == 2 and label != "gradient":
             lacking = {"rows", "flat"}  # it is staged as float32
         assert methods == (REDUCTIONS[name][2][label] - lacking) | ({"lines"} if has_lines else set())
@@ -168,7 +174,7 @@ def blocks_of_channels():
         yield (1, channels, 8, 9), window
 
 
-def loops_of(method, name, dtype, problems):
+def loops_of(method, name, dtype, problems, merges_passes=True):
     """The loops that the method has for each pass and instruction set, and those of them that ran."""
     listed, run = Counter(), Counter()
     for shape, window in problems:
@@ -181,7 +187,7 @@ def loops_of(method, name, dtype, problems):
                 check(name, call(), expected)
                 trace = _kernels.take_trace()
             if trace["method"] == method:
-                kernel = "value" if (name, label) == ("mean", "gradient") else label, isa
+                kernel = "value" if merges_passes and (name, label) == ("mean", "gradient") else label, isa
                 listed[kernel] |= trace["loops_listed"]
                 run[kernel] |= trace["loops_run"]
     return listed, run
@@ -200,6 +206,84 @@ def test_every_fixed_loop_runs(name, dtype):
 def test_every_loop_across_channels_runs(name, dtype):
     listed, run = loops_of("channels", name, dtype, blocks_of_channels())
     assert run == listed and any(listed.values())
+
+
+@pytest.mark.parametrize("name", ["max", "mean"])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_every_halving_loop_runs(name, dtype):
+    """Each of the short widths fills a vector of windows on some target."""
+    problems = [
+        ((3, 1, *sizes, width), (kernel, 2, padding))
+        for kernel, padding in [(2, 0), (3, 0), (3, 1)]
+        for sizes in [(), (7,), (8,), (4, 5)]
+        for width in (8, 16, 32, 75)
+    ]
+    listed, run = loops_of("halves", name, dtype, problems, merges_passes=False)
+    assert run == listed and len(listed) >= 2 and all(listed.values())
+
+
+def method_problem(rng, method):
+    """A random problem of the kind that the method is for."""
+    rank = 1 if method == "tiled" else pick(rng, 1, 2, 2, 3)
+    sizes = [int(rng.integers(3, 12)) for _ in range(rank - 1)] + [
+        int(rng.integers(4, pick(rng, 20, 70, 600)))
+    ]
+    kernel = [int(min(size, rng.integers(1, 6))) for size in sizes]
+    stride, channels = [int(rng.integers(1, 4)) for _ in sizes], pick(rng, 3, 9, 17, 70)
+    if method == "halves":
+        kernel[-1], stride[-1], channels = pick(rng, 2, 3), 2, 1
+        if rng.random() < 0.6:
+            kernel, stride = kernel[-1:] * rank, [2] * rank
+    padding = [(int(rng.integers(size)) // 2, int(rng.integers(size))) for size in kernel]
+    if method == "tiled":
+        stride = kernel = [int(min(sizes[0], pick(rng, 2, 3, 4, rng.integers(5, 70))))]
+        channels, padding = pick(rng, 1, 1, 2, 3, 5), 0
+    return (pick(rng, 1, 2, 5), channels, *sizes), (kernel, stride, padding)
+
+
+@pytest.mark.parametrize("method", ["halves", "tiled", "columns", "scatter", "channels"])
+@pytest.mark.parametrize("seed", range(24))
+def test_methods_that_compete_give_the_same_bits(method, seed):
+    """The choice among them goes by the batch and the CPU. Seven threads cut rows into pieces."""
+    rng = np.random.default_rng([seed, len(method)])
+    shape, window = method_problem(rng, method)
+    x = channels_last_view(sample(shape, pick(rng, FLOATS[0], *FLOATS), seed, awkward=seed % 3 == 0))
+    y, argmax = bo.max_pool(x, *window, return_argmax=True)
+    grad = channels_last_view(sample(y.shape, x.dtype, seed))
+    grad[..., ::3] = x[0, ..., :4] = -0.0
+    options = {"count_include_pad": seed % 2 == 0}
+    sums = [
+        lambda: bo.avg_pool(x, *window, **options),
+        lambda: bo.avg_pool_backward(grad, x.shape, *window, **options),
+        lambda: bo.max_pool_backward(grad, argmax),
+    ]
+    with forced("direct", bo.isa()):
+        expected = [call() for call in sums]
+    extrema = reference.max_pool(x, *window, return_argmax=True)
+    for isa, threads in itertools.product(bo.available_isas(), (1, 7)):
+        with forced(method, isa, threads):
+            assert_same(bo.max_pool(x, *window, return_argmax=True), extrema)
+            assert_same(bo.max_pool(x, *window), extrema[0])
+            for call, bits in zip(sums, expected, strict=True):
+                result = call()
+                if _kernels.take_trace()["method"] == method:
+                    assert_same_bits(result, bits)
+
+
+@pytest.mark.parametrize("shape", [(40, 1, 300), (40, 1, 20, 20), (3, 1, 30, 50)], ids=str)
+def test_a_shortcut_misses_no_nan(shape):
+    """Each NaN is alone, so no other can give it away. Some lie next to the edge of a thread's part."""
+    clean = sample(shape, awkward=False)
+    windows = [(shape[-1],), (3, 1, 1), (3, 2, 1), (3, 2), (2,)]
+    for place, window in itertools.product(range(0, clean.size, clean.size // 29), windows):
+        x = clean.copy()
+        x.flat[place] = np.nan
+        window = (shape[2:],) if len(window) == 1 and window[0] > 2 else window
+        expected = reference.max_pool(x, *window, return_argmax=True)
+        for isa in bo.available_isas():
+            with backend(isa, 7):
+                assert_same(bo.max_pool(x, *window, return_argmax=True), expected)
+                assert_same(bo.max_pool(x, *window), expected[0])
 
 
 @pytest.mark.parametrize("seed", range(80))
@@ -276,11 +360,13 @@ def test_a_lone_window_leaves_the_rest_of_a_long_row_unread():
 
 def test_the_choice_can_be_seen():
     x = sample((2, 3, 64, 64))
-    assert traced(bo.max_pool, x, 2)["method"] == "direct"
+    assert traced(bo.max_pool, x, 2)["method"] == "halves"
+    assert traced(bo.lp_pool, x, 2, 2)["method"] == "direct"
+    assert traced(bo.avg_pool, channels_last_view(sample((1, 37, 60, 60))), 4)["method"] == "columns"
     assert traced(bo.max_pool, x, 15, 1)["method"] == "rows"
     assert traced(bo.avg_pool, x, 15, 1)["method"] == "separable"
     assert traced(bo.max_pool, sample((1, 64, 13, 13)), 5, 1, 2)["method"] == "channels"
-    assert traced(bo.global_avg_pool_backward, x[..., :1, :1], x.shape)["method"] == "expand"
+    assert traced(bo.global_avg_pool_backward, x[..., :1, :1], x.shape)["method"] == "tiled"
     assert traced(bo.global_avg_pool, x)["method"] == "long_window"
     assert traced(bo.block_reduce, sample((50, 600), "u1"), 2)["method"] == "lines"
     assert traced(bo.global_max_pool, sample((1, 1, 10**5))[..., ::-1])["method"] == "tally"

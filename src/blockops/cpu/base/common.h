@@ -53,6 +53,21 @@ BO_INLINE int64_t bo_div(int64_t a, int64_t b)
 BO_INLINE int64_t bo_ceil_div(int64_t a, int64_t b) { return bo_div(a + b - 1, b); }
 BO_INLINE int64_t bo_round_up(int64_t a, int64_t b) { return bo_ceil_div(a, b) * b; }
 
+/* Takes whole cache lines off a block of memory, of which `used` bytes are gone, and returns their offset. */
+BO_INLINE int64_t bo_reserve(int64_t *used, int64_t bytes)
+{
+    const int64_t offset = *used;
+    *used += (bytes + BO_CACHE_LINE - 1) & -BO_CACHE_LINE;
+    return offset;
+}
+
+/* The same as an address. With no `memory` it only counts. */
+BO_INLINE void *bo_carve(char *memory, int64_t *used, int64_t bytes)
+{
+    const int64_t offset = bo_reserve(used, bytes);
+    return memory ? memory + offset : NULL;
+}
+
 /* The address may lie outside any buffer, so it is formed as an integer. */
 BO_INLINE void bo_prefetch(const void *base, int64_t bytes_ahead)
 {

@@ -1,6 +1,8 @@
 /* Chooses the method of a plan: the first in the table that accepts it and pays. */
 #include "base/tensor.h"
 #include "pool/channels/channels.h"
+#include "pool/columns/columns.h"
+#include "pool/costs.h"
 #include "pool/direct/direct.h"
 #include "pool/flat/limits.h"
 #include "pool/lines/limits.h"
@@ -9,6 +11,9 @@
 #include "pool/scatter/limits.h"
 #include "pool/separable/buffers.h"
 #include "pool/tally/tally.h"
+#include "pool/tiled/tiled.h"
+
+#include <float.h>
 
 /* Nanoseconds, fitted to float32 on one AVX-512 core. They choose the order of sums, so they must not
    depend on the CPU that runs them. */
@@ -16,7 +21,6 @@ static const struct {
     double adjacent_tap, permuted_tap, gathered_tap, long_sum_tap; /* direct, for a vector of results */
     double fixed_loop, any_loop, any_loop_column;                  /* its overhead for that vector */
     double buffer_vector, single_move;                             /* separable */
-    double scattered_output, lone_scattered_output, cleared_vector, routed_tap, routed_strip;
     double argmax_factor;
 } cost = {
     .adjacent_tap = 0.6,
@@ -28,11 +32,6 @@ static const struct {
     .any_loop_column = 2,
     .buffer_vector = 8,
     .single_move = 2.5,
-    .scattered_output = 1.1,
-    .lone_scattered_output = 4,
-    .cleared_vector = 0.5,
-    .routed_tap = 0.9,
-    .routed_strip = 1.3,
     .argmax_factor = 2.2,
 };
 
@@ -41,8 +40,8 @@ enum {
     MOST_BUFFER_A_TAP = 64, /* dilation may spread a window's taps over so much of a buffer */
     BUFFERED_TAPS = 16,     /* what a result costs when that does not grow with the window */
     LONG_ROW_TAPS = 16,
-    LONG_TILE_TAPS = 6,   /* of a sequence, where neighbouring windows make a batch */
-    SHORT_SEQUENCE = 128, /* the separable method spends most of one on its padding */
+    LONG_TILE_TAPS = 8, /* of a sequence, where neighbouring windows make a batch */
+    HALVES_MOST_ROW = 1 << 30,
     FLAT_LEAST_ITEMS = 256,
     ROWS_LEAST_OVERLAP = 9,
     ROWS_MOST_TAPS = 2048,
@@ -54,6 +53,7 @@ enum {
     LINES_LEAST_OUTPUTS = 4,
     LINES_MOST_STRIDE = 32,
     TALLY_LEAST_TAPS = 256,
+    TALLY_LEAST_EXTREMUM = 192,
     TALLY_LEAST_STEPS = 56,
     TALLY_WIDE_CHANNELS = 256,
     TALLY_LEAST_CHANNELS = 4 * BO_MAX_LANES,
@@ -159,6 +159,24 @@ static bool separable_pays(const bo_plan *plan)
     return separable_cost(plan) < direct_cost(plan);
 }
 
+/* ---- Halves ---- */
+
+static bool halves_accepts(const bo_plan *plan)
+{
+    const bo_axis *axis = &plan->axes[2];
+    if (plan->inner > 1 || axis->stride != 2 || axis->dilation > 1 || axis->size > HALVES_MOST_ROW)
+        return false;
+    if (plan->axes[0].adaptive || plan->axes[1].adaptive || axis->adaptive) return false;
+    if (plan->reaching.stages_src || plan->reaching.stages_dst || plan->argmax_bytes > 1) return false;
+    if (plan->most_taps[0] * plan->most_taps[1] > BO_SUM_BLOCK) return false;
+    /* Padding may stand for the first and last taps of three alone. */
+    const int64_t last = axis->outputs - 1, last_second_tap = window_start(axis, last) + 1;
+    return (axis->kernel == 2 || axis->kernel == 3) && axis->before <= axis->kernel - 2 &&
+           last_second_tap < axis->size &&
+           (!plan->traits.divides || plan->divisor || !plan->counts_padding ||
+            window_divisor(axis, last, true) == axis->kernel);
+}
+
 /* ---- Flat ---- */
 
 static bool keeps_size_by_three(const bo_axis *axis)
@@ -178,6 +196,17 @@ static bool flat_accepts(const bo_plan *plan)
 
 static bool flat_pays(const bo_plan *plan) { return plan->src_size >= FLAT_LEAST_ITEMS; }
 
+/* ---- Columns ---- */
+
+static bool columns_accepts(const bo_plan *plan)
+{
+    const bo_axis *axis = &plan->axes[2];
+    return axis->dilation == 1 && !plan->reaching.stages_src && !plan->reaching.stages_dst &&
+           direct_chain(plan) <= BO_SUM_BLOCK * (plan->traits.is_sum ? 1 : BO_SUM_BLOCK) &&
+           plan->most_taps[0] * plan->most_taps[1] <= BO_SUM_BLOCK && plan->axes[0].size <= INT32_MAX &&
+           (double)axis->kernel * (double)(plan->inner * plan->real_bytes) <= BO_COLUMNS_MOST_WINDOW_BYTES;
+}
+
 /* ---- Channels ---- */
 
 static bool channels_accepts(const bo_plan *plan)
@@ -194,31 +223,6 @@ static bool channels_accepts(const bo_plan *plan)
     /* Scans alone store an argmax of two bytes. */
     if (plan->argmax_bytes > 1 && (plan->argmax_bytes > 2 || !bo_scans_down(plan))) return false;
     return plan->most_taps[0] * plan->most_taps[1] <= BO_CHANNELS_MOST_EXTENT;
-}
-
-/* Whether the method that fewer planes would get adds in the same order, so that no bit goes by the batch. */
-static bool adds_like_the_rest(const bo_plan *plan)
-{
-    if (!plan->traits.is_sum) return true;
-    if (plan->traits.is_separable && separable_accepts(plan) && separable_pays(plan))
-        return plan->traits.labels == BO_NO_LABELS && plan->axes[0].kernel == 1 &&
-               bo_max(plan->axes[1].kernel, plan->axes[2].kernel) <= BO_CHAINED_SUM_TAPS;
-    return plan->is_backward || !long_window_accepts(plan) || !long_window_pays(plan);
-}
-
-static bool channels_pays(const bo_plan *plan)
-{
-    if (bo_scans_sums(plan)) return true;
-    if (plan->inner > 1) return adds_like_the_rest(plan) && (bo_has_two_stages(plan) || bo_blocks_pay(plan));
-    if (2 * plan->outer < BO_SQUARE || !adds_like_the_rest(plan)) return false;
-    if (!plan->is_backward && long_window_accepts(plan) && long_window_pays(plan) &&
-        overlap_of(plan) < LONG_WINDOW_MOST_OVERLAP)
-        return plan->traits.has_argmax && plan->most_taps[2] < LONG_ROW_TAPS && plan->outer >= BO_SQUARE;
-    if (plan->traits.is_separable && separable_accepts(plan) && separable_pays(plan) &&
-        (plan->most_taps[1] > 1 || plan->axes[2].size <= SHORT_SEQUENCE || plan->axes[2].stride > 1 ||
-         plan->argmax_bytes))
-        return 4 * plan->outer >= 3 * BO_SQUARE;
-    return bo_transposing_pays(plan);
 }
 
 /* ---- Rows ---- */
@@ -238,6 +242,7 @@ static bool rows_accepts(const bo_plan *plan)
 
 static bool rows_pays(const bo_plan *plan)
 {
+    if (4 * plan->outer >= 3 * BO_SQUARE && channels_accepts(plan)) return false;
     return plan->axes[1].size >= BO_ROWS_AT_ONCE &&
            plan->most_taps[2] >= ROWS_LEAST_OVERLAP * plan->axes[2].stride;
 }
@@ -290,6 +295,9 @@ static bool tally_pays(const bo_plan *plan)
     /* The others would read a few channels of many steps at a time. */
     if (!plan->traits.is_sum && plan->most_taps[2] >= TALLY_LEAST_STEPS && plan->inner >= TALLY_WIDE_CHANNELS)
         return true;
+    if (!plan->traits.is_sum && plan->most_taps[2] >= TALLY_LEAST_EXTREMUM &&
+        plan->inner > BO_LONG_WINDOW_MOST_INNER)
+        return true;
     if (taps < TALLY_LEAST_TAPS) return false;
     if (parts_of_window(plan) > 1) return true;
     /* The other methods would need a buffer for the whole window. */
@@ -302,59 +310,45 @@ static bool tally_pays(const bo_plan *plan)
     return plan->inner > TALLY_LEAST_CHANNELS && !(plan->traits.is_sum && bo_is_float(plan->dtype));
 }
 
-/* ---- Scatter ---- */
+/* ---- Tiled ---- */
 
-static bool scatter_pays(const bo_plan *plan)
-{
-    const double outputs = positions(plan->src_shape), vectors = positions(plan->dst_shape) / BO_MAX_LANES;
-    const bool has_lanes =
-        plan->inner > 1 || plan->dst_pitch[BO_OUTER] <= BO_SCATTER_TILE / BO_SCATTER_IMAGES;
-    const double an_output = has_lanes ? cost.scattered_output : cost.lone_scattered_output;
-    const double rows = positions(plan->dst_shape) / (double)plan->dst_shape[BO_WIDTH];
-    /* Short rows leave vectors part empty, however few the taps. */
-    const double for_rows =
-        plan->inner >= BO_MAX_LANES
-            ? 0
-            : rows * (double)bo_ceil_div(plan->dst_shape[BO_WIDTH] * plan->inner, BO_MAX_LANES) *
-                  cost.routed_strip / (double)plan->inner;
-    const double for_taps = outputs * (double)window_taps(plan) * cost.routed_tap / BO_MAX_LANES;
-    return !direct_accepts(plan) ||
-           outputs * an_output + vectors * cost.cleared_vector < (for_rows > for_taps ? for_rows : for_taps);
-}
-
-/* ---- Expand ---- */
-
-static bool expand_accepts(const bo_plan *plan)
+static bool tiled_accepts(const bo_plan *plan)
 {
     const bo_axis *axis = &plan->axes[2];
-    return plan->inner == 1 && is_sequence(plan) && window_taps(plan) == axis->kernel &&
-           plan->argmax_bytes <= 1 && !axis->adaptive && axis->stride == axis->kernel &&
-           axis->dilation == 1 && axis->before == 0 && !has_negative_zeros(plan);
+    if (!is_sequence(plan) || window_taps(plan) != axis->kernel || plan->argmax_bytes > 1 || axis->adaptive ||
+        axis->stride != axis->kernel || axis->dilation > 1 || axis->before || has_negative_zeros(plan))
+        return false;
+    return permutes_tiles(plan) || (plan->is_backward && plan->inner == 1);
 }
-
-static bool expand_pays(const bo_plan *plan) { return 3 * plan->axes[2].kernel > plan->lanes; }
 
 /* ---- The table ---- */
 
 static bool always(const bo_plan *plan BO_UNUSED) { return true; }
 
+static bool scatter_pays(const bo_plan *plan) { return !direct_accepts(plan); }
+static bool never(const bo_plan *plan BO_UNUSED) { return false; }
+
 static const struct {
     const char *name;
     bool (*accepts)(const bo_plan *); /* whether it gives the right result */
-    bool (*pays)(const bo_plan *);    /* whether it beats the methods after it */
+    bool (*pays)(const bo_plan *);    /* whether by rule it beats the methods after it */
+    float (*cost)(const bo_sizes *);  /* if it competes with others for floats */
     int64_t row_lanes;                /* over which it spreads the taps of one row */
     bool reads_every_tap;
 } methods[BO_METHODS] = {
-    [BO_SCATTER] = {"scatter", always, scatter_pays, 1, false},
-    [BO_EXPAND] = {"expand", expand_accepts, expand_pays, 1, true},
-    [BO_TALLY] = {"tally", tally_accepts, tally_pays, 1, true},
-    [BO_LINES] = {"lines", lines_accepts, lines_pays, 1, false},
-    [BO_FLAT] = {"flat", flat_accepts, flat_pays, 1, true},
-    [BO_CHANNELS] = {"channels", channels_accepts, channels_pays, 1, false},
-    [BO_ROWS] = {"rows", rows_accepts, rows_pays, 1, false},
-    [BO_SEPARABLE] = {"separable", separable_accepts, separable_pays, 1, false},
-    [BO_LONG_WINDOW] = {"long_window", long_window_accepts, long_window_pays, BO_MAX_LANES, true},
-    [BO_DIRECT] = {"direct", direct_accepts, always, 1, true},
+    [BO_HALVES] = {"halves", halves_accepts, never, bo_halves_cost, 1, true},
+    [BO_TILED] = {"tiled", tiled_accepts, never, bo_tiled_cost, 1, true},
+    [BO_SCATTER] = {"scatter", always, scatter_pays, bo_scatter_cost, 1, false},
+    [BO_TALLY] = {"tally", tally_accepts, tally_pays, NULL, 1, true},
+    [BO_LINES] = {"lines", lines_accepts, lines_pays, NULL, 1, false},
+    [BO_FLAT] = {"flat", flat_accepts, flat_pays, NULL, 1, true},
+    [BO_COLUMNS] = {"columns", columns_accepts, never, bo_columns_cost, 1, false},
+    [BO_CHANNELS] = {"channels", channels_accepts, bo_scans_sums, bo_channels_cost, 1, false},
+    [BO_ROWS] = {"rows", rows_accepts, rows_pays, NULL, 1, false},
+    [BO_SEPARABLE] = {"separable", separable_accepts, separable_pays, bo_separable_cost, 1, false},
+    [BO_LONG_WINDOW] = {"long_window", long_window_accepts, long_window_pays, bo_long_window_cost,
+                        BO_MAX_LANES, true},
+    [BO_DIRECT] = {"direct", direct_accepts, always, bo_direct_cost, 1, true},
 };
 
 const char *bo_method_name(int32_t index)
@@ -362,22 +356,65 @@ const char *bo_method_name(int32_t index)
     return 0 <= index && index < BO_METHODS ? methods[index].name : NULL;
 }
 
+int64_t bo_useful_lanes(const bo_plan *plan)
+{
+    const bo_axis *axis = &plan->axes[2];
+    if (plan->method == BO_HALVES) return (axis->size + 1) / 2 - (axis->kernel == 3 && !axis->before);
+    if (plan->method == BO_LONG_WINDOW && plan->inner == 1 && plan->traits.is_separable)
+        return plan->most_taps[2];
+    return BO_MAX_LANES;
+}
+
+static bool can_run(const bo_plan *plan, const bo_reducer_kernels *kernels, bo_method method)
+{
+    return kernels->methods[method] && methods[method].accepts(plan);
+}
+
 static bo_method first_method(const bo_plan *plan, const bo_reducer_kernels *kernels)
 {
-    const int64_t forced = bo_get_setting(BO_FORCED_METHOD);
-    if (forced >= 0 && kernels->methods[forced] && methods[forced].accepts(plan)) return (bo_method)forced;
     for (bo_method method = 0;; method++) {
         BO_ASSERT(method < BO_METHODS);
-        if (kernels->methods[method] && methods[method].accepts(plan) && methods[method].pays(plan))
+        if (methods[method].pays != never && can_run(plan, kernels, method) && methods[method].pays(plan))
             return method;
     }
+}
+
+/* Whether a method gives the bits of the direct one, and so may stand in for any other that does. */
+static bool adds_like_direct(const bo_plan *plan, bo_method method)
+{
+    if (!plan->traits.is_sum) return true;
+    if (method == BO_SEPARABLE)
+        return plan->traits.labels == BO_NO_LABELS && plan->axes[0].kernel == 1 &&
+               bo_max(plan->axes[1].kernel, plan->axes[2].kernel) <= BO_CHAINED_SUM_TAPS;
+    if (method == BO_SCATTER) return !scatters_long_sums(plan);
+    return method != BO_LONG_WINDOW && !(method == BO_CHANNELS && bo_scans_sums(plan)) &&
+           (direct_chain(plan) <= BO_SUM_BLOCK || method == BO_DIRECT);
+}
+
+static bo_method best_method(const bo_plan *plan, const bo_reducer_kernels *kernels)
+{
+    const int64_t forced = bo_get_setting(BO_FORCED_METHOD);
+    if (forced >= 0 && can_run(plan, kernels, (bo_method)forced)) return (bo_method)forced;
+    bo_method best = first_method(plan, kernels);
+    if (!plan->channel_loops || !methods[best].cost || !adds_like_direct(plan, best)) return best;
+    const bo_sizes sizes = bo_sizes_of(plan);
+    float least = FLT_MAX;
+    for (bo_method method = 0; method < BO_METHODS; method++) {
+        if (!methods[method].cost || !can_run(plan, kernels, method) || !adds_like_direct(plan, method))
+            continue;
+        const float estimate = methods[method].cost(&sizes);
+        if (estimate >= least) continue;
+        least = estimate;
+        best = method;
+    }
+    return best;
 }
 
 void bo_choose_method(bo_plan *plan, const bo_reducer_kernels *kernels)
 {
     plan->lanes = kernels->lanes;
     plan->can_permute = kernels->can_permute;
-    const bo_method method = plan->method = first_method(plan, kernels);
+    const bo_method method = plan->method = best_method(plan, kernels);
     plan->kernel = kernels->methods[method];
     plan->parts = method == BO_TALLY ? parts_of_window(plan) : 1;
     bo_thread_trace.method = methods[method].name;

@@ -2,9 +2,8 @@
 #include "base/tensor.h"
 #include "pool/run.h"
 #include "pool/windows.h"
+#include "runtime/kernels.h"
 #include "runtime/shares.h"
-
-enum { CACHED_BYTES = 1 << 20 }; /* for each thread */
 
 static int64_t most_taps(const bo_axis *axis, bool is_backward)
 {
@@ -39,7 +38,8 @@ static void set_divisor(bo_plan *plan, double divisor)
     plan->divisor = divisor;
     /* A mean divides, so that equal values give themselves. Its gradient has more results, and no such need.
      */
-    plan->inverse = is_power_of_two || (plan->is_backward && whole) ? 1 / divisor : 0;
+    plan->multiplies = is_power_of_two || (plan->is_backward && whole);
+    plan->inverse = plan->multiplies ? 1 / divisor : 0;
     plan->shift = is_shift ? __builtin_ctzll((uint64_t)whole) : 0;
 }
 
@@ -81,6 +81,7 @@ void bo_plan_tallies(bo_plan *plan, const bo_problem *problem, const bo_reductio
     plan->order_flip = order_flip(problem->dtype, kernels->reverses_order);
     plan->fixed_divisor = plan->reduction == BO_SUM ? 1 : problem->pooling.divisor;
     plan->most_divisor = (double)most_taps;
+    plan->prefetches = true;
     set_divisor(plan, plan->fixed_divisor);
 }
 
@@ -99,6 +100,20 @@ static void set_pitches(bo_plan *plan)
     int first_dim = 0;
     while (first_dim < BO_INNER && plan->tile[first_dim] == 1) first_dim++;
     set_dense_pitches(plan->dst_pitch, plan->tile, first_dim);
+}
+
+/* A vector that is mostly empty costs more than a narrow one. Every target gives the same bits. */
+static void narrow_vectors(bo_plan *plan, const bo_problem *problem)
+{
+    for (int32_t halvings = 1; bo_useful_lanes(plan) <= plan->lanes / 2; halvings++) {
+        const bo_kernels *narrower = bo_narrower_kernels(halvings);
+        /* The baseline is tuned for float32 alone. */
+        if (!narrower || (plan->dtype != BO_FLOAT32 && !bo_narrower_kernels(halvings + 1))) return;
+        const bo_reducer_kernels *reducer =
+            reducer_for(problem, &narrower->typed[plan->dtype]->reductions[plan->reduction]);
+        plan->kernel = reducer->methods[plan->method];
+        plan->lanes = reducer->lanes;
+    }
 }
 
 void bo_make_plan(bo_plan *plan, const bo_problem *problem, const bo_reaching *reaching,
@@ -124,11 +139,13 @@ void bo_make_plan(bo_plan *plan, const bo_problem *problem, const bo_reaching *r
             (plan->traits.labels == BO_WEIGHTS ? kernels->weighted_gradient : reducer_for(problem, kernels))
                 ->channels;
     }
-    bo_choose_method(plan, reducer);
-    plan->threads = bo_threads_for(executor, plan->work);
     const double items = (double)plan->src_size + (double)plan->outer * (double)plan->dst_pitch[BO_OUTER];
+    plan->is_far = items * (double)(plan->itemsize * plan->reaching.slices) > 2 * (double)bo_near_bytes();
+    bo_choose_method(plan, reducer);
+    narrow_vectors(plan, problem);
+    plan->threads = bo_threads_for(executor, plan->work);
     plan->prefetches =
-        items * (double)(plan->itemsize * plan->reaching.slices) > CACHED_BYTES * (double)plan->threads;
+        items * (double)(plan->itemsize * plan->reaching.slices) > (double)(bo_near_bytes() * plan->threads);
     bo_cut_tiles(plan);
     if (reaching) set_pitches(plan);
 }

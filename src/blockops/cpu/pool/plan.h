@@ -8,11 +8,13 @@ enum { BO_OUTER, BO_DEPTH, BO_HEIGHT, BO_WIDTH, BO_INNER, BO_POOL_DIMS };
 
 /* In the order of the table in choose.c. */
 typedef enum {
+    BO_HALVES,
+    BO_TILED,
     BO_SCATTER,
-    BO_EXPAND,
     BO_TALLY,
     BO_LINES,
     BO_FLAT,
+    BO_COLUMNS,
     BO_CHANNELS,
     BO_ROWS,
     BO_SEPARABLE,
@@ -123,7 +125,8 @@ struct bo_plan {
     int64_t outer, inner, itemsize, real_bytes;
     bo_axis axes[3];
     double divisor;       /* of every window; 0 means each window's own count */
-    double inverse;       /* of `divisor`, where multiplying by it stands for dividing; else 0 */
+    double inverse;       /* of `divisor` */
+    bool multiplies;      /* by that, instead of dividing */
     double fixed_divisor; /* one that was asked for, else 0 */
     double most_divisor;
     int shift; /* if dividing integers by `divisor` is a shift into their own type, else 0 */
@@ -143,6 +146,7 @@ struct bo_plan {
     const bo_channel_loops *channel_loops, *storing_loops; /* for lanes as they come, and for `dtype` */
     int64_t parts;                                         /* that each window is tallied in */
     bool prefetches;                                       /* as the arrays are too large to be in cache */
+    bool is_far;          /* the same whatever the threads, which are not known until there is a method */
     int64_t rows_per_sum; /* long sums move to double after so many rows; 0 for short ones */
     double work;
 
@@ -175,6 +179,7 @@ void bo_plan_tallies(bo_plan *plan, const bo_problem *problem, const bo_reductio
 
 /* The steps of bo_make_plan that are in choose.c and tiles.c. */
 void bo_choose_method(bo_plan *plan, const bo_reducer_kernels *kernels);
+int64_t bo_useful_lanes(const bo_plan *plan); /* that the plan's method could fill */
 void bo_cut_tiles(bo_plan *plan);
 
 #endif

@@ -10,7 +10,9 @@
 #include "pool/tally/kernel.h"
 
 #if IS_FLOAT
+#include "pool/columns/kernel.h"
 #include "pool/flat/kernel.h"
+#include "pool/halves/kernel.h"
 #define IF_FLOAT(...) __VA_ARGS__
 #else
 #define IF_FLOAT(...)
@@ -21,40 +23,54 @@
     static const bo_reducer_kernels name##_kernels = { \
         &name.traits, {[BO_CHANNELS] = bo_walk_channels, __VA_ARGS__}, NULL, loops, LANES, HAS_PERMUTE};
 
-/* Every forward method of `general`, with the direct kernel of `name`. `lines` and `loops` may be NULL. */
-#define LIST_FORWARD(name, general, lines, loops) \
+/* Every forward method of `general`, with the direct kernel of `name`. `loops` may be NULL, and
+   the last argument adds methods. */
+#define LIST_FORWARD(name, general, loops, ...) \
     static const bo_reducer_kernels name##_kernels = {&general.traits, { \
         [BO_DIRECT] = name##_direct, [BO_LONG_WINDOW] = general##_long_window, \
         [BO_CHANNELS] = bo_walk_channels, [BO_ROWS] = bo_scan_rows, IF_FLOAT([BO_FLAT] = general##_flat,) \
-        [BO_SEPARABLE] = general##_separable, [BO_TALLY] = bo_tally_windows, [BO_LINES] = lines, \
+        [BO_SEPARABLE] = general##_separable, [BO_TALLY] = bo_tally_windows, __VA_ARGS__ \
     }, &general##_tally, loops, LANES, HAS_PERMUTE};
-#define DEFINE_METHODS(name, ...) \
-    DEFINE_DIRECT(name, __VA_ARGS__) DEFINE_LONG_WINDOW(name) DEFINE_SEPARABLE(name) DEFINE_TALLY(name) \
-    IF_FLOAT(DEFINE_FLAT(name))
+#define DEFINE_METHODS(name, quick, batched, ...) \
+    DEFINE_DIRECT(name, quick, __VA_ARGS__) DEFINE_LONG_WINDOW(name, batched) DEFINE_SEPARABLE(name) DEFINE_TALLY(name) \
+    IF_FLOAT(DEFINE_FLAT(name, quick))
 
-/* A reducer that every forward method takes. Its fixed loops run `quick`. */
-#define DEFINE_FORWARD(name, quick, LOOPS, loops) \
-    DEFINE_METHODS(name, quick, LOOPS, NULL) LIST_FORWARD(name, name, NULL, loops)
+/* A reducer that every forward method takes. Its fixed loops run `quick`, and its batches of long
+   windows `batched`, which also serves its variants. */
+#define DEFINE_FORWARD(name, quick, batched, LOOPS, loops, ...) \
+    DEFINE_METHODS(name, quick, batched, LOOPS, NULL) LIST_FORWARD(name, name, loops, __VA_ARGS__)
 /* The same as `general`, with other fixed loops. */
-#define DEFINE_VARIANT(name, general, quick, LOOPS) \
-    DEFINE_SWEEPER(name, general, quick, LOOPS, NULL) LIST_FORWARD(name, general, NULL, &CHANNELS.name)
+#define DEFINE_VARIANT(name, general, quick, LOOPS, ...) \
+    DEFINE_SWEEPER(name, general, quick, LOOPS, NULL) \
+    LIST_FORWARD(name, general, &CHANNELS.name, __VA_ARGS__)
 
 #if IS_FLOAT
-#include "pool/expand/kernel.h"
 #include "pool/reducers/lp.h"
 #include "pool/scatter/kernel.h"
+#include "pool/tiled/kernel.h"
 
-DEFINE_FORWARD(max, quick_max, MAX_LOOPS, &CHANNELS.max)
-DEFINE_FORWARD(argmax, quick_argmax, ARGMAX_LOOPS, &CHANNELS.argmax)
-DEFINE_VARIANT(min, max, quick_ordered, MIN_LOOPS)
-DEFINE_VARIANT(argmin, argmax, quick_argordered, MIN_LOOPS)
-DEFINE_FORWARD(mean, mean, MEAN_LOOPS, &CHANNELS.mean)
+DEFINE_HALVES(max_halves, halve_row, max, quick_max, FORWARD_HALVINGS)
+DEFINE_HALVES(argmax_halves, halve_row, argmax, quick_argmax, FORWARD_HALVINGS)
+DEFINE_HALVES(mean_halves, halve_row, mean, mean, FORWARD_HALVINGS)
+DEFINE_HALVES(mean_doubles, double_row, mean, mean, BACKWARD_HALVINGS)
+DEFINE_HALVES(routed_doubles, double_row, routed, routed, BACKWARD_HALVINGS)
+DEFINE_COLUMNS(max)
+DEFINE_COLUMNS(mean)
+
+DEFINE_FORWARD(max, quick_max, quick_ordered, MAX_LOOPS, &CHANNELS.max, [BO_HALVES] = max_halves,
+               [BO_TILED] = max_tiled, [BO_COLUMNS] = max_columns)
+DEFINE_FORWARD(argmax, quick_argmax, quick_argordered, ARGMAX_LOOPS, &CHANNELS.argmax, [BO_HALVES] = argmax_halves,
+               [BO_TILED] = max_tiled)
+DEFINE_VARIANT(min, max, quick_ordered, MIN_LOOPS, [BO_COLUMNS] = max_columns)
+DEFINE_VARIANT(argmin, argmax, quick_argordered, MIN_LOOPS, )
+DEFINE_FORWARD(mean, mean, mean, MEAN_LOOPS, &CHANNELS.mean, [BO_HALVES] = mean_halves,
+               [BO_TILED] = mean_tiled, [BO_COLUMNS] = mean_columns)
 
 /* The 16-bit types are staged as float32 instead. */
 #if defined(BO_DTYPE_float32) || defined(BO_DTYPE_float64)
-DEFINE_FORWARD(nanmax, nanmax, SKIPPING_LOOPS, &CHANNELS.nanmax)
-DEFINE_FORWARD(nanargmax, nanargmax, MIN_LOOPS, NULL)
-DEFINE_FORWARD(nanmean, nanmean, SKIPPING_LOOPS, &CHANNELS.nanmean)
+DEFINE_FORWARD(nanmax, nanmax, nanmax, SKIPPING_LOOPS, &CHANNELS.nanmax, )
+DEFINE_FORWARD(nanargmax, nanargmax, nanargmax, MIN_LOOPS, NULL, )
+DEFINE_FORWARD(nanmean, nanmean, nanmean, SKIPPING_LOOPS, &CHANNELS.nanmean, )
 #define SKIPPING_EXTREMA .skipping_value = &nanmax_kernels, .skipping_argmax = &nanargmax_kernels,
 #define SKIPPING_MEAN .skipping_value = &nanmean_kernels,
 #else
@@ -62,11 +78,10 @@ DEFINE_FORWARD(nanmean, nanmean, SKIPPING_LOOPS, &CHANNELS.nanmean)
 #define SKIPPING_MEAN
 #endif
 
-DEFINE_EXPAND(mean)
 static const bo_reducer_kernels mean_gradient_kernels = {
     &mean.traits,
     {[BO_CHANNELS] = bo_walk_channels, [BO_DIRECT] = mean_direct, [BO_SEPARABLE] = mean_separable,
-     [BO_EXPAND] = mean_expand, [BO_FLAT] = mean_flat},
+     [BO_TILED] = mean_tiled, [BO_FLAT] = mean_flat, [BO_HALVES] = mean_doubles},
     NULL, &CHANNELS.mean, LANES, HAS_PERMUTE};
 
 /* The separable method divides each gradient as it comes in, so it needs no weights. */
@@ -74,13 +89,12 @@ DEFINE_DIRECT(weighted, weighted, RARE_BACKWARD_LOOPS, NULL)
 DEFINE_KERNELS(weighted, &CHANNELS.weighted, [BO_DIRECT] = weighted_direct, [BO_SEPARABLE] = mean_separable)
 
 DEFINE_DIRECT(routed, routed, BACKWARD_LOOPS, NULL)
-DEFINE_EXPAND(routed)
-DEFINE_FLAT(routed)
+DEFINE_FLAT(routed, routed)
 DEFINE_KERNELS(routed, &CHANNELS.routed, [BO_DIRECT] = routed_direct, [BO_SCATTER] = scatter,
-               [BO_EXPAND] = routed_expand, [BO_FLAT] = routed_flat)
+               [BO_TILED] = max_tiled, [BO_FLAT] = routed_flat, [BO_HALVES] = routed_doubles)
 
 DEFINE_DIRECT(lp, quick_lp, RARE_FORWARD_LOOPS, is_euclidean)
-DEFINE_LONG_WINDOW(lp)
+DEFINE_LONG_WINDOW(lp, lp)
 DEFINE_KERNELS(lp, NULL, [BO_DIRECT] = lp_direct, [BO_LONG_WINDOW] = lp_long_window)
 
 DEFINE_DIRECT(lp_gradient, quick_lp_gradient, RARE_BACKWARD_LOOPS, is_euclidean)
@@ -99,19 +113,19 @@ static const bo_reduction_kernels reductions[BO_REDUCTIONS] = {
 
 #else
 
-DEFINE_METHODS(max, quick_ordered, MAX_LOOPS, NULL)
-DEFINE_FORWARD(argmax, quick_argordered, ARGMAX_LOOPS, NULL)
+DEFINE_METHODS(max, quick_ordered, quick_ordered, MAX_LOOPS, NULL)
+DEFINE_FORWARD(argmax, quick_argordered, quick_argordered, ARGMAX_LOOPS, NULL, )
 
 #if defined(BO_DTYPE_int8) || defined(BO_DTYPE_int16)
 #include "pool/lines/kernel.h"
 DEFINE_LINES(narrow_max)
 DEFINE_LINES(narrow_sum)
-DEFINE_METHODS(integer_sum, quick_integer_sum, NARROW_LOOPS, fits_one_word)
-LIST_FORWARD(max, max, narrow_max_lines, NULL)
-LIST_FORWARD(integer_sum, integer_sum, narrow_sum_lines, NULL)
+DEFINE_METHODS(integer_sum, quick_integer_sum, integer_sum, NARROW_LOOPS, fits_one_word)
+LIST_FORWARD(max, max, NULL, [BO_LINES] = narrow_max_lines)
+LIST_FORWARD(integer_sum, integer_sum, NULL, [BO_LINES] = narrow_sum_lines)
 #else
-DEFINE_FORWARD(integer_sum, integer_sum, PAIR_LOOPS, NULL)
-LIST_FORWARD(max, max, NULL, NULL)
+DEFINE_FORWARD(integer_sum, integer_sum, integer_sum, PAIR_LOOPS, NULL, )
+LIST_FORWARD(max, max, NULL, )
 #endif
 
 static const bo_reduction_kernels reductions[BO_REDUCTIONS] = {

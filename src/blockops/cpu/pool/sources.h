@@ -53,6 +53,9 @@ BO_INLINE bo_span interior_of(const bo_plan *plan, int index)
 
 BO_INLINE int64_t box_length(const bo_box *box, int dim) { return box->end[dim] - box->begin[dim]; }
 
+/* Where a box's results stop lying end to end, from its row `at` on. Vectors may overrun up to there. */
+int64_t bo_end_of_piece(const bo_plan *plan, const bo_box *box, const int64_t at[BO_INNER]);
+
 /* All that a box of results may read. */
 bo_box bo_sources_of(const bo_plan *plan, bo_box box);
 

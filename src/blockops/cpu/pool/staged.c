@@ -121,9 +121,7 @@ static void run_tiles(void *untyped, int64_t begin, int64_t end, int32_t share)
 
 static int64_t reserve(staged_job *job, int64_t items, bo_dtype dtype)
 {
-    const int64_t offset = job->share_bytes;
-    job->share_bytes += bo_round_up((items + SPARE_ITEMS) * bo_itemsize(dtype), BO_CACHE_LINE);
-    return offset;
+    return bo_reserve(&job->share_bytes, (items + SPARE_ITEMS) * bo_itemsize(dtype));
 }
 
 bo_status bo_run_staged(const bo_plan *plan, const bo_pool_call *call, const bo_view views[BO_ARRAYS])

@@ -1,5 +1,6 @@
 /* Cuts the result of a plan into tiles, and sizes its scratch. */
 #include "pool/channels/channels.h"
+#include "pool/columns/columns.h"
 #include "pool/direct/direct.h"
 #include "pool/lines/limits.h"
 #include "pool/scatter/limits.h"
@@ -16,6 +17,7 @@ enum {
     RING_ROW = 256,        /* positions */
     RING_POSITIONS = 2048, /* of the slices that a volume keeps in a ring */
     LISTED_LINES = 256,
+    LISTED_COLUMNS = 2048,
     TALLY_CHANNELS = 1024,
     TALLY_STAGE_BYTES = 32 << 10,
 };
@@ -219,6 +221,26 @@ static void cut_for_rows(bo_plan *plan)
 static void cut_between_rows(bo_plan *plan) { tile_freely(plan, BO_HEIGHT); }
 static void cut_along_rows(bo_plan *plan) { tile_freely(plan, BO_WIDTH); }
 
+static void cut_for_halves(bo_plan *plan)
+{
+    tile_freely(plan, BO_WIDTH);
+    plan->tile[BO_WIDTH] =
+        bo_min(plan->dst_shape[BO_WIDTH], bo_round_up(plan->tile[BO_WIDTH], 2 * BO_MAX_LANES));
+    limit_tile(plan, BO_HEIGHT, LISTED_LINES);
+    count_tiles(plan);
+    plan->scratch_bytes = plan->tile[BO_HEIGHT] * (int64_t)sizeof(bo_extent);
+}
+
+static void cut_for_columns(bo_plan *plan)
+{
+    tile_freely(plan, BO_WIDTH);
+    plan->tile[BO_INNER] = plan->inner;
+    limit_tile(plan, BO_WIDTH, LISTED_COLUMNS);
+    limit_tile(plan, BO_HEIGHT, LISTED_LINES);
+    count_tiles(plan);
+    plan->scratch_bytes = bo_columns_scratch(plan);
+}
+
 static void cut_for_lines(bo_plan *plan)
 {
     tile_freely(plan, BO_WIDTH);
@@ -308,11 +330,12 @@ static void cut_for_scatter(bo_plan *plan)
 void bo_cut_tiles(bo_plan *plan)
 {
     static void (*const cutters[BO_METHODS])(bo_plan *) = {
-        [BO_SCATTER] = cut_for_scatter,    [BO_EXPAND] = cut_along_rows,
+        [BO_SCATTER] = cut_for_scatter,    [BO_TILED] = cut_along_rows,
         [BO_ROWS] = cut_for_rows,          [BO_TALLY] = cut_for_tally,
         [BO_LINES] = cut_for_lines,        [BO_FLAT] = cut_between_rows,
         [BO_CHANNELS] = cut_for_channels,  [BO_SEPARABLE] = cut_for_separable,
         [BO_LONG_WINDOW] = cut_along_rows, [BO_DIRECT] = cut_for_direct,
+        [BO_HALVES] = cut_for_halves,      [BO_COLUMNS] = cut_for_columns,
     };
     BO_ASSERT(cutters[plan->method]);
     plan->scratch_bytes = plan->shared_bytes = 0;

@@ -33,3 +33,14 @@ bo_box bo_sources_of(const bo_plan *plan, bo_box box)
     }
     return box;
 }
+
+int64_t bo_end_of_piece(const bo_plan *plan, const bo_box *box, const int64_t at[BO_INNER])
+{
+    int64_t end = plan->inner;
+    bool runs_on = true;
+    for (int dim = BO_WIDTH; dim >= BO_OUTER; dim--) {
+        end += (runs_on ? box->end[dim] - 1 : at[dim]) * plan->dst_pitch[dim];
+        runs_on &= box_length(box, dim) == plan->dst_shape[dim];
+    }
+    return end;
+}

@@ -6,6 +6,7 @@
 #include "dropout/job.h"
 #include "noise/job.h"
 #include "pool/channels/channels.h"
+#include "pool/tiled/tiled.h"
 #include "sparse/jobs.h"
 #include "staging/copy.h"
 
@@ -20,7 +21,7 @@ typedef struct {
     void (*to_float32)(void *dst, const void *src, int64_t count);
     void (*from_float32)(void *dst, const void *src, int64_t count);
     void (*add_rows)(const bo_columns *columns, int64_t begin, int64_t end);
-    void (*pool_tiled_row)(const bo_tiled_row *row); /* or NULL */
+    bo_tiled_loop pool_tiled_rows; /* the maximum and its gradient, for sparse blocks; or NULL */
     void (*add_at)(void *result, const void *values, const int64_t *indices, int64_t few, int64_t many,
                    int64_t inner, bool is_long, void *scratch);
     const bo_channel_kernels *channels;
@@ -51,6 +52,11 @@ typedef struct bo_kernels {
 
 /* Those of the instruction set in use. A call asks once, so that all its shares agree. */
 const bo_kernels *bo_current_kernels(void);
+/* Those whose vectors are shorter by so many halvings, or NULL. */
+const bo_kernels *bo_narrower_kernels(int32_t halvings);
+
+/* How much a thread may read and write before prefetching pays. */
+int64_t bo_near_bytes(void);
 
 /* A result that will not stay in cache is best written past it, which saves reading it first. */
 bool bo_suits_uncached_stores(const void *result, int64_t count, int64_t itemsize);

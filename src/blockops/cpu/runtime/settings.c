@@ -6,7 +6,7 @@
 
 extern const bo_kernels BO_PASTE(BO_PASTE(bo, BO_BASELINE), kernels), bo_avx2_kernels, bo_avx512_kernels;
 
-/* Each needs all that the one before it needs. */
+/* Each needs all that the one before it needs, and has vectors twice as wide. */
 static const struct {
     const char *name;
     const bo_kernels *kernels;
@@ -79,6 +79,22 @@ bo_status bo_set_setting(bo_setting setting, int64_t value)
 }
 
 const bo_kernels *bo_current_kernels(void) { return targets[bo_get_setting(BO_ISA)].kernels; }
+
+const bo_kernels *bo_narrower_kernels(int32_t halvings)
+{
+    const int64_t target = bo_get_setting(BO_ISA) - halvings;
+    return target < 0 ? NULL : targets[target].kernels;
+}
+
+/* AMD's cores stream from their last-level cache unaided, and prefetching then only takes their loads' turns.
+ */
+int64_t bo_near_bytes(void)
+{
+#ifdef BO_HAS_X86_TARGETS
+    if (__builtin_cpu_is("amd")) return 8 << 20;
+#endif
+    return 1 << 20;
+}
 
 bool bo_suits_uncached_stores(const void *result, int64_t count, int64_t itemsize)
 {

@@ -7,7 +7,6 @@
 #include "noise/apply.h"
 #include "pool/add_at.h"
 #include "sparse/add_rows.h"
-#include "sparse/tiled.h"
 #include "staging/convert.h"
 #endif
 
@@ -20,7 +19,7 @@ const bo_typed_kernels BO_PASTE(BO_PASTE(bo, BO_TARGET), BO_DTYPE) = {
     .to_float32 = to_float32,
     .from_float32 = from_float32,
     .add_rows = add_rows,
-    .pool_tiled_row = HAS_PERMUTE ? pool_tiled_row : NULL,
+    .pool_tiled_rows = HAS_PERMUTE ? pool_tiled_rows : NULL,
     .add_at = add_at,
     .channels = &CHANNELS,
 #endif

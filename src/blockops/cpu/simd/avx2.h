@@ -3,6 +3,7 @@
 #define BO_SIMD_AVX2_H
 
 #define VECTOR_BYTES 32
+#define REGISTER_OPERAND "+x"
 #define HAS_PERMUTE 1
 #define SET_BLOCKS 8
 
@@ -61,6 +62,9 @@ BO_INLINE uint64_t nonzero_bytes(bytes value)
 {
     return ~(uint32_t)_mm256_movemask_epi8((__m256i)(value == 0));
 }
+
+#define any any
+BO_INLINE bool any(ivec where) { return _mm256_movemask_ps((__m256)where) != 0; }
 
 #define int_select int_select
 BO_INLINE ivec int_select(ivec where, ivec chosen, ivec other)
@@ -121,6 +125,16 @@ BO_INLINE vec every_other_piece(vec a, vec b, const bool is_odd)
 {
     if (is_odd) return (vec)_mm256_permute2x128_si256((__m256i)a, (__m256i)b, 0x31);
     return (vec)_mm256_permute2x128_si256((__m256i)a, (__m256i)b, 0x20);
+}
+
+#define every_other_lane every_other_lane
+BO_INLINE vec every_other_lane(vec a, vec b, const bool is_odd)
+{
+    const __m256 low = (__m256)a, high = (__m256)b;
+    const __m256d mixed =
+        (__m256d)BY_WIDTH((is_odd ? _mm256_shuffle_ps(low, high, 0xdd) : _mm256_shuffle_ps(low, high, 0x88)),
+                          interleave_in_pieces((vec)low, (vec)high, is_odd));
+    return (vec)_mm256_permute4x64_pd(mixed, 0xd8);
 }
 
 #define shuffle shuffle

@@ -4,6 +4,7 @@
 
 #define VECTOR_BYTES 64
 #define VECTOR_REGISTERS 32
+#define REGISTER_OPERAND "+v"
 #define HAS_PERMUTE 1
 #define PHILOX_SETS 4
 

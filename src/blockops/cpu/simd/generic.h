@@ -29,6 +29,14 @@ BO_INLINE bytes load_low(const void *src, const int count)
 }
 #endif
 
+BO_INLINE vec kept_in_register(vec value)
+{
+#ifdef REGISTER_OPERAND
+    __asm__("" : REGISTER_OPERAND(value));
+#endif
+    return value;
+}
+
 #ifndef load_some
 /* Two overlapping moves copy any length from `size` to twice `size`. */
 BO_INLINE void copy_ends(uint8_t *dst, const uint8_t *src, int64_t count, const int size)
@@ -120,8 +128,14 @@ BO_INLINE mask less(vec a, vec b) { return (mask)(a < b); }
 BO_INLINE mask equal(vec a, vec b) { return (mask)(a == b); }
 BO_INLINE mask int_less(ivec a, ivec b) { return (mask)(a < b); }
 BO_INLINE mask int_equal(ivec a, ivec b) { return (mask)(a == b); }
+#ifndef any
 BO_INLINE bool any(mask where) { return nonzero_bytes((bytes)where) != 0; }
-BO_INLINE bool has_nan(vec value) { return IS_FLOAT && any(~equal(value, value)); }
+#endif
+#if IS_FLOAT
+BO_INLINE bool has_nan(vec value) { return any((mask)(value != value)); }
+#else
+BO_INLINE bool has_nan(vec value BO_UNUSED) { return false; }
+#endif
 BO_INLINE vec zero_unless(mask where, vec value) { return (vec)(where & (ivec)value); }
 
 BO_INLINE mask beats(vec later, vec best)
@@ -219,19 +233,39 @@ BO_INLINE vec permute(vec low, vec high, ivec index)
 }
 #endif
 
+/* With constant indices, the compiler finds the target's own instructions. */
+BO_INLINE vec permute_by_constants(vec low, vec high, const ivec index)
+{
+#ifdef __clang__
+    vec picked = low;
+    BO_UNROLL
+    for (int i = 0; i < LANES; i++) picked[i] = index[i] < LANES ? low[index[i]] : high[index[i] - LANES];
+    return picked;
+#else
+    return __builtin_shuffle(low, high, index);
+#endif
+}
+
 #ifndef slide_lanes
 BO_INLINE vec slide_lanes(vec low, vec high, const int first)
 {
-#ifdef __clang__
-    BO_UNROLL
-    for (int i = 0; i < LANES; i++)
-        low[i] = i + first < LANES ? low[(i + first) % LANES] : high[(i + first) % LANES];
-    return low;
-#else
-    return __builtin_shuffle(low, high, lane_numbers() + first);
-#endif
+    return permute_by_constants(low, high, lane_numbers() + first);
 }
 #endif
+
+#ifndef every_other_lane
+BO_INLINE vec every_other_lane(vec a, vec b, const bool is_odd)
+{
+    return permute_by_constants(a, b, lane_numbers() * 2 + (lane_int)is_odd);
+}
+#endif
+
+BO_INLINE vec interleave_lanes(vec evens, vec odds, const bool is_high)
+{
+    const ivec lanes = lane_numbers();
+    return permute_by_constants(evens, odds,
+                                (lanes >> 1) + (lanes & 1) * (lane_int)LANES + is_high * LANES / 2);
+}
 
 #ifndef shuffle
 BO_INLINE vec shuffle(vec value, ivec index) { return permute(value, value, index); }
@@ -265,15 +299,6 @@ BO_INLINE piece interleave(piece a, piece b, const int size, const bool is_high)
         return size == 1 ? TURNS(1, 1) : size == 2 ? TURNS(2, 1) : size == 4 ? TURNS(4, 1) : TURNS(8, 1);
     return size == 1 ? TURNS(1, 0) : size == 2 ? TURNS(2, 0) : size == 4 ? TURNS(4, 0) : TURNS(8, 0);
 }
-
-#if VECTOR_BYTES == 16 && defined(BO_DTYPE_float32) && !defined(load_pairs)
-BO_INLINE void load_pairs(const real *src, vec *evens, vec *odds)
-{
-    const vec low = (vec)load_low(src, 16), high = (vec)load_low(src + 4, 16);
-    *evens = (vec){low[0], low[2], high[0], high[2]};
-    *odds = (vec){low[1], low[3], high[1], high[3]};
-}
-#endif
 
 #ifndef interleave_in_pieces
 BO_INLINE vec interleave_in_pieces(vec a, vec b, const bool is_high)

@@ -39,6 +39,9 @@ BO_INLINE bytes to_float16(vec value)
 }
 #endif
 
+#define any any
+BO_INLINE bool any(ivec where) { return vmaxvq_u32((uint32x4_t)where) != 0; }
+
 #define nonzero_bytes nonzero_bytes
 BO_INLINE uint64_t nonzero_bytes(bytes value)
 {
@@ -65,11 +68,11 @@ BO_INLINE vec multiply_add(vec a, vec b, vec c)
     return (vec)BY_WIDTH(vfmaq_f32, vfmaq_f64)((native_floats)c, (native_floats)a, (native_floats)b);
 }
 
-#if defined(BO_DTYPE_float32)
+#if defined(BO_DTYPE_float32) || defined(BO_DTYPE_float64)
 #define load_pairs load_pairs
 BO_INLINE void load_pairs(const real *src, vec *evens, vec *odds)
 {
-    const float32x4x2_t pairs = vld2q_f32(src);
+    const BY_WIDTH(float32x4x2_t, float64x2x2_t) pairs = BY_WIDTH(vld2q_f32, vld2q_f64)(src);
     *evens = (vec)pairs.val[0];
     *odds = (vec)pairs.val[1];
 }

@@ -16,6 +16,8 @@
 
 /* Reads a constant number of bytes into the low end of a vector. The rest is unspecified. */
 static inline bytes load_low(const void *src, const int count);
+/* For a loaded value with several uses, each of which the compiler would else give a load of its own. */
+static inline vec kept_in_register(vec value);
 /* These touch `count` bytes, 1 to VECTOR_BYTES, and no others. The rest of a loaded vector is 0. */
 static bytes load_some(const void *src, int64_t count);
 static void store_some(void *dst, bytes value, int64_t count);
@@ -25,8 +27,8 @@ static inline void finish_uncached_stores(void);
 /* The items of `size` bytes at base[index[i]], side by side. */
 static inline bytes gather(const void *base, ivec index, const int size);
 
-#if VECTOR_BYTES == 16 && defined(BO_DTYPE_float32)
-/* Two vectors' worth, parted into the even items and the odd ones. */
+#ifdef load_pairs
+/* Two vectors' worth, parted into the even items and the odd ones, where a target can load them so. */
 static inline void load_pairs(const real *src, vec *evens, vec *odds);
 #endif
 
@@ -82,6 +84,9 @@ static inline vec permute(vec low, vec high, ivec index);
 static inline vec shuffle(vec value, ivec index);
 /* The same for consecutive indices from a constant `first`. This is fast everywhere. */
 static inline vec slide_lanes(vec low, vec high, const int first);
+/* The even or the odd lanes of `a`, and then those of `b`; and the way back. These are fast everywhere. */
+static inline vec every_other_lane(vec a, vec b, const bool is_odd);
+static inline vec interleave_lanes(vec evens, vec odds, const bool is_high);
 /* Byte i of the result is byte index[i], or 0 if that is BO_NO_BYTE. */
 static inline piece pick_bytes(piece value, piece index);
 /* Items of `size` bytes from each in turn, out of their low or high halves. This is fast everywhere. */

@@ -31,6 +31,9 @@ BO_INLINE bytes narrow_lanes(bytes value, const int from, const int to)
     return (bytes)(to == 1 ? _mm_packus_epi16(low, low) : low);
 }
 
+#define any any
+BO_INLINE bool any(ivec where) { return _mm_movemask_ps((__m128)where) != 0; }
+
 #define nonzero_bytes nonzero_bytes
 BO_INLINE uint64_t nonzero_bytes(bytes value) { return (uint16_t)~_mm_movemask_epi8((__m128i)(value == 0)); }
 

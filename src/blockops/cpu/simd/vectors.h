@@ -25,12 +25,18 @@ enum { LANES = VECTOR_BYTES / sizeof(real), PHILOX_ROUNDS = 10 };
 BO_INLINE vec splat(real value) { return value - (vec){0}; }
 BO_INLINE ivec int_splat(int64_t value) { return (lane_int)value + (ivec){0}; }
 
+/* A literal, so that what is worked out from it is a constant too. */
 BO_INLINE ivec lane_numbers(void)
 {
-    static const lane_int numbers[BO_MAX_LANES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    ivec lanes;
-    memcpy(&lanes, numbers, sizeof lanes);
-    return lanes;
+#if VECTOR_BYTES == BY_WIDTH(64, 128)
+    return (ivec){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+#elif VECTOR_BYTES == BY_WIDTH(32, 64)
+    return (ivec){0, 1, 2, 3, 4, 5, 6, 7};
+#elif VECTOR_BYTES == BY_WIDTH(16, 32)
+    return (ivec){0, 1, 2, 3};
+#else
+    return (ivec){0, 1};
+#endif
 }
 
 /* The indices of the 32-bit words that make up the lanes of `index`. */

@@ -44,7 +44,7 @@ int64_t bo_pooled_length(int64_t length, int64_t kernel, int64_t stride)
 typedef struct {
     const bo_block_windows *windows;
     const bo_reduction_kernels *kernels;
-    void (*pool_tiled_row)(const bo_tiled_row *row);
+    bo_tiled_loop pool_tiled_rows;
     bo_problem problem;
     char *inputs, *outputs, *argmax, *scratch;
     int64_t scratch_bytes;
@@ -65,7 +65,7 @@ static bo_span pose_block(bo_problem *problem, const bo_block_windows *windows, 
 static bool is_tiled(const block_pooling *job, const bo_problem *block)
 {
     const bo_axis *axis = &block->axes[2];
-    return job->pool_tiled_row && axis->kernel == axis->stride && 2 <= axis->kernel &&
+    return job->pool_tiled_rows && axis->kernel == axis->stride && 2 <= axis->kernel &&
            axis->kernel <= BO_MOST_TILED_TAPS && block->argmax_bytes <= 1 &&
            2 * block->inner <= job->kernels->value->lanes &&
            (axis->outputs * axis->kernel == axis->size ||
@@ -89,12 +89,12 @@ static void pool_tiled(const block_pooling *job, const bo_problem *block, const 
     for (int64_t row = bo_div(window, a_row); window < end; row++) {
         const int64_t stop = bo_min(end, (row + 1) * a_row);
         char *const inputs = part->inputs + row * unread * step_bytes;
-        job->pool_tiled_row(
-            &(bo_tiled_row){inputs + window * axis->kernel * step_bytes, part->outputs + window * step_bytes,
-                            part->argmax ? (uint8_t *)part->argmax + window * block->inner : NULL,
-                            stop - window, block->inner, axis->kernel, block->is_backward});
-        if (block->is_backward && stop == (row + 1) * a_row)
-            memset(inputs + stop * axis->kernel * step_bytes, 0, (size_t)(unread * step_bytes));
+        job->pool_tiled_rows(
+            &(bo_tiled_rows){inputs + window * axis->kernel * step_bytes, part->outputs + window * step_bytes,
+                             part->argmax ? (uint8_t *)part->argmax + window * block->inner : NULL,
+                             stop - window, block->inner, axis->kernel, .rows = 1,
+                             .cleared = stop == (row + 1) * a_row ? unread * block->inner : 0,
+                             .is_backward = block->is_backward, .prefetches = true});
         window = stop;
     }
 }
@@ -151,7 +151,7 @@ static bo_status pool_blocks(const bo_block_windows *windows, bool is_backward, 
     block_pooling job = {
         .windows = windows,
         .kernels = &kernels->reductions[BO_MAX],
-        .pool_tiled_row = kernels->pool_tiled_row,
+        .pool_tiled_rows = kernels->pool_tiled_rows,
         .problem = {{.reduction = BO_MAX},
                     dtype,
                     is_backward,

@@ -13,14 +13,4 @@ typedef struct {
     bool finds_absent; /* from the totals; or else the totals from it */
 } bo_columns;
 
-enum { BO_MOST_TILED_TAPS = 4 };
-
-/* Whole windows of one row of a block, of 2 to BO_MOST_TILED_TAPS taps and as long a stride. */
-typedef struct {
-    void *inputs, *outputs; /* in backward, their gradients */
-    uint8_t *argmax;        /* may be NULL in forward */
-    int64_t windows, features, taps;
-    bool is_backward;
-} bo_tiled_row;
-
 #endif

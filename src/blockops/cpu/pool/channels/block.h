@@ -36,7 +36,6 @@ typedef struct {
     BO_UNROLL             \
     for (int i = 0; i < (f).vectors; i++)
 
-BO_INLINE real real_of(bo_real value) { return BY_WIDTH(value.f32, value.f64); }
 BO_INLINE bool goes_down(const form f) { return f.stage == (f.r->traits.is_sum ? BO_FIRST : BO_LAST); }
 BO_INLINE bool goes_across(const form f) { return f.stage != BO_WHOLE && !goes_down(f); }
 

@@ -5,7 +5,7 @@
 #ifndef BO_POOL_CHANNELS_H
 #define BO_POOL_CHANNELS_H
 
-#include "pool/sources.h"
+#include "pool/extents.h"
 
 /* Planes are transposed in squares of this side, and no fewer channels are taken at once. */
 enum { BO_SQUARE = BO_MAX_LANES };
@@ -16,36 +16,11 @@ enum { BO_CHANNELS_MOST_EXTENT = 64 };
    methods, and an extremum across, which keeps ties in C order. */
 typedef enum { BO_WHOLE, BO_FIRST, BO_LAST, BO_STAGES } bo_stage;
 
-/* A number of the compute type. */
-typedef union {
-    float f32;
-    double f64;
-} bo_real;
-
-/* The sources of one result along one axis. Offsets are in elements, from the start of a tile or ring. */
-typedef struct {
-    int64_t dst;
-    int32_t first, count;      /* positions along a row; for a line, entries of the table of rows */
-    int32_t label, label_step; /* the argmax of the first source, and what each further one adds */
-    bo_real divisor, inputs;   /* this axis's factors */
-} bo_extent;
-
 typedef struct {
     int64_t src;
     int32_t label;
     double weight;
 } bo_source_row;
-
-/* The windows of a row, of which those in `alike` repeat every `period` results and `advance` sources. */
-typedef struct {
-    const bo_extent *windows;
-    int64_t count, src_step, dst_step;
-    bo_span alike;
-    int64_t period, advance;
-} bo_row_of_results;
-
-bo_row_of_results bo_list_axis(const bo_plan *plan, int index, const bo_box *results, const bo_box *sources,
-                               int64_t src_step, int64_t dst_step, bo_extent *extents);
 
 /* Evenly spaced blocks of lanes that have one window. */
 typedef struct {
@@ -136,8 +111,6 @@ BO_INLINE int64_t tile_sources(const bo_plan *plan, int dim)
 bool bo_scans_sums(const bo_plan *plan);
 bool bo_has_two_stages(const bo_plan *plan);
 bool bo_scans_down(const bo_plan *plan);
-bool bo_transposing_pays(const bo_plan *plan);
-bool bo_blocks_pay(const bo_plan *plan); /* for whole windows of channels-last memory */
 void bo_shape_channels(const bo_plan *plan, bo_channel_shape *shape);
 
 /* The lists of one tile. Rows of sources are numbered in C order over the tile's depth and height. */

@@ -61,7 +61,9 @@ BO_INLINE block any_window(block_context *x, const form f, const taps_of_window 
         for (int64_t inner = 1; inner < inner_count; inner++)
             part = combine_blocks(
                 f, part, read_term(x, f, w, from, by_columns ? inner : outer, by_columns ? outer : inner));
-        all = f.r->traits.is_sum && by_columns && f.stage == BO_WHOLE ? combine_blocks(f, all, part) : part;
+        if (f.r->traits.is_sum && by_columns && f.stage == BO_WHOLE) part = combine_blocks(f, all, part);
+        /* GCC would keep a block that is copied whole in memory. */
+        EACH_VECTOR(f, i) all.at[i] = (partial){part.at[i].value, part.at[i].tag};
     } while (++outer < outer_count);
     return all;
 }

@@ -3,88 +3,31 @@
 
 enum { DEPTH, HEIGHT, WIDTH };
 
-static void *take(char *memory, int64_t *used, int64_t count, size_t size)
-{
-    void *const start = memory ? memory + *used : NULL;
-    *used += (count * (int64_t)size + 7) & -8;
-    return start;
-}
-
 int64_t bo_place_lists(const bo_plan *plan, char *memory, bo_channel_lists *lists)
 {
     const int64_t *tile = plan->tile, lines = tile[BO_DEPTH] * tile[BO_HEIGHT];
     const int64_t src_width = tile_sources(plan, BO_WIDTH);
     const int64_t rows = bo_max(lines, tile_sources(plan, BO_DEPTH) * tile_sources(plan, BO_HEIGHT));
     int64_t used = 0;
-    lists->heights = take(memory, &used, tile[BO_HEIGHT], sizeof(bo_extent));
-    lists->windows = take(memory, &used, tile[BO_WIDTH], sizeof(bo_extent));
+    lists->heights = bo_carve(memory, &used, tile[BO_HEIGHT] * (int64_t)sizeof(bo_extent));
+    lists->windows = bo_carve(memory, &used, tile[BO_WIDTH] * (int64_t)sizeof(bo_extent));
     for (int i = 0; i < 2; i++)
-        lists->strokes[i] = take(memory, &used, 2 * bo_max(src_width, tile[BO_WIDTH]), sizeof(bo_stroke));
-    lists->down_lines = take(memory, &used, lines, sizeof(bo_extent));
-    lists->across_lines = take(memory, &used, rows, sizeof(bo_extent));
-    lists->down_rows = take(memory, &used, bo_max(rows, lines * plan->most_taps[0] * plan->most_taps[1]),
-                            sizeof(bo_source_row));
-    lists->across_rows = take(memory, &used, rows, sizeof(bo_source_row));
-    lists->needs = take(memory, &used, lines, sizeof(int32_t));
-    lists->weights = take(memory, &used, src_width, sizeof(double));
+        lists->strokes[i] =
+            bo_carve(memory, &used, 2 * bo_max(src_width, tile[BO_WIDTH]) * (int64_t)sizeof(bo_stroke));
+    lists->down_lines = bo_carve(memory, &used, lines * (int64_t)sizeof(bo_extent));
+    lists->across_lines = bo_carve(memory, &used, rows * (int64_t)sizeof(bo_extent));
+    lists->down_rows = bo_carve(memory, &used,
+                                bo_max(rows, lines * plan->most_taps[0] * plan->most_taps[1]) *
+                                    (int64_t)sizeof(bo_source_row));
+    lists->across_rows = bo_carve(memory, &used, rows * (int64_t)sizeof(bo_source_row));
+    lists->needs = bo_carve(memory, &used, lines * (int64_t)sizeof(int32_t));
+    lists->weights = bo_carve(memory, &used, src_width * (int64_t)sizeof(double));
     return used;
-}
-
-static bo_real as_real(const bo_plan *plan, double value)
-{
-    return plan->real_bytes == 4 ? (bo_real){.f32 = (float)value} : (bo_real){.f64 = value};
 }
 
 static bo_real product(const bo_plan *plan, bo_real a, bo_real b)
 {
     return plan->real_bytes == 4 ? (bo_real){.f32 = a.f32 * b.f32} : (bo_real){.f64 = a.f64 * b.f64};
-}
-
-static bo_extent extent_of(const bo_plan *plan, int index, int64_t at, int64_t first_source)
-{
-    const bo_axis *axis = &plan->axes[index];
-    const bo_reach reach = reach_of(plan, index, at);
-    const int64_t scale = plan->argmax_bytes ? taps_after(plan, index) : 0;
-    int64_t label = reach.skipped, label_step = 1;
-    if (plan->traits.labels == BO_ROUTES && reach.count) {
-        const int64_t start = window_start(axis, reach.first);
-        label = bo_div(at - start, axis->dilation);
-        label_step = -bo_div(window_start(axis, reach.first + tap_step(plan, index)) - start, axis->dilation);
-    }
-    return (bo_extent){.first = (int32_t)(reach.count ? reach.first - first_source : 0),
-                       .count = (int32_t)reach.count,
-                       .label = (int32_t)(label * scale),
-                       .label_step = (int32_t)(label_step * scale),
-                       .divisor = as_real(plan, divisor_of(plan, index, at)),
-                       .inputs = as_real(plan, (double)reach.count)};
-}
-
-/* Working out a window takes divisions, so in the interior each is copied from one a stride before. */
-bo_row_of_results bo_list_axis(const bo_plan *plan, int index, const bo_box *results, const bo_box *sources,
-                               int64_t src_step, int64_t dst_step, bo_extent *extents)
-{
-    const int dim = BO_DEPTH + index;
-    const int64_t begin = results->begin[dim], count = box_length(results, dim);
-    const int64_t stride = plan->axes[index].stride;
-    const int64_t period = plan->is_backward ? stride : 1, advance = plan->is_backward ? 1 : stride;
-    const bo_span interior = interior_of(plan, index);
-    const bo_span alike = {bo_max(0, interior.begin - begin), bo_min(count, interior.end - begin)};
-    for (int64_t at = 0; at < count; at++) {
-        if (at < alike.begin + period || at >= alike.end) {
-            extents[at] = extent_of(plan, index, begin + at, sources->begin[dim]);
-        } else {
-            const volatile bo_extent *earlier =
-                extents + at - period; /* a wide load of narrow stores would stall */
-            extents[at] = (bo_extent){.first = earlier->first + (int32_t)advance,
-                                      .count = earlier->count,
-                                      .label = earlier->label,
-                                      .label_step = earlier->label_step,
-                                      .divisor.f64 = earlier->divisor.f64,
-                                      .inputs.f64 = earlier->inputs.f64};
-        }
-        extents[at].dst = at * dst_step;
-    }
-    return (bo_row_of_results){extents, count, src_step, dst_step, alike, period, advance};
 }
 
 /* Where the rows of a box lie: in an array, or if it has rows, in a ring. */
@@ -126,7 +69,7 @@ static void list_down(const bo_plan *plan, bool scans, const row_places *from, c
         *row++ = (bo_source_row){.src = row_place(from, 0, h)};
     for (int64_t d = 0; d < box_length(&lists->results, BO_DEPTH); d++) {
         const bo_extent depth =
-            extent_of(plan, DEPTH, lists->results.begin[BO_DEPTH] + d, lists->sources.begin[BO_DEPTH]);
+            bo_extent_of(plan, DEPTH, lists->results.begin[BO_DEPTH] + d, lists->sources.begin[BO_DEPTH]);
         for (int64_t h = 0; h < to->height; h++, line++) {
             const bo_extent *height = &lists->heights[h];
             *line = (bo_extent){row_place(to, d, h),

@@ -14,13 +14,6 @@ typedef struct {
     int64_t ring_rows, ring_pitch, bytes;
 } buffers;
 
-static void *take(buffers *b, char *scratch, int64_t bytes)
-{
-    void *const start = scratch ? scratch + b->bytes : NULL;
-    b->bytes += (bytes + BO_CACHE_LINE - 1) & -BO_CACHE_LINE;
-    return start;
-}
-
 static int64_t band_of(const bo_plan *plan)
 {
     return bo_ceil_div(plan->axes[1].kernel, plan->axes[1].stride);
@@ -34,16 +27,17 @@ static buffers buffers_for(const bo_plan *plan, char *scratch)
     /* An odd number of cache lines a row spreads a column over the cache. */
     buffers b = {.ring_rows = bo_round_up(sources_for(plan, BO_HEIGHT, band_of(plan)) + CELL - 1, CELL),
                  .ring_pitch = bo_round_up(width, BO_SQUARE) | BO_SQUARE};
-    b.across = take(&b, scratch, sources * CELL * size);
-    b.scanned = take(&b, scratch, width * CELL * size);
-    b.scanned_tags = take(&b, scratch, width * CELL * tag_size);
-    b.ring = take(&b, scratch, b.ring_rows * b.ring_pitch * size);
-    b.ring_tags = take(&b, scratch, b.ring_rows * b.ring_pitch * tag_size);
-    b.suffixes = take(&b, scratch, bo_max(plan->most_taps[1], plan->most_taps[2]) * 2 * BO_MOST_BLOCK * size);
-    b.windows = take(&b, scratch, width * (int64_t)sizeof(bo_extent));
-    b.lines = take(&b, scratch, plan->tile[BO_HEIGHT] * (int64_t)sizeof(bo_extent));
-    b.rows = take(&b, scratch,
-                  sources_for(plan, BO_HEIGHT, plan->tile[BO_HEIGHT]) * (int64_t)sizeof(bo_source_row));
+    b.across = bo_carve(scratch, &b.bytes, sources * CELL * size);
+    b.scanned = bo_carve(scratch, &b.bytes, width * CELL * size);
+    b.scanned_tags = bo_carve(scratch, &b.bytes, width * CELL * tag_size);
+    b.ring = bo_carve(scratch, &b.bytes, b.ring_rows * b.ring_pitch * size);
+    b.ring_tags = bo_carve(scratch, &b.bytes, b.ring_rows * b.ring_pitch * tag_size);
+    b.suffixes = bo_carve(scratch, &b.bytes,
+                          bo_max(plan->most_taps[1], plan->most_taps[2]) * 2 * BO_MOST_BLOCK * size);
+    b.windows = bo_carve(scratch, &b.bytes, width * (int64_t)sizeof(bo_extent));
+    b.lines = bo_carve(scratch, &b.bytes, plan->tile[BO_HEIGHT] * (int64_t)sizeof(bo_extent));
+    b.rows = bo_carve(scratch, &b.bytes,
+                      sources_for(plan, BO_HEIGHT, plan->tile[BO_HEIGHT]) * (int64_t)sizeof(bo_source_row));
     return b;
 }
 

@@ -107,19 +107,12 @@ static void choose_cell(const bo_plan *plan, bo_channel_shape *shape)
         shape->cell = (int64_t)1 << (63 - __builtin_clzll((uint64_t)shape->cell - 1));
 }
 
-static int64_t reserve(bo_channel_shape *shape, int64_t bytes)
-{
-    const int64_t offset = shape->scratch_bytes;
-    shape->scratch_bytes += (bytes + BO_CACHE_LINE - 1) & -BO_CACHE_LINE;
-    return offset;
-}
-
 static void reserve_ring(const bo_plan *plan, bo_channel_shape *shape, bo_ring *ring, int64_t tag_bytes)
 {
     const int64_t positions = ring->rows * ring->width + (ring->spare ? ring->spare + ring->width : 0);
-    ring->values = reserve(shape, positions * shape->cell * plan->real_bytes);
-    ring->tags = reserve(shape, positions * shape->cell * tag_bytes);
-    ring->places = reserve(shape, (positions + BO_SQUARE) * (int64_t)sizeof(int32_t));
+    ring->values = bo_reserve(&shape->scratch_bytes, positions * shape->cell * plan->real_bytes);
+    ring->tags = bo_reserve(&shape->scratch_bytes, positions * shape->cell * tag_bytes);
+    ring->places = bo_reserve(&shape->scratch_bytes, (positions + BO_SQUARE) * (int64_t)sizeof(int32_t));
 }
 
 void bo_shape_channels(const bo_plan *plan, bo_channel_shape *shape)
@@ -137,6 +130,6 @@ void bo_shape_channels(const bo_plan *plan, bo_channel_shape *shape)
     reserve_ring(plan, shape, &shape->results, plan->is_backward ? 0 : plan->argmax_bytes);
     const int64_t scanned =
         bo_max(shape->scans_down * plan->most_taps[1], shape->scans_across * plan->most_taps[2]);
-    shape->suffixes = reserve(shape, scanned * 2 * BO_MOST_BLOCK * plan->real_bytes);
-    shape->lists = reserve(shape, bo_place_lists(plan, NULL, &(bo_channel_lists){0}));
+    shape->suffixes = bo_reserve(&shape->scratch_bytes, scanned * 2 * BO_MOST_BLOCK * plan->real_bytes);
+    shape->lists = bo_reserve(&shape->scratch_bytes, bo_place_lists(plan, NULL, &(bo_channel_lists){0}));
 }

@@ -12,7 +12,6 @@ typedef enum {
     BO_ADJACENT, /* lane i reads element i */
     BO_SHUFFLED, /* the lanes' taps of one row lie within one vector */
     BO_PERMUTED, /* within two */
-    BO_PAIRED,   /* for fixed loops alone: lane i reads elements 2 * i and 2 * i + 1 */
     BO_GATHERED, /* anywhere; this alone touches nothing but taps and results */
 } bo_fetch;
 
@@ -113,14 +112,6 @@ typedef struct {
     int depths, rows, taps;
     bool has_planes_first; /* then it stores no more than it must, and suits small planes alone */
 } bo_fixed_loop;
-
-/* Whether every window of a row is two elements, right after the last window's. */
-BO_INLINE bool has_pairs(const bo_plan *plan)
-{
-    const bo_axis *axis = &plan->axes[2];
-    return !plan->is_backward && plan->inner == 1 && !axis->adaptive && axis->kernel == 2 &&
-           axis->stride == 2 && axis->dilation == 1 && axis->before == 0 && 2 * axis->outputs <= axis->size;
-}
 
 /* So many planes at least must fit the bytes, which stay in the first-level cache. */
 enum { BO_PLANES_AT_ONCE = 8, BO_PLANES_BYTES = 24 << 10 };

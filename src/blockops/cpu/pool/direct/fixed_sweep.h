@@ -8,6 +8,22 @@
 
 enum { STORE_AHEAD = 1024 };
 
+/* An item's vectors share out its rows in the order of memory, which the CPU's own prefetchers then follow.
+ */
+BO_INLINE void prefetch_item(const windows *w, const variant v, int64_t at, int64_t channel)
+{
+    const int taps = v.taps * LANES * ELEMENT_BYTES, lines = (taps + BO_CACHE_LINE - 1) / BO_CACHE_LINE;
+    at += w->ahead + channel * (w->has_dense_rows ? v.taps : 1);
+    for (int64_t depth = 0; depth < (v.rows ? v.depths : w->counts[0]); depth++)
+        for (int64_t row = 0; row < (v.rows ? v.rows : w->counts[1]); row++) {
+            const char *const start = bo_shifted(w->src, row_at(w, at, depth, row) * ELEMENT_BYTES);
+            BO_UNROLL
+            for (int i = 0; i < lines; i++) bo_prefetch(start, i * BO_CACHE_LINE);
+            for (int tap = 1; BO_RARELY(!w->has_dense_rows) && tap < v.taps; tap++)
+                bo_prefetch(start, tap * w->steps[2] * ELEMENT_BYTES);
+        }
+}
+
 /* Returns false if it leaves the item to `any_row`. */
 BO_INLINE bool pool_item(const windows *w, const outputs *out, const variant v,
                          const ivec labels[MOST_FIXED_ROWS], const bo_strip *strip, int64_t at, int64_t to,
@@ -18,8 +34,11 @@ BO_INLINE bool pool_item(const windows *w, const outputs *out, const variant v,
         progress p;
         reduce_fixed(w, v, labels, at + channel, prepared(w, v.r, given), &p);
         if (v.r->doubt && BO_RARELY(has_nan(p.doubt))) return false;
-        if (w->ahead && !out->to.is_uncached)
-            bo_prefetch(out->to.values, (to + channel) * ELEMENT_BYTES + STORE_AHEAD);
+        if (BO_RARELY(w->ahead)) {
+            if (v.fetch == BO_ADJACENT && v.taps != NO_TAPS) prefetch_item(w, v, at, channel);
+            if (!out->to.is_uncached)
+                bo_prefetch(out->to.values, (to + channel) * ELEMENT_BYTES + STORE_AHEAD);
+        }
         store_strip(w, out, v.r, strip, to + channel, p.result, given, LANES);
         if (v.fetch != BO_ADJACENT || channel >= last_channel) return true;
     }

@@ -21,7 +21,6 @@ BO_INLINE partial tap_of(const windows *w, const variant v, const row *r, const 
     const int size = is_extra ? v.r->extra_bytes : ELEMENT_BYTES;
     if (v.fetch != BO_ADJACENT) return pick_tap(w, v, r, tap);
     const char *start = r->start + tap * w->steps[2] * size;
-    if (!is_extra) bo_prefetch(start, w->ahead * size);
     return load_state(w, v, load_low(start, LANES * size), size, is_extra);
 }
 

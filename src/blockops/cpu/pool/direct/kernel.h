@@ -27,12 +27,6 @@
 #define PLANE_LOOPS(...)
 #define ONE_TAP_PLANE_LOOPS(...)
 #endif
-/* On narrow vectors, loads that part the even items from the odd ones beat a table's lookups. */
-#if VECTOR_BYTES == 16
-#define PAIRED_LOOPS(X, ...) X(__VA_ARGS__, PAIRED, 1, 2, 2) X(__VA_ARGS__, PAIRED, 0, 0, 2)
-#else
-#define PAIRED_LOOPS(...)
-#endif
 #define TILE_LOOPS(X, ...) \
     X(__VA_ARGS__, ADJACENT, 2, 2, 2) \
     IF_PERMUTE(X(__VA_ARGS__, PERMUTED, 2, 2, 2) X(__VA_ARGS__, PERMUTED, 1, 1, 4))
@@ -55,7 +49,7 @@
 #define UNLESS_FLOAT32(loops) loops
 #endif
 #define MAX_LOOPS(...) \
-    IF_FLOAT32(PLANE_LOOPS(__VA_ARGS__) PAIRED_LOOPS(__VA_ARGS__)) \
+    IF_FLOAT32(PLANE_LOOPS(__VA_ARGS__)) \
     IF_FLOAT32(SQUARE_LOOPS(__VA_ARGS__) TILE_LOOPS(__VA_ARGS__)) \
     NARROW_LOOPS(__VA_ARGS__) IF_FLOAT32(WIDE_LOOPS(__VA_ARGS__))
 #if IS_FLOAT

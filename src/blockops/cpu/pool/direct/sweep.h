@@ -73,6 +73,7 @@ BO_INLINE windows windows_of(const bo_sweep *sweep)
         .rows_per_sum = plan->rows_per_sum,
         .c = constants_of(plan),
         .is_shared = sweep->is_shared,
+        .has_dense_rows = sweep->steps[2] == sweep->channels,
         .counts = {sweep->depth->taps},
         .labels = {sweep->depth->band->labels},
     };

@@ -2,7 +2,7 @@
 #include "base/status.h"
 #include "pool/direct/direct.h"
 
-enum { NEAR_BYTES = 1 << 10, FAR_BYTES = 64 << 10, MOST_FIXED_ARGMAX_ROWS = 16 };
+enum { NEAR_BYTES = 1 << 10, FAR_BYTES = 64 << 10, MOST_FIXED_ARGMAX_ROWS = 16, LEAST_REPEATS = 3 };
 enum { SMALL_GRADIENT_BYTES = 4 << 10, PADDING_ELEMENTS = 4 * BO_MAX_LANES };
 
 static bool is_whole(const bo_list *list, const bo_plan *plan)
@@ -26,9 +26,7 @@ static bool suits(const bo_fixed_loop *loop, const bo_sweep *sweep, const bo_lis
     const int64_t spare_rows = loop->rows - sweep->plan->most_taps[1],
                   spare_taps = loop->taps - columns->taps;
     const bool fetches =
-        loop->fetch == BO_PAIRED
-            ? has_pairs(sweep->plan) && sweep->is_shared
-            : loop->fetch == columns->fetch || (loop->fetch == BO_PERMUTED && columns->fetch == BO_SHUFFLED);
+        loop->fetch == columns->fetch || (loop->fetch == BO_PERMUTED && columns->fetch == BO_SHUFFLED);
     return fetches && (spare_taps == 0 || (spare_taps == 1 && loop->fetch == BO_ADJACENT)) &&
            (!loop->rows || (loop->depths == sweep->depth->taps && (spare_rows == 0 || spare_rows == 1)));
 }
@@ -127,26 +125,53 @@ static void sweep_small_planes(const bo_sweeper *sweeper, const bo_list *columns
     sweep->planes = left + unsafe;
 }
 
-static void sweep_planes(const bo_sweeper *sweeper, const bo_list *columns, bo_sweep *sweep, room room)
+static void sweep_planes(const bo_sweeper *sweeper, const bo_list *columns, bo_sweep sweep, room room)
+{
+    const bo_plan *plan = sweep.plan;
+    const int64_t src_reach =
+        (sweep.depth->taps - 1) * sweep.steps[0] + plan->src_pitch[BO_DEPTH] + 2 * sweeper->lanes;
+    sweep_small_planes(sweeper, columns, &sweep, src_reach);
+    const bo_fixed_loop *loop = loop_for(sweeper, &sweep, columns, false);
+    const int64_t planes = sweep.planes, row_reach = sweep.columns_end[-1].dst + room.reach;
+    const int64_t dst_reach = sweep.rows_end[-1].dst + row_reach;
+    int64_t safe = loop && row_reach <= room.row && dst_reach <= room.plane ? planes : 0;
+    while (safe && (sweep.dst + (safe - 1) * sweep.dst_pitch + dst_reach > room.end ||
+                    sweep.src + (safe - 1) * sweep.src_pitch + src_reach > sweep.pass->src_size))
+        safe--;
+    sweep.planes = safe;
+    run_rows(sweeper, loop, &sweep, sweep.rows, sweep.rows_end);
+    sweep.src += safe * sweep.src_pitch;
+    sweep.dst += safe * sweep.dst_pitch;
+    for (sweep.planes = 1; safe < planes; safe++, sweep.src += sweep.src_pitch, sweep.dst += sweep.dst_pitch)
+        sweep_with_care(sweeper, loop, &sweep, room);
+}
+
+static bool repeats(const bo_item *row) { return row->band == row[-1].band && row->src == row[-1].src; }
+
+/* Under a tall window, most rows of a mean's gradient are copies of the one above. Returns how many are not,
+   or 0 if copying would not pay. */
+static int64_t list_distinct_rows(const bo_sweep *sweep, const bo_list *rows, bo_item *distinct)
 {
     const bo_plan *plan = sweep->plan;
-    const int64_t src_reach =
-        (sweep->depth->taps - 1) * sweep->steps[0] + plan->src_pitch[BO_DEPTH] + 2 * sweeper->lanes;
-    sweep_small_planes(sweeper, columns, sweep, src_reach);
-    const bo_fixed_loop *loop = loop_for(sweeper, sweep, columns, false);
-    const int64_t planes = sweep->planes, row_reach = sweep->columns_end[-1].dst + room.reach;
-    const int64_t dst_reach = sweep->rows_end[-1].dst + row_reach;
-    int64_t safe = loop && row_reach <= room.row && dst_reach <= room.plane ? planes : 0;
-    while (safe && (sweep->dst + (safe - 1) * sweep->dst_pitch + dst_reach > room.end ||
-                    sweep->src + (safe - 1) * sweep->src_pitch + src_reach > sweep->pass->src_size))
-        safe--;
-    sweep->planes = safe;
-    run_rows(sweeper, loop, sweep, sweep->rows, sweep->rows_end);
-    sweep->src += safe * sweep->src_pitch;
-    sweep->dst += safe * sweep->dst_pitch;
-    for (sweep->planes = 1; safe < planes;
-         safe++, sweep->src += sweep->src_pitch, sweep->dst += sweep->dst_pitch)
-        sweep_with_care(sweeper, loop, sweep, room);
+    if (!plan->is_backward || !plan->traits.divides || sweep->is_uncached || sweep->channels < plan->inner)
+        return 0;
+    int64_t count = 0;
+    for (const bo_item *row = rows->items; row < rows->items + rows->count; row++)
+        if (row == rows->items || !repeats(row)) distinct[count++] = *row;
+    return LEAST_REPEATS * count <= rows->count ? count : 0;
+}
+
+static void copy_repeated_rows(const bo_sweep *sweep, const bo_list *rows, int64_t length)
+{
+    const int64_t size = sweep->plan->itemsize;
+    for (int64_t plane = 0; plane < sweep->planes; plane++)
+        for (const bo_item *first = rows->items, *row = first + 1; row < rows->items + rows->count; row++) {
+            const int64_t at = sweep->dst + plane * sweep->dst_pitch;
+            if (!repeats(row)) first = row;
+            else
+                memcpy(bo_shifted(sweep->pass->dst, (at + row->dst) * size),
+                       bo_shifted(sweep->pass->dst, (at + first->dst) * size), (size_t)(length * size));
+        }
 }
 
 /* How many depths from `depth` are alike and evenly spaced. */
@@ -165,7 +190,10 @@ static void sweep_lists(const bo_sweeper *sweeper, bo_sweep *sweep, const bo_box
     const bo_list *depths = &lists[0], *rows = &lists[1], *columns = &lists[2];
     const int64_t *pitch = plan->dst_pitch, channel = box->begin[BO_INNER], anywhere = INT64_MAX / 2;
     sweep->channels = box->end[BO_INNER] - channel;
-    sweep->rows_end = rows->items + rows->count;
+    bo_item distinct[BO_MAX_ITEMS];
+    const int64_t distinct_count = list_distinct_rows(sweep, rows, distinct);
+    sweep->rows = distinct_count ? distinct : rows->items;
+    sweep->rows_end = sweep->rows + (distinct_count ? distinct_count : rows->count);
     sweep->columns_end = columns->items + columns->count;
     /* Channels that fill a vector are never overrun: their last vector steps back. */
     room room = {
@@ -191,7 +219,9 @@ static void sweep_lists(const bo_sweeper *sweeper, bo_sweep *sweep, const bo_box
                          columns->src + channel;
             sweep->dst =
                 outer * pitch[BO_OUTER] + depths->dst + depth->dst + rows->dst + columns->dst + channel;
-            sweep_planes(sweeper, columns, sweep, room);
+            sweep_planes(sweeper, columns, *sweep, room);
+            if (distinct_count)
+                copy_repeated_rows(sweep, rows, (columns->end - columns->begin) * plan->inner);
             depth += alike;
         }
     }
@@ -203,7 +233,6 @@ static void sweep_tiles(const bo_pass *pass, bo_sweeper sweeper, int64_t begin, 
     bo_list lists[3], *depths = &lists[0], *rows = &lists[1], *columns = &lists[2];
     bo_sweep sweep = {.pass = pass,
                       .plan = plan,
-                      .rows = rows->items,
                       .columns = columns->items,
                       .ahead = plan->prefetches ? prefetch_distance(plan) : 0};
     for (int axis = 0; axis < 3; axis++) {

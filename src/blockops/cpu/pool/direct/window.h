@@ -23,7 +23,7 @@ typedef struct {
     const void *extras;
     int64_t steps[3], kernel[3], ahead, rows_per_sum;
     constants c;
-    bool is_shared;
+    bool is_shared, has_dense_rows;
 
     int64_t counts[3], lanes;
     const bo_label *labels[2];
@@ -36,11 +36,8 @@ typedef struct {
     partial low, high;
 } row;
 
-BO_INLINE bool is_in_registers(const variant v)
-{
-    return v.fetch == BO_SHUFFLED || v.fetch == BO_PERMUTED || v.fetch == BO_PAIRED;
-}
-BO_INLINE bool has_two_vectors(const variant v) { return v.fetch == BO_PERMUTED || v.fetch == BO_PAIRED; }
+BO_INLINE bool is_in_registers(const variant v) { return v.fetch == BO_SHUFFLED || v.fetch == BO_PERMUTED; }
+BO_INLINE bool has_two_vectors(const variant v) { return v.fetch == BO_PERMUTED; }
 BO_INLINE ivec ints_of(const bo_lanes *lanes) { return load_ints((const lane_int *)lanes); }
 
 /* Whether whole rows can be combined before their taps are picked out. */
@@ -65,13 +62,6 @@ BO_INLINE row open_row(const windows *w, const variant v, int64_t at, const bool
             bo_prefetch(r.start, (w->ahead + LANES) * size);
     }
     if (v.fetch == BO_SHUFFLED) return r;
-#if VECTOR_BYTES == 16 && defined(BO_DTYPE_float32)
-    if (v.fetch == BO_PAIRED) {
-        vec evens, odds;
-        load_pairs((const real *)r.start, &evens, &odds);
-        return (row){r.start, v.r->load(&w->c, evens), v.r->load(&w->c, odds)};
-    }
-#endif
     r.high = load_state(w, v, load_low(r.start + LANES * size, LANES * size), size, is_extra);
     return r;
 }
@@ -79,7 +69,6 @@ BO_INLINE row open_row(const windows *w, const variant v, int64_t at, const bool
 /* A tap of a row that is in registers. An argmax gets its tag afterwards. */
 BO_INLINE partial pick_tap(const windows *w, const variant v, const row *r, int64_t tap)
 {
-    if (v.fetch == BO_PAIRED) return tap ? r->high : r->low;
     const ivec index = ints_of(&w->columns[tap].index);
     const partial picked = v.fetch == BO_PERMUTED ? pick(r->low, r->high, index)
                                                   : (partial){shuffle(r->low.value, index),
@@ -104,7 +93,7 @@ BO_INLINE partial read_tap(const windows *w, const variant v, const row *r, int6
 BO_INLINE partial if_live(const windows *w, const variant v, int64_t tap, partial p)
 {
     if (!v.r->traits.is_sum || v.r->traits.labels == BO_ROUTES) return p;
-    if (v.fetch == BO_ADJACENT || v.fetch == BO_PAIRED || (v.fetch == BO_GATHERED && !w->is_shared)) return p;
+    if (v.fetch == BO_ADJACENT || (v.fetch == BO_GATHERED && !w->is_shared)) return p;
     const ivec live = ints_of(&w->columns[tap].live);
     return (partial){(vec)((ivec)p.value & live), p.tag & live};
 }
@@ -226,7 +215,8 @@ BO_INLINE partial argmax_by_columns(const windows *w, const variant v, int64_t a
 BO_INLINE void reduce_by_blocks(const windows *w, const variant v, int64_t at, vec given,
                                 partial results[BLOCK])
 {
-    total totals[BLOCK] = {0};
+    total totals[BLOCK];
+    if (w->rows_per_sum) memset(totals, 0, (size_t)v.vectors * sizeof *totals);
     int64_t blocks = 0;
     for (int64_t depth = 0; depth < w->counts[0]; depth++)
         for (int64_t height = 0; height < w->counts[1]; height++) {

@@ -38,32 +38,20 @@ BO_INLINE sides sides_of(const cycle *c, int64_t distance)
     return (sides){int_less(int_splat(distance - 1), c->at), int_less(c->at, c->period - (lane_int)distance)};
 }
 
-/* Padding adds nothing to a sum, and to an extremum the middle tap once more. */
-BO_INLINE partial unless_padding(const reducer *r, mask is_input, partial tap, partial middle)
-{
-    if (!r->traits.is_sum) return choose_partial(is_input, tap, middle);
-    return (partial){zero_unless(is_input, tap.value), (ivec)zero_unless(is_input, (vec)tap.tag)};
-}
-
 BO_INLINE vec inputs_among(sides s)
 {
     return zero_unless(s.before, splat(1)) + zero_unless(s.after, splat(1)) + 1;
 }
 
 BO_INLINE partial column_at(const reducer *r, const constants *c, const element *src, int64_t width,
-                            sides rows)
+                            sides rows, vec *doubt)
 {
     const partial middle = moved(r, r->load(c, load(src, LANES)), int_splat(4));
+    if (r->doubt) *doubt = r->doubt(*doubt, middle.value, false);
     const partial above = moved(r, r->load(c, load(src - width, LANES)), int_splat(1));
     const partial below = moved(r, r->load(c, load(src + width, LANES)), int_splat(7));
     return r->combine(r->combine(unless_padding(r, rows.before, above, middle), middle),
                       unless_padding(r, rows.after, below, middle));
-}
-
-BO_INLINE partial slid(partial low, partial high, const int lanes)
-{
-    return (partial){slide_lanes(low.value, high.value, lanes),
-                     (ivec)slide_lanes((vec)low.tag, (vec)high.tag, lanes)};
 }
 
 BO_INLINE partial join_columns(const reducer *r, partial earlier, partial middle, partial later,
@@ -77,8 +65,8 @@ BO_INLINE partial join_columns(const reducer *r, partial earlier, partial middle
 }
 
 /* Pools elements `at` to `end`, and as many again `apart` further on for each further stream. Streams that
-   lie whole planes apart have the same masks. */
-BO_INLINE void pool_streams(const bo_pass *pass, const reducer *r, int64_t first, int64_t at, int64_t end,
+   lie whole planes apart have the same masks. Returns false if a shortcut may have gone wrong. */
+BO_INLINE bool pool_streams(const bo_pass *pass, const reducer *r, int64_t first, int64_t at, int64_t end,
                             const int streams, int64_t apart)
 {
     const bo_plan *plan = pass->plan;
@@ -93,13 +81,14 @@ BO_INLINE void pool_streams(const bo_pass *pass, const reducer *r, int64_t first
     cycle in_row = cycle_from(first + at, width),
           in_plane = cycle_from(first + at - LANES, plan->src_pitch[BO_OUTER]);
     partial earlier[MOST_STREAMS], middle[MOST_STREAMS];
+    vec doubts[MOST_STREAMS] = {0};
     const sides earlier_rows = sides_of(&in_plane, width);
     advance(&in_plane);
     sides rows = sides_of(&in_plane, width);
     BO_UNROLL
     for (int i = 0; i < streams; i++) {
-        earlier[i] = column_at(r, &c, src + at + i * apart - LANES, width, earlier_rows);
-        middle[i] = column_at(r, &c, src + at + i * apart, width, rows);
+        earlier[i] = column_at(r, &c, src + at + i * apart - LANES, width, earlier_rows, &doubts[i % 2]);
+        middle[i] = column_at(r, &c, src + at + i * apart, width, rows, &doubts[i % 2]);
     }
     for (; at < end; at += LANES) {
         const sides columns = sides_of(&in_row, 1);
@@ -116,27 +105,49 @@ BO_INLINE void pool_streams(const bo_pass *pass, const reducer *r, int64_t first
         }
         BO_UNROLL
         for (int i = 0; i < streams; i++) {
-            const partial later = column_at(r, &c, src + at + i * apart + LANES, width, rows);
+            const partial later = column_at(r, &c, src + at + i * apart + LANES, width, rows, &doubts[i % 2]);
             store_result(r, &c, &to, at + i * apart, join_columns(r, earlier[i], middle[i], later, columns),
                          &result, LANES);
             earlier[i] = middle[i];
             middle[i] = later;
         }
     }
+    return !r->doubt || !has_nan(doubts[0] + doubts[1]);
 }
 
-BO_INLINE void pool_flat(const bo_pass *pass, const reducer *r, int64_t first, int64_t count)
+BO_INLINE bool pool_in_streams(const bo_pass *pass, const reducer *r, int64_t first, int64_t count,
+                               const int streams)
+{
+    const int64_t plane = pass->plan->src_pitch[BO_OUTER],
+                  period = plane * LANES / common_divisor(plane, LANES);
+    const int64_t apart = streams > 1 ? count / streams / period * period : 0, done = streams * apart;
+    return (!apart || pool_streams(pass, r, first, 0, apart, streams, apart)) &&
+           (done == count || pool_streams(pass, r, first, done, count, 1, 0));
+}
+
+/* The loop sees a NaN in the row of a result alone. */
+BO_INLINE bool has_nan_around(const element *src, int64_t count, int64_t width)
+{
+    vec sum = splat(0);
+    for (int64_t i = 0; i <= width; i += LANES)
+        sum += load(src - LANES - i, LANES) + load(src + count + i, LANES);
+    return has_nan(sum);
+}
+
+BO_INLINE void pool_flat(const bo_pass *pass, const reducer *r, const reducer *quick, int64_t first,
+                         int64_t count)
 {
 #if defined(BO_DTYPE_float32)
     const int streams = has_tag(r) && VECTOR_REGISTERS < 32 ? 2 : MOST_STREAMS;
-    const int64_t plane = pass->plan->src_pitch[BO_OUTER],
-                  period = plane * LANES / common_divisor(plane, LANES);
-    const int64_t apart = count / streams / period * period, done = streams * apart;
-    if (apart) pool_streams(pass, r, first, 0, apart, streams, apart);
+    if (quick->doubt && !pass->plan->order_flip &&
+        !has_nan_around(pass->src, count, pass->plan->axes[2].size) &&
+        pool_in_streams(pass, quick, first, count, streams))
+        return;
+    pool_in_streams(pass, r, first, count, quick->doubt ? 1 : streams);
 #else
-    const int64_t done = 0;
+    (void)quick;
+    pool_in_streams(pass, r, first, count, 1);
 #endif
-    if (done < count) pool_streams(pass, r, first, done, count, 1, 0);
 }
 
 /* No argmax points into the padding, so this needs no masks. */
@@ -165,11 +176,11 @@ BO_INLINE void route_flat(const bo_pass *pass, const reducer *r, int64_t count)
     }
 }
 
-#define DEFINE_FLAT(name)                                                                             \
+#define DEFINE_FLAT(name, quick)                                                                      \
     static void name##_flat_loop(const bo_pass *pass, int64_t first, int64_t count)                   \
     {                                                                                                 \
         if (name.traits.labels == BO_ROUTES) route_flat(pass, &name, count);                          \
-        else pool_flat(pass, &name, first, count);                                                    \
+        else pool_flat(pass, &name, &quick, first, count);                                            \
     }                                                                                                 \
     static void name##_flat(const bo_pass *pass, int64_t begin, int64_t end, void *scratch BO_UNUSED) \
     {                                                                                                 \

@@ -5,8 +5,6 @@
 #include "pool/long_window/batch.h"
 #include "pool/sources.h"
 
-enum { MOST_BATCHED_VECTORS = 32 }; /* of a window; a longer one repays a tree of its own */
-
 /* Sets all of `w` but its start, and returns the offset of the window in an image. */
 BO_NOINLINE int64_t open_window(const bo_pass *pass, const int64_t at[3], long_window *w)
 {
@@ -56,18 +54,26 @@ BO_INLINE void pool_image(const long_window *w, const reducer *r, const int64_t 
     }
 }
 
-typedef void (*batch_loop)(long_window *w, int64_t count, int64_t pitch, int64_t to, int64_t to_pitch);
+typedef int64_t (*batch_loop)(const long_window *w, int64_t count, int64_t pitch, int64_t to,
+                              int64_t to_pitch);
 
-/* A last batch that would be partial steps back. */
-BO_INLINE void pool_batches(long_window *given, const reducer *r, int64_t count, int64_t pitch, int64_t to,
-                            int64_t to_pitch)
+/* The order of memory matters sooner where that is far. */
+BO_INLINE bool suits_turns(const long_window *w)
+{
+    return w->length > (w->prefetches ? 2 : 16) * BO_MAX_LANES;
+}
+
+/* Returns how many windows it did before a shortcut failed. A last batch that would be partial steps back. */
+BO_INLINE int64_t pool_batches(const long_window *given, const reducer *r, const bool goes_in_turn,
+                               int64_t count, int64_t pitch, int64_t to, int64_t to_pitch)
 {
     long_window w = *given;
     for (int64_t next = 0; next < count; next += LANES) {
         const int64_t first = bo_min(next, count - LANES);
         w.start = given->start + first * pitch;
-        pool_batch(&w, r, pitch, to + first * to_pitch, to_pitch);
+        if (!pool_batch(&w, r, goes_in_turn, pitch, to + first * to_pitch, to_pitch)) return next;
     }
+    return count;
 }
 
 /* Pools `count` windows like `w`, the first of which starts at `from`. */
@@ -78,19 +84,21 @@ BO_INLINE void pool_alike(const bo_pass *pass, const reducer *r, batch_loop batc
     const bo_plan *plan = pass->plan;
     const bool is_single = plan->inner == 1 && !r->survey;
     const int64_t vectors = (w->length + BO_MAX_LANES - 1) / BO_MAX_LANES;
-    int64_t done = 0;
-    if (is_single && count >= LANES && w->rows[0] == 1 && w->rows[1] * vectors <= MOST_BATCHED_VECTORS &&
+    int64_t batched = 0;
+    if (is_single && w->rows[0] == 1 && w->rows[1] * vectors <= BO_SUM_BLOCK &&
         !(r->traits.is_sum && w->rows_per_sum)) {
         const int64_t reach = from + (w->rows[1] - 1) * w->steps[1] + vectors * BO_MAX_LANES;
-        for (done = count; done && reach + (done - 1) * pitch > pass->src_size;) done--;
-        if (done < LANES) done = 0;
-        w->start = (const element *)pass->src + from;
-        batches(w, done, pitch, to, to_pitch);
+        for (batched = count; batched && reach + (batched - 1) * pitch > pass->src_size;) batched--;
     }
-    for (; done < count; done++) {
+    for (int64_t done = 0; done < count;) {
         w->start = (const element *)pass->src + from + done * pitch;
-        if (is_single) pool_image(w, r, 1, true, p, to + done * to_pitch);
-        else pool_image(w, r, plan->inner, false, p, to + done * to_pitch);
+        if (batched - done >= LANES)
+            done += batches(w, batched - done, pitch, to + done * to_pitch, to_pitch);
+        for (const int64_t end = bo_min(count, done + LANES); done < end; done++) {
+            w->start = (const element *)pass->src + from + done * pitch;
+            if (is_single) pool_image(w, r, 1, true, p, to + done * to_pitch);
+            else pool_image(w, r, plan->inner, false, p, to + done * to_pitch);
+        }
     }
 }
 
@@ -131,11 +139,13 @@ BO_INLINE void long_window_tiles(const bo_pass *pass, const reducer *r, batch_lo
     }
 }
 
-#define DEFINE_LONG_WINDOW(name)                                                                             \
-    BO_NOINLINE void name##_batches(long_window *w, int64_t count, int64_t pitch, int64_t to,                \
-                                    int64_t to_pitch)                                                        \
+/* Windows that go in turn run `quick`. */
+#define DEFINE_LONG_WINDOW(name, quick)                                                                      \
+    BO_NOINLINE int64_t name##_batches(const long_window *w, int64_t count, int64_t pitch, int64_t to,       \
+                                       int64_t to_pitch)                                                     \
     {                                                                                                        \
-        pool_batches(w, &name, count, pitch, to, to_pitch);                                                  \
+        if (suits_turns(w)) return pool_batches(w, &quick, true, count, pitch, to, to_pitch);                \
+        return pool_batches(w, &name, false, count, pitch, to, to_pitch);                                    \
     }                                                                                                        \
     static void name##_long_window(const bo_pass *pass, int64_t begin, int64_t end, void *scratch BO_UNUSED) \
     {                                                                                                        \

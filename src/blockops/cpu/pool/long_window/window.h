@@ -42,9 +42,39 @@ BO_INLINE partial take_values(const long_window *w, const reducer *r, partial so
 BO_INLINE partial take_vector(const long_window *w, const reducer *r, partial so_far, const element *src,
                               int64_t lanes, int64_t tap, vec given)
 {
-    bo_prefetch(src, WINDOW_AHEAD);
     const vec values = lanes == LANES || w->array_end - src >= LANES ? load(src, LANES) : load(src, lanes);
     return take_values(w, r, so_far, values, lanes, tap, given);
+}
+
+BO_INLINE void prefetch_period(const long_window *w, const element *src)
+{
+    if (!w->prefetches) return;
+    bo_prefetch(src, WINDOW_AHEAD);
+    if (BO_MAX_LANES * ELEMENT_BYTES > BO_CACHE_LINE) bo_prefetch(src, WINDOW_AHEAD + BO_CACHE_LINE);
+}
+
+/* BO_MAX_LANES of every `step` elements, of which there are `left`. */
+BO_INLINE void take_periods(const long_window *w, const reducer *r, partial *state, const element *src,
+                            int64_t left, int64_t step, int64_t tap, const real *givens)
+{
+    partial so_far[PERIOD_VECTORS];
+    vec given[PERIOD_VECTORS];
+    BO_UNROLL
+    for (int v = 0; v < PERIOD_VECTORS; v++) {
+        so_far[v] = state[v];
+        given[v] = load_reals(givens + v * LANES);
+    }
+    for (; left >= BO_MAX_LANES; left -= step, src += step, tap += BO_MAX_LANES) {
+        prefetch_period(w, src);
+        BO_UNROLL
+        for (int v = 0; v < PERIOD_VECTORS; v++)
+            so_far[v] = take_vector(w, r, so_far[v], src + v * LANES, LANES, tap, given[v]);
+    }
+    BO_UNROLL
+    for (int v = 0; v < PERIOD_VECTORS; v++) state[v] = so_far[v];
+    for (int v = 0; v * LANES < left; v++)
+        state[v] = take_vector(w, r, state[v], src + v * LANES, bo_min(LANES, left - v * LANES), tap,
+                               load_reals(givens + v * LANES));
 }
 
 BO_INLINE partial period_at(const period *p, int64_t at)
@@ -105,14 +135,9 @@ BO_INLINE void reduce_window(const long_window *w, const reducer *r, const int64
             for (int64_t begin = 0; begin < w->length;
                  begin += block, first_tap += BO_MAX_LANES * BO_SUM_BLOCK) {
                 const int64_t end = bo_min(w->length, begin + block);
-                for (int64_t v = 0; v < vectors; v++) {
-                    partial so_far = state[v];
-                    vec given = load_reals(layout->values + v * LANES);
-                    int64_t at = begin + v * LANES, tap = first_tap;
-                    for (; at + LANES <= end; at += length, tap += BO_MAX_LANES)
-                        so_far = take_vector(w, r, so_far, src + at, LANES, tap, given);
-                    state[v] = at < end ? take_vector(w, r, so_far, src + at, end - at, tap, given) : so_far;
-                }
+                for (int64_t v = 0; v < vectors; v += PERIOD_VECTORS)
+                    take_periods(w, r, state + v, src + begin + v * LANES, end - begin - v * LANES, length,
+                                 first_tap, layout->values + v * LANES);
                 if (!is_long || ++rows < w->rows_per_sum) continue;
                 rows = 0;
                 for (int64_t v = 0; v < vectors; v++) flush_sum(&totals[v], &state[v].value);

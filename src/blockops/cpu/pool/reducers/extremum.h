@@ -51,6 +51,12 @@ BO_INLINE partial hasty_winner(partial so_far, partial later)
                      int_select(less(so_far.value, later.value), later.tag, so_far.tag)};
 }
 
+BO_INLINE partial hasty_earlier_winner(partial a, partial b)
+{
+    const mask wins = less(a.value, b.value) | (equal(a.value, b.value) & int_less(b.tag, a.tag));
+    return (partial){hasty_maximum(a.value, b.value), int_select(wins, b.tag, a.tag)};
+}
+
 #define EXTREMUM(argmax) \
     .traits = {.is_separable = true, .has_argmax = argmax, .tap_work = 1}, .identity = LOWEST
 #define IN_ORDER .load = load_ordered, .finish = finish_ordered
@@ -94,11 +100,14 @@ static const reducer nanargmax = {SKIPPING(true), .combine = winner_skipping,
 /* ---- The shortcuts ---- */
 
 #define QUICK_VALUE EXTREMUM(false), .combine = hasty_greater, .doubt = add_up
-#define QUICK_ARGMAX EXTREMUM(true), .combine = hasty_winner, .doubt = add_up
+#define QUICK_ARGMAX EXTREMUM(true), .combine = hasty_winner, .merge = hasty_earlier_winner, .doubt = add_up
 
 static const reducer quick_ordered = {QUICK_VALUE, IN_ORDER}, quick_argordered = {QUICK_ARGMAX, IN_ORDER};
+
 /* The maximum of floats flips nothing, which a fixed loop would notice. */
-static const reducer quick_max = {QUICK_VALUE, .load = load_plain, .finish = finish_plain};
-static const reducer quick_argmax = {QUICK_ARGMAX, .load = load_plain, .finish = finish_plain};
+BO_INLINE partial load_once(const constants *c, vec value) { return load_plain(c, kept_in_register(value)); }
+
+static const reducer quick_max = {QUICK_VALUE, .load = load_once, .finish = finish_plain};
+static const reducer quick_argmax = {QUICK_ARGMAX, .load = load_once, .finish = finish_plain};
 
 #endif

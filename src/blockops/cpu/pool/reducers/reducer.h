@@ -3,7 +3,7 @@
 #ifndef BO_POOL_REDUCER_H
 #define BO_POOL_REDUCER_H
 
-#include "pool/windows.h"
+#include "pool/extents.h"
 #include "simd/elements.h"
 
 /* The state of a reduction of some taps, in each lane. */
@@ -67,7 +67,7 @@ BO_INLINE constants constants_of(const bo_plan *plan)
         .fixed_divisor = IS_FLOAT ? (real)plan->fixed_divisor : 0,
         .if_empty = IS_FLOAT && plan->reduction != BO_SUM ? (real)__builtin_nan("") : 0,
         .shift = plan->shift,
-        .multiplies = plan->inverse > 0,
+        .multiplies = plan->multiplies,
         .adds_padding = plan->counts_padding && plan->divisor == 0,
         .plan = plan,
     };
@@ -78,6 +78,8 @@ BO_INLINE real as_lane(double divisor)
 {
     return IS_FLOAT ? (real)divisor : divisor > 0 && divisor < 0x1p31 ? (real)divisor : 0;
 }
+
+BO_INLINE real real_of(bo_real value) { return (real)BY_WIDTH(value.f32, value.f64); }
 
 BO_INLINE real value_at(const element *src)
 {
@@ -120,6 +122,19 @@ BO_INLINE partial pick(partial low, partial high, ivec index)
 {
     return (partial){permute(low.value, high.value, index),
                      (ivec)permute((vec)low.tag, (vec)high.tag, index)};
+}
+
+BO_INLINE partial slid(partial low, partial high, const int lanes)
+{
+    return (partial){slide_lanes(low.value, high.value, lanes),
+                     (ivec)slide_lanes((vec)low.tag, (vec)high.tag, lanes)};
+}
+
+/* Padding adds nothing to a sum, and to an extremum the middle tap once more. */
+BO_INLINE partial unless_padding(const reducer *r, mask is_input, partial tap, partial middle)
+{
+    if (!r->traits.is_sum) return choose_partial(is_input, tap, middle);
+    return (partial){zero_unless(is_input, tap.value), (ivec)zero_unless(is_input, (vec)tap.tag)};
 }
 
 /* Long sums move to double block by block, so their error does not grow with their length. */

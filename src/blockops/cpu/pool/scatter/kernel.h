@@ -94,7 +94,7 @@ BO_INLINE void scatter_row(const scatter_tile *t, const int argmax_bytes, const 
                 start = row_start + first * dst_step + window_start(&axis, column) * inner, left = lanes;
         do {
             const uint64_t to = (uint64_t)start + winner_offset(&t->decoder, argmax_bytes, from);
-            if (to < size && !sums) dst[to] = src[from];
+            if (to < size && !sums) dst[to] = plus_zero(src[from]);
             else if (to < size) add_to_sum(sums, is_long, to, value_at(src + from));
             from += src_step;
             start += dst_step;

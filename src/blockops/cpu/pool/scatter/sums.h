@@ -6,6 +6,12 @@
 
 BO_INLINE int sum_bytes(const bool is_long) { return is_long ? 8 : REAL_BYTES; }
 
+/* Every method's sums start from +0, which turns -0 into +0. */
+BO_INLINE element plus_zero(element term)
+{
+    return ELEMENT_BYTES == 2 ? (term == 0x8000 ? 0 : term) : term + 0;
+}
+
 BO_INLINE void add_to_sum(void *sums, const bool is_long, uint64_t at, real term)
 {
     if (is_long) ((double *)sums)[at] += term;

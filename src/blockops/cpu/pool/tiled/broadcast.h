@@ -1,7 +1,7 @@
-/* The gradient of one channel's windows that lie end to end along a row: a broadcast and a store or a few for
-   each. Windows are written in rising order, so a vector may run into the next. */
-#ifndef BO_POOL_EXPAND_KERNEL_H
-#define BO_POOL_EXPAND_KERNEL_H
+/* The tiled method's gradient for one channel's long windows: a broadcast and a few stores for each. Windows
+   are written in rising order, so a vector may run into the next. */
+#ifndef BO_POOL_TILED_BROADCAST_H
+#define BO_POOL_TILED_BROADCAST_H
 
 #include "pool/reducers/reducer.h"
 
@@ -69,11 +69,5 @@ BO_INLINE void expand_tiles(const bo_pass *pass, const reducer *r, int64_t begin
         }
     }
 }
-
-#define DEFINE_EXPAND(name)                                                                             \
-    static void name##_expand(const bo_pass *pass, int64_t begin, int64_t end, void *scratch BO_UNUSED) \
-    {                                                                                                   \
-        expand_tiles(pass, &name, begin, end);                                                          \
-    }
 
 #endif

@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 PIP := $(shell command -v flock >/dev/null && echo flock $(VENV)) $(BIN)/pip install --quiet --disable-pip-version-check
 NATIVE := setup.py $(shell find src -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxi')
 
-.PHONY: test quick demo bench sweep neighbours contention lint adapters
+.PHONY: test quick demo bench sweep neighbours choices contention lint adapters
 .PRECIOUS: $(VENV)/.extra-%
 
 test: $(VENV)/.built $(VENV)/.extra-test
@@ -28,6 +28,9 @@ sweep: $(VENV)/.built $(VENV)/.extra-bench
 
 neighbours: $(VENV)/.built $(VENV)/.extra-bench
 	$(BIN)/python -m bench.neighbours $(BENCH_ARGS)
+
+choices: $(VENV)/.built $(VENV)/.extra-bench
+	$(BIN)/python -m bench.choices $(BENCH_ARGS)
 
 contention: $(VENV)/.built $(VENV)/.extra-bench
 	$(BIN)/python -m bench.contention

@@ -2,11 +2,12 @@
 #include <stdint.h>
 #include <string.h>
 
-typedef uint64_t line __attribute__((vector_size(64), aligned(1)));
+/* As wide as this CPU's registers. A compiler keeps a wider one in memory, several times as slowly. */
+typedef uint64_t vector __attribute__((vector_size(__BIGGEST_ALIGNMENT__), aligned(1)));
 
-enum { STEP_LINES = 64 };
+enum { STEP_VECTORS = 4096 / sizeof(vector) };
 
-volatile uint64_t sink;
+volatile vector sink;
 
 void multiply(const float *restrict x, float *restrict out, int64_t count, int threads)
 {
@@ -15,21 +16,23 @@ void multiply(const float *restrict x, float *restrict out, int64_t count, int t
 }
 
 /* Reads all of src and writes all of dst, advancing through both in step. */
-void stream(const line *src, int64_t src_bytes, line *dst, int64_t dst_bytes, int threads)
+void stream(const vector *src, int64_t src_bytes, vector *dst, int64_t dst_bytes, int threads)
 {
-    const int64_t reads = src_bytes / sizeof(line), writes = dst_bytes / sizeof(line);
-    const int64_t steps = (reads > writes ? reads : writes) / STEP_LINES + 1;
+    const int64_t reads = src_bytes / sizeof(vector), writes = dst_bytes / sizeof(vector);
+    const int64_t steps = (reads > writes ? reads : writes) / STEP_VECTORS + 1;
     const double reads_a_step = (double)reads / steps, writes_a_step = (double)writes / steps;
 #pragma omp parallel num_threads(threads) if (threads > 1)
     {
-        line seen = {0};
+        vector seen = {0};
 #pragma omp for nowait
         for (int64_t step = 0; step < steps; step++) {
+#pragma GCC unroll 4
             for (int64_t i = step * reads_a_step, end = (step + 1) * reads_a_step; i < end; i++)
                 seen ^= src[i];
+#pragma GCC unroll 4
             for (int64_t i = step * writes_a_step, end = (step + 1) * writes_a_step; i < end; i++)
                 dst[i] = seen;
         }
-        sink = seen[0] ^ seen[1] ^ seen[2] ^ seen[3] ^ seen[4] ^ seen[5] ^ seen[6] ^ seen[7];
+        sink = seen;
     }
 }

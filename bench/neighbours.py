@@ -31,13 +31,18 @@ class Problem(NamedTuple):
         yield self._replace(kernel=self.kernel + 1, stride=self.stride + (self.stride == self.kernel))
         yield self._replace(is_padded=not self.is_padded)
 
+    @property
+    def window(self) -> tuple[int, int, int]:
+        return self.kernel, self.stride, self.kernel // 2 * self.is_padded
+
+    def shape(self, items: int) -> tuple[int, ...]:
+        return max(1, items // (self.channels * math.prod(self.sizes))), self.channels, *self.sizes
+
     def nanoseconds(self) -> list[float]:
         """For each pass, and each element of the input and the output."""
-        shape = (max(1, ITEMS // (self.channels * math.prod(self.sizes))), self.channels, *self.sizes)
-        window = self.kernel, self.stride, self.kernel // 2 * self.is_padded
-        x = random_array(shape, channels_last=self.channels_last)
-        grad = random_array(bo.max_pool(x, *window).shape, channels_last=self.channels_last)
-        calls = calls_of(bo, x, grad, window).values()
+        x = random_array(self.shape(ITEMS), channels_last=self.channels_last)
+        grad = random_array(bo.max_pool(x, *self.window).shape, channels_last=self.channels_last)
+        calls = calls_of(bo, x, grad, self.window).values()
         return [min(timeit.repeat(call, number=1, repeat=5)) * 1e9 / (x.size + grad.size) for call in calls]
 
 

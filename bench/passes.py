@@ -46,7 +46,7 @@ def calls_of(
     argmax = library.max_pool(x, *window, return_argmax=True)[1]
     # A gradient of one position has no layout of its own, so `out` must give it.
     needs_out = library is bo and grad[0, 0].size == 1
-    options = {"out": random_array(x.shape, channels_last=not x.flags.c_contiguous)} if needs_out else {}
+    options = {"out": random_array(x.shape, x.dtype.name, not x.flags.c_contiguous)} if needs_out else {}
     calls = [
         partial(library.max_pool, x, *window),
         partial(library.max_pool, x, *window, return_argmax=True),

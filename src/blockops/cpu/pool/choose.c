@@ -318,7 +318,7 @@ static bool tiled_accepts(const bo_plan *plan)
     if (!is_sequence(plan) || window_taps(plan) != axis->kernel || plan->argmax_bytes > 1 || axis->adaptive ||
         axis->stride != axis->kernel || axis->dilation > 1 || axis->before || has_negative_zeros(plan))
         return false;
-    return permutes_tiles(plan) || (plan->is_backward && plan->inner == 1);
+    return has_short_tiles(plan) || (plan->is_backward && plan->inner == 1);
 }
 
 /* ---- The table ---- */

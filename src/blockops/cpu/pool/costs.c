@@ -72,10 +72,11 @@ float bo_halves_cost(const bo_sizes *s)
 float bo_tiled_cost(const bo_sizes *s)
 {
     static const struct {
-        float start, row, unmasked_row, vector, slow_vector, broadcast_row, broadcast;
+        float start, row, unmasked_row, plain_vector, vector, slow_vector, broadcast_row, broadcast;
     } ns = {.start = 1700,
             .row = 4.9f,
             .unmasked_row = 17,
+            .plain_vector = 0.4f,
             .vector = 0.74f,
             .slow_vector = 6,
             .broadcast_row = 17,
@@ -83,10 +84,16 @@ float bo_tiled_cost(const bo_sizes *s)
     const bo_plan *plan = s->plan;
     const float windows = (float)plan->axes[2].outputs, taps = (float)plan->axes[2].kernel;
     float a_row = ns.broadcast_row + ns.broadcast * windows * whole(taps / s->lanes) * s->weight;
-    if (permutes_tiles(plan)) {
-        const float vectors = whole(windows / (float)bo_div(plan->lanes, plan->inner)) * taps;
-        a_row = (s->is_widest ? ns.row : ns.unmasked_row) +
-                (plan->can_permute ? ns.vector : ns.slow_vector) * vectors * s->weight;
+    if (has_short_tiles(plan)) {
+        const bool by_steps = tiles_by_steps(plan->inner, plan->lanes);
+        const bool transposes =
+            !plan->is_backward && plan->inner == 1 && plan->axes[2].kernel * plan->real_bytes == 16;
+        const float vectors =
+            by_steps ? windows * s->vectors : whole(windows / (float)bo_div(plan->lanes, plan->inner));
+        const float a_tap = by_steps || transposes ? ns.plain_vector
+                            : plan->can_permute    ? ns.vector
+                                                   : ns.slow_vector;
+        a_row = (s->is_widest ? ns.row : ns.unmasked_row) + a_tap * vectors * taps * s->weight;
     }
     return ns.start + s->rows * a_row;
 }
@@ -94,7 +101,8 @@ float bo_tiled_cost(const bo_sizes *s)
 float bo_scatter_cost(const bo_sizes *s)
 {
     static const struct {
-        float start, cleared_byte, widened_input, row, column, store, sum, decoded, in_run, row_of_runs;
+        float start, cleared_byte, widened_input, row, column, store, sum, decoded, in_run, row_of_runs,
+            straddling;
     } ns = {.start = 910,
             .cleared_byte = 0.013f,
             .widened_input = 0.2f,
@@ -104,7 +112,8 @@ float bo_scatter_cost(const bo_sizes *s)
             .sum = 1.5f,
             .decoded = 0.25f,
             .in_run = 1.1f,
-            .row_of_runs = 3.3f};
+            .row_of_runs = 3.3f,
+            .straddling = 4};
     const bo_plan *plan = s->plan;
     const bool overlaps = taps_read(plan) > 1, has_channels = plan->inner > 1;
     const bool has_runs = overlaps && plan->real_bytes == 4 && plan->argmax_bytes == 1 &&
@@ -114,8 +123,17 @@ float bo_scatter_cost(const bo_sizes *s)
                 run = BO_SCATTER_IMAGES * (has_channels ? s->lanes : 1);
     const float in_runs = has_runs ? (float)(int64_t)(lanes / run) * run / lanes : 0;
     const float single = overlaps ? ns.sum + ns.decoded * s->converts : ns.store;
-    const float an_output =
-        ns.in_run * in_runs + single * (1 - in_runs) + (in_runs < 1 ? ns.column / lanes : 0);
+    /* A window that reaches into several tiles is visited by each, and its branch is a guess. */
+    const int outermost = plan->dst_pitch[BO_DEPTH] > BO_SCATTER_TILE || !s->is_volume;
+    const float straddled =
+        plan->dst_pitch[BO_OUTER] <= BO_SCATTER_TILE
+            ? 0
+            : (float)((plan->axes[outermost].kernel - 1) * plan->dst_pitch[BO_DEPTH + outermost]) /
+                      BO_SCATTER_TILE +
+                  (s->is_volume && outermost ? (float)(plan->axes[0].kernel - 1) : 0);
+    const float an_output = ns.in_run * in_runs + single * (1 - in_runs) +
+                            (in_runs < 1 ? ns.column / lanes : 0) +
+                            straddled * (ns.straddling * (1 - in_runs) + ns.in_run * in_runs);
     const float an_input =
         ns.cleared_byte * (float)plan->itemsize + ns.widened_input * (overlaps && s->converts);
     const float a_row = ns.row / lanes + (has_channels ? 0 : ns.row_of_runs * in_runs);
@@ -125,7 +143,7 @@ float bo_scatter_cost(const bo_sizes *s)
 float bo_columns_cost(const bo_sizes *s)
 {
     static const struct {
-        float start, window, row, row_met, down, run, result, across, any_across;
+        float start, window, row, row_met, down, run, result, across, any_across, far_byte;
     } ns = {.start = 2200,
             .window = 6.3f,
             .row = 28,
@@ -134,7 +152,8 @@ float bo_columns_cost(const bo_sizes *s)
             .run = 1.5f,
             .result = 0.72f,
             .across = 0.31f,
-            .any_across = 0.39f};
+            .any_across = 0.39f,
+            .far_byte = 0.005f};
     const bo_plan *plan = s->plan;
     const bo_axis *axis = &plan->axes[2];
     const bool is_one_run = axis->stride == 1 && !axis->adaptive,
@@ -150,7 +169,7 @@ float bo_columns_cost(const bo_sizes *s)
                         ns.run * runs +
                         across * (ns.result * (1 + conversion) +
                                   s->columns_met * (ns.across * care + ns.any_across * !is_unrolled));
-    return ns.start + ns.window * windows + s->rows * a_row;
+    return ns.start + ns.window * windows + s->rows * a_row + ns.far_byte * s->far_bytes;
 }
 
 /* What transposing planes into lanes and back adds to the channels method. */

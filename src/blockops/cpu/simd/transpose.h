@@ -4,6 +4,8 @@
 
 #include "simd/simd.h"
 
+enum { PIECE_LANES = sizeof(piece) / REAL_BYTES, PIECES = LANES / PIECE_LANES };
+
 BO_INLINE piece load_piece(const void *src)
 {
     piece value;
@@ -28,21 +30,33 @@ BO_INLINE void transpose_pieces(piece rows[], const int size)
     }
 }
 
+/* The same for each piece of some vectors. */
+BO_INLINE void transpose_in_pieces(vec rows[])
+{
+    vec mixed[PIECE_LANES];
+    BO_UNROLL
+    for (int round = 0; round < __builtin_ctz(PIECE_LANES); round++) {
+        BO_UNROLL
+        for (int i = 0; i < PIECE_LANES; i++)
+            mixed[i] = interleave_in_pieces(rows[i / 2], rows[i / 2 + PIECE_LANES / 2], i % 2);
+        BO_UNROLL
+        for (int i = 0; i < PIECE_LANES; i++) rows[i] = mixed[i];
+    }
+}
+
 /* First the small squares within pieces, and then the square of those. */
 BO_INLINE void transpose_lanes(vec rows[LANES])
 {
-    enum { SIDE = sizeof(piece) / REAL_BYTES, PIECES = LANES / SIDE };
     vec mixed[LANES];
     BO_UNROLL
-    for (int round = 0; round < __builtin_ctz(LANES); round++) {
+    for (int group = 0; group < PIECES; group++) transpose_in_pieces(rows + group * PIECE_LANES);
+    BO_UNROLL
+    for (int round = 0; round < __builtin_ctz(PIECES); round++) {
         BO_UNROLL
         for (int i = 0; i < LANES; i++) {
-            const int item = i % SIDE, group = i / SIDE;
-            const int within = group * SIDE + item / 2, between = 2 * group % PIECES * SIDE + item;
+            const int group = i / PIECE_LANES, first = 2 * group % PIECES * PIECE_LANES + i % PIECE_LANES;
             mixed[i] =
-                round < __builtin_ctz(SIDE)
-                    ? interleave_in_pieces(rows[within], rows[within + SIDE / 2], item % 2)
-                    : every_other_piece(rows[between], rows[(between + SIDE) % LANES], 2 * group >= PIECES);
+                every_other_piece(rows[first], rows[(first + PIECE_LANES) % LANES], 2 * group >= PIECES);
         }
         BO_UNROLL
         for (int i = 0; i < LANES; i++) rows[i] = mixed[i];

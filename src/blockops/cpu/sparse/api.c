@@ -67,7 +67,7 @@ static bool is_tiled(const block_pooling *job, const bo_problem *block)
     const bo_axis *axis = &block->axes[2];
     return job->pool_tiled_rows && axis->kernel == axis->stride && 2 <= axis->kernel &&
            axis->kernel <= BO_MOST_TILED_TAPS && block->argmax_bytes <= 1 &&
-           2 * block->inner <= job->kernels->value->lanes &&
+           block->inner <= BO_MOST_TILED_FEATURES &&
            (axis->outputs * axis->kernel == axis->size ||
             axis->outputs * block->inner >= LEAST_TILED_RESULTS || block->outer < LEAST_PLANNED_ROWS);
 }

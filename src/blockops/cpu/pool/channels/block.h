@@ -88,6 +88,13 @@ BO_INLINE void prefetch_block(const form f, spot at, int64_t ahead)
         bo_prefetch(at.values + ahead, i * LANES * ELEMENT_BYTES);
 }
 
+/* GCC would put off the arithmetic of a quick maximum until all its taps are loaded, and run out of
+ * registers. */
+BO_INLINE vec in_turn(const form f, vec value)
+{
+    return f.r->doubt && !has_tag(f.r) ? kept_in_register(value) : value;
+}
+
 /* `label` is the tap's argmax. A weighted sum has a weight for its row and one for its column instead. */
 BO_INLINE block read_block(block_context *x, const form f, spot from, ivec label, ivec row_weight)
 {
@@ -112,13 +119,14 @@ BO_INLINE block read_block(block_context *x, const form f, spot from, ivec label
             tap.extra = (vec)widen_lanes(load_low(from.tags + i * LANES, LANES), 1, REAL_BYTES);
         if (r->weigh) b.at[i].value = r->weigh(&x->c, b.at[i].value, &tap);
     }
-    if (r->doubt) x->doubt = r->doubt(x->doubt, sum, false);
+    if (r->doubt) x->doubt = in_turn(f, r->doubt(x->doubt, sum, false));
     return b;
 }
 
 BO_INLINE block combine_blocks(const form f, block so_far, block later)
 {
     EACH_VECTOR(f, i) so_far.at[i] = f.r->combine(so_far.at[i], later.at[i]);
+    EACH_VECTOR(f, i) so_far.at[i].value = in_turn(f, so_far.at[i].value);
     return so_far;
 }
 

@@ -4,8 +4,7 @@
 #define BO_POOL_LONG_WINDOW_BATCH_H
 
 #include "pool/long_window/window.h"
-
-enum { PIECE_LANES = sizeof(piece) / REAL_BYTES, PIECES = LANES / PIECE_LANES };
+#include "simd/transpose.h"
 
 /* One vector of each window, whose first `lanes` are taps from `tap` on. */
 BO_INLINE void take_from_each(const long_window *w, const reducer *r, partial states[LANES],

@@ -104,10 +104,11 @@ static const reducer nanargmax = {SKIPPING(true), .combine = winner_skipping,
 
 static const reducer quick_ordered = {QUICK_VALUE, IN_ORDER}, quick_argordered = {QUICK_ARGMAX, IN_ORDER};
 
-/* The maximum of floats flips nothing, which a fixed loop would notice. */
+/* Else the compiler loads a value again for its doubt. */
 BO_INLINE partial load_once(const constants *c, vec value) { return load_plain(c, kept_in_register(value)); }
 
+/* The maximum of floats flips nothing, which a fixed loop would notice. */
 static const reducer quick_max = {QUICK_VALUE, .load = load_once, .finish = finish_plain};
-static const reducer quick_argmax = {QUICK_ARGMAX, .load = load_once, .finish = finish_plain};
+static const reducer quick_argmax = {QUICK_ARGMAX, .load = load_plain, .finish = finish_plain};
 
 #endif

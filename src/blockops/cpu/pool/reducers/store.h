@@ -46,8 +46,8 @@ BO_INLINE void store_result(const reducer *r, const constants *c, const destinat
     element *const place = (element *)d->values + at;
     if (r->traits.has_argmax) store_argmax(d, at, add_tags(all.tag, result->skipped), lanes);
     if (!r->traits.is_sum) store_lanes(place, encode_exact(value), lanes, ELEMENT_BYTES);
-    else if (d->is_uncached) store_uncached(place, (bytes)value);
-    else if (ELEMENT_BYTES < REAL_BYTES && d->stores_reals)
+    else if (BO_RARELY(d->is_uncached)) store_uncached(place, (bytes)value);
+    else if (ELEMENT_BYTES < REAL_BYTES && BO_RARELY(d->stores_reals))
         store_lanes((real *)d->values + at, (bytes)value, lanes, REAL_BYTES);
     else store(place, value, lanes);
 }

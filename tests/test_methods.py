@@ -98,7 +98,7 @@ REDUCTIONS = {
     "nanmean": (forward_mean(skip_nan=True), FLOATS, {"value": FLAT | {"channels"}}),
     "integer mean": (forward_mean(), INTEGERS[1:], {"value": FORWARD}),
     "unrounded mean": (forward_mean(dtype=np.float32), INTEGERS[::3], {"value": FORWARD}),
-    "lp": (norm, FLOATS, {"value": {"direct", "long_window"}, "gradient": {"direct"}}),
+    "lp": (norm, FLOATS, {"value": {"direct", "long_window", "channels"}, "gradient": {"direct", "channels"}}),
 }
 CASES = [(name, dtype) for name, (_, dtypes, _) in REDUCTIONS.items() for dtype in dtypes]
 

@@ -11,8 +11,9 @@
 /* What a vector's work is multiplied by. The widest take two turns on some CPUs, and cross more cache lines.
  */
 static const struct {
-    float argmax, routes, widest, conversion, nan_check;
-} factor = {.argmax = 2, .routes = 1.8f, .widest = 1.5f, .conversion = 0.6f, .nan_check = 1.4f};
+    float argmax, routes, powers, widest, conversion, nan_check;
+} factor = {
+    .argmax = 2, .routes = 1.8f, .powers = 2.5f, .widest = 1.5f, .conversion = 0.6f, .nan_check = 1.4f};
 
 static float whole(float count) { return (float)(int64_t)(count + 0.999f); }
 
@@ -36,7 +37,10 @@ bo_sizes bo_sizes_of(const bo_plan *plan)
     s.is_widest = plan->lanes * plan->real_bytes == BO_CACHE_LINE;
     s.converts = plan->itemsize < plan->real_bytes;
     s.breadth = s.is_widest ? factor.widest : 1;
-    s.tags = plan->traits.has_argmax ? factor.argmax : plan->argmax_bytes ? factor.routes : 1;
+    s.tags = plan->traits.has_argmax     ? factor.argmax
+             : plan->argmax_bytes        ? factor.routes
+             : plan->traits.tap_work > 1 ? factor.powers
+                                         : 1;
     s.weight = s.breadth * (s.tags + factor.conversion * s.converts);
     return s;
 }
@@ -179,7 +183,8 @@ static float transposing_cost(const bo_sizes *s, float vectors)
         float vector, converted, tag, ragged;
     } ns = {.vector = 1.8f, .converted = 0.26f, .tag = 0.19f, .ragged = 4.4f};
     const bo_plan *plan = s->plan;
-    const float planes = (float)plan->outer, moved = s->sources + s->results + 2 * s->lanes * planes;
+    const float planes = (float)plan->outer, moved = (s->sources + s->results + 2 * s->lanes * planes) *
+                                                     (float)(1 + plan->traits.reads_input);
     const float tags = !plan->argmax_bytes ? 0 : plan->is_backward ? s->sources : s->results;
     return vectors *
                (moved * s->breadth * (ns.vector + ns.converted * s->converts) + ns.tag * tags * s->lanes) +
@@ -203,8 +208,8 @@ float bo_channels_cost(const bo_sizes *s)
     const int64_t *most = plan->most_taps, *dst = plan->dst_shape;
     const bool is_transposed = plan->inner == 1, has_two_stages = bo_has_two_stages(plan);
     const bool is_float32 = plan->real_bytes == 4 && (is_transposed || !s->converts);
-    const bool is_unrolled =
-        is_float32 && bo_max(most[0] * most[1], most[2]) <= BO_FEW_TAPS && plan->traits.labels != BO_WEIGHTS;
+    const bool is_unrolled = is_float32 && bo_max(most[0] * most[1], most[2]) <= BO_FEW_TAPS &&
+                             plan->traits.labels != BO_WEIGHTS && plan->reduction != BO_LP;
     const bool is_one_run =
         !is_transposed && !has_two_stages && plan->axes[2].stride == 1 && !plan->axes[2].adaptive;
     /* Blocks and vectors are those of one position in one image. */
@@ -221,9 +226,9 @@ float bo_channels_cost(const bo_sizes *s)
         const bool goes_down = plan->traits.is_sum;
         const float middle =
             goes_down ? s->rows * (float)plan->src_shape[BO_WIDTH] : s->source_rows * (float)dst[BO_WIDTH];
-        taps = bo_scans_down(plan) ? 4 * (middle + stores)
-               : goes_down         ? middle * s->rows_met + stores * s->columns_met
-                                   : middle * s->columns_met + stores * s->rows_met;
+        const float down = bo_scans_axis(plan, 1) && !s->is_volume ? 4 : s->rows_met,
+                    across = bo_scans_axis(plan, 2) ? 4 * (float)plan->axes[2].stride : s->columns_met;
+        taps = goes_down ? middle * down + stores * across : middle * across + stores * down;
         stores += middle;
     }
     const float listed = (float)(dst[BO_DEPTH] * dst[BO_HEIGHT]) * (2 + s->rows_met) +
@@ -237,8 +242,14 @@ float bo_channels_cost(const bo_sizes *s)
 float bo_separable_cost(const bo_sizes *s)
 {
     static const struct {
-        float start, tile, vector, tap, piece_in, piece_out;
-    } ns = {.start = 2500, .tile = 65, .vector = 1.4f, .tap = 0.31f, .piece_in = 1.4f, .piece_out = 3.6f};
+        float start, tile, vector, tap, piece_in, piece_out, far_byte;
+    } ns = {.start = 2500,
+            .tile = 65,
+            .vector = 1.4f,
+            .tap = 0.31f,
+            .piece_in = 1.4f,
+            .piece_out = 3.6f,
+            .far_byte = 0.03f};
     const bo_plan *plan = s->plan;
     int64_t tile[BO_POOL_DIMS];
     bo_separable_tile(plan, tile);
@@ -256,7 +267,7 @@ float bo_separable_cost(const bo_sizes *s)
     const float a_vector = ns.vector * (1 + factor.conversion * s->converts) +
                            ns.tap * taps * (plan->traits.is_sum ? 1 : factor.nan_check * s->tags);
     return ns.start + ns.tile * tiles + vectors * a_vector + ns.piece_in * ins +
-           ns.piece_out * outs * s->tags;
+           ns.piece_out * outs * s->tags + ns.far_byte * s->far_bytes;
 }
 
 float bo_long_window_cost(const bo_sizes *s)
@@ -293,7 +304,9 @@ static bool has_fixed_loop(const bo_plan *plan, bool shares_vectors)
 {
     const int64_t taps = plan->most_taps[2], rows = plan->most_taps[0] * plan->most_taps[1];
     if (plan->argmax_bytes > 1) return false;
-    if (plan->dtype != BO_FLOAT32) return taps <= 3 && plan->traits.labels != BO_WEIGHTS;
+    const bool is_rare = plan->reduction == BO_LP || plan->traits.labels == BO_WEIGHTS;
+    if (plan->dtype != BO_FLOAT32) return taps <= 3 && !is_rare;
+    if (plan->reduction == BO_LP && plan->power != 2) return false;
     if (plan->is_backward) return taps <= 3;
     return taps <= BO_MOST_FIXED_TAPS && taps != 6 && (taps != 4 || shares_vectors || rows == 1);
 }

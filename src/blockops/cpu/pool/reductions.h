@@ -95,10 +95,10 @@ DEFINE_KERNELS(routed, &CHANNELS.routed, [BO_DIRECT] = routed_direct, [BO_SCATTE
 
 DEFINE_DIRECT(lp, quick_lp, RARE_FORWARD_LOOPS, is_euclidean)
 DEFINE_LONG_WINDOW(lp, lp)
-DEFINE_KERNELS(lp, NULL, [BO_DIRECT] = lp_direct, [BO_LONG_WINDOW] = lp_long_window)
+DEFINE_KERNELS(lp, &CHANNELS.lp, [BO_DIRECT] = lp_direct, [BO_LONG_WINDOW] = lp_long_window)
 
 DEFINE_DIRECT(lp_gradient, quick_lp_gradient, RARE_BACKWARD_LOOPS, is_euclidean)
-DEFINE_KERNELS(lp_gradient, NULL, [BO_DIRECT] = lp_gradient_direct)
+DEFINE_KERNELS(lp_gradient, &CHANNELS.lp_gradient, [BO_DIRECT] = lp_gradient_direct)
 
 static const bo_reduction_kernels reductions[BO_REDUCTIONS] = {
     [BO_MAX] = {.value = &max_kernels, .argmax = &argmax_kernels, .gradient = &routed_kernels,

@@ -47,11 +47,19 @@ BO_INLINE void store_lanes(void *dst, bytes value, int64_t lanes, const int size
     else store_some(dst, value, lanes * size);
 }
 
+/* With a cast from another type of vector, GCC may pass the value through the stack. */
+BO_INLINE vec load_reals(const real *src)
+{
+    typedef vec unaligned __attribute__((aligned(1)));
+    return *(const unaligned *)src;
+}
+
 BO_INLINE vec load(const element *src, int64_t lanes)
 {
+    if (ELEMENT_BYTES == REAL_BYTES && lanes == LANES) return load_reals((const real *)src);
     return decode(load_lanes(src, lanes, ELEMENT_BYTES));
 }
-BO_INLINE vec load_reals(const real *src) { return (vec)load_low(src, VECTOR_BYTES); }
+
 BO_INLINE ivec load_ints(const lane_int *src) { return (ivec)load_low(src, VECTOR_BYTES); }
 BO_INLINE void store_reals(real *dst, vec value) { store_low(dst, (bytes)value, VECTOR_BYTES); }
 BO_INLINE void store_ints(lane_int *dst, ivec value) { store_low(dst, (bytes)value, VECTOR_BYTES); }

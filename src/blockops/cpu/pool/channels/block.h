@@ -14,6 +14,10 @@ typedef struct {
     int vectors, rows, taps; /* 0 stands for any count */
 } form;
 
+typedef struct {
+    partial at[MOST_VECTORS];
+} block;
+
 /* A copy of what the loops read, which the compiler can see that no store changes. */
 typedef struct {
     constants c;
@@ -21,16 +25,13 @@ typedef struct {
     int argmax_bytes;
     bool prefetches, stores_reals, is_uncached;
     vec doubt;
+    block surveyed, prepared; /* for the block at hand: its `given` for results, and for taps */
 } block_context;
 
-/* A place in the values and in their tags. */
+/* A place in the values and in their tags. Those of Lp's gradient are the norms and the input. */
 typedef struct {
     char *values, *tags;
 } spot;
-
-typedef struct {
-    partial at[MOST_VECTORS];
-} block;
 
 #define EACH_VECTOR(f, i) \
     BO_UNROLL             \
@@ -62,7 +63,7 @@ BO_INLINE spot further_src(const form f, spot from, int64_t items)
 {
     from.values += items * (f.stage == BO_LAST ? REAL_BYTES : ELEMENT_BYTES);
     if (f.stage == BO_LAST ? has_tag(f.r) : f.r->extra_bytes)
-        from.tags += items * (f.stage == BO_LAST ? REAL_BYTES : 1);
+        from.tags += items * (f.stage == BO_LAST ? REAL_BYTES : f.r->extra_bytes);
     return from;
 }
 
@@ -71,6 +72,7 @@ BO_INLINE spot further_dst(const block_context *x, const form f, spot to, int64_
     to.values += items * (f.stage == BO_FIRST || x->stores_reals ? REAL_BYTES : ELEMENT_BYTES);
     if (f.stage == BO_FIRST ? has_tag(f.r) : f.r->traits.has_argmax)
         to.tags += items * (f.stage == BO_FIRST ? REAL_BYTES : x->argmax_bytes);
+    if (f.r->traits.reads_input) to.tags += items * ELEMENT_BYTES;
     return to;
 }
 
@@ -86,6 +88,16 @@ BO_INLINE void prefetch_block(const form f, spot at, int64_t ahead)
     EACH_VECTOR(f, i)
     if (i * LANES * ELEMENT_BYTES % BO_CACHE_LINE == 0)
         bo_prefetch(at.values + ahead, i * LANES * ELEMENT_BYTES);
+}
+
+BO_INLINE void prepare_block(block_context *x, const form f, spot to)
+{
+    EACH_VECTOR(f, i)
+    {
+        if (f.r->traits.reads_input)
+            x->surveyed.at[i].value = load((const element *)to.tags + i * LANES, LANES);
+        if (f.r->prepare) x->prepared.at[i].value = f.r->prepare(&x->c, x->surveyed.at[i].value);
+    }
 }
 
 /* GCC would put off the arithmetic of a quick maximum until all its taps are loaded, and run out of
@@ -114,9 +126,11 @@ BO_INLINE block read_block(block_context *x, const form f, spot from, ivec label
     {
         b.at[i] = moved(r, r->load(&x->c, load((const element *)from.values + i * LANES, LANES)), label);
         if (r->doubt) sum = r->doubt(sum, b.at[i].value, i == 0);
-        tap_context tap = {.row_label = row_weight, .column_label = label};
-        if (r->extra_bytes)
-            tap.extra = (vec)widen_lanes(load_low(from.tags + i * LANES, LANES), 1, REAL_BYTES);
+        tap_context tap = {.given = x->prepared.at[i].value, .row_label = row_weight, .column_label = label};
+        const int size = r->extra_bytes;
+        if (size)
+            tap.extra =
+                (vec)widen_lanes(load_low(from.tags + i * LANES * size, LANES * size), size, REAL_BYTES);
         if (r->weigh) b.at[i].value = r->weigh(&x->c, b.at[i].value, &tap);
     }
     if (r->doubt) x->doubt = in_turn(f, r->doubt(x->doubt, sum, false));
@@ -144,7 +158,12 @@ BO_INLINE void write_block(const block_context *x, const form f, spot to, block 
     }
     const destination d = {to.values, to.tags, x->argmax_bytes, x->stores_reals,
                            may_be_uncached(f) && x->is_uncached};
-    EACH_VECTOR(f, i) store_result(f.r, &x->c, &d, i * LANES, b.at[i], result, LANES);
+    EACH_VECTOR(f, i)
+    {
+        result_context own = *result;
+        own.given = x->surveyed.at[i].value;
+        store_result(f.r, &x->c, &d, i * LANES, b.at[i], &own, LANES);
+    }
 }
 
 #endif

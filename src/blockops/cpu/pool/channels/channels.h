@@ -67,6 +67,7 @@ struct bo_channel_loops {
     const bo_channel_loop *first_choice;
     int count;
     const bo_channel_loop *careful;
+    bool (*allows_shortcut)(const bo_plan *); /* NULL if every plan does */
 };
 
 /* Some planes of an array, and the ring that holds them as lanes. */
@@ -83,7 +84,7 @@ typedef void (*bo_mover)(const bo_planes *planes, int64_t at, const int32_t *pla
 
 /* For one target and float type. The 16-bit types skip no NaNs. */
 typedef struct {
-    bo_channel_loops max, argmax, min, argmin, mean, nanmax, nanmean, weighted, routed;
+    bo_channel_loops max, argmax, min, argmin, mean, nanmax, nanmean, weighted, routed, lp, lp_gradient;
     bo_mover values_in, values_out, tags_in, tags_out, wide_tags_out;
 } bo_channel_kernels;
 
@@ -110,6 +111,7 @@ BO_INLINE int64_t tile_sources(const bo_plan *plan, int dim)
    need take them, however few they are, and no tile need cut them. */
 bool bo_scans_sums(const bo_plan *plan);
 bool bo_has_two_stages(const bo_plan *plan);
+bool bo_scans_axis(const bo_plan *plan, int index); /* if it has two stages */
 bool bo_scans_down(const bo_plan *plan);
 void bo_shape_channels(const bo_plan *plan, bo_channel_shape *shape);
 

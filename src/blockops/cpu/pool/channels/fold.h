@@ -104,6 +104,12 @@ typedef struct {
     vec divisor, inputs;
 } line_context;
 
+BO_INLINE form with_reducer(form f, const reducer *r)
+{
+    f.r = r;
+    return f;
+}
+
 BO_INLINE void fold_stroke(block_context *x, const form f, const window_loop fold_window, const bo_fold *fold,
                            line_context *line, const bo_stroke *stroke)
 {
@@ -121,6 +127,8 @@ BO_INLINE void fold_stroke(block_context *x, const form f, const window_loop fol
         /* Else the compiler gives each tap a pointer of its own, and runs out of registers. */
         __asm__("" : "+r"(from.values));
         if (BO_RARELY(x->prefetches)) prefetch_window(x, f, w, from, to);
+        if (f.r->survey) x->surveyed = fold_window(x, with_reducer(f, f.r->survey), w, from);
+        prepare_block(x, f, to);
         write_block(x, f, to, fold_window(x, f, w, from), &result);
         if (--left == 0) return;
         from = further_src(f, from, src_step);
@@ -132,10 +140,13 @@ BO_INLINE void fold_stroke(block_context *x, const form f, const window_loop fol
 BO_NOINLINE void clear_strokes(const bo_fold *fold, const bo_extent *line, const bo_stroke *stroke,
                                const bo_stroke *end, int64_t lanes, int64_t size)
 {
-    for (; stroke != end; stroke++)
-        for (int64_t i = 0; i < stroke->blocks; i++)
-            memset((char *)fold->dst + (line->dst + stroke->dst + i * stroke->dst_step) * size, 0,
-                   (size_t)(lanes * size));
+    for (; stroke != end; stroke++) {
+        char *to = (char *)fold->dst + (line->dst + stroke->dst) * size;
+        const int64_t step = stroke->dst_step * size;
+        for (int64_t left = stroke->blocks; left > 0; left--, to += step)
+            for (int64_t done = 0; done < lanes * size; done += LANES * ELEMENT_BYTES)
+                store_low(to + done, (bytes){0}, LANES * ELEMENT_BYTES);
+    }
 }
 
 BO_INLINE form with_counts(form f, const int rows, const int taps)

@@ -3,8 +3,7 @@
 #include "pool/channels/fold.h"
 #include "pool/channels/planes.h"
 #include "pool/channels/scan.h"
-#include "pool/reducers/extremum.h"
-#include "pool/reducers/sum.h"
+#include "pool/reducers/lp.h"
 
 /* Each loop is (kind, stage, vectors), and the better come first. Each adds to the build, so float32 alone
    has the unrolled ones and the widest. */
@@ -41,6 +40,7 @@ enum { NARROW = BO_SQUARE / LANES, BROAD = NARROW > 2 ? NARROW : 2 * NARROW, WID
 #define MEAN_LOOPS(X, name) SCANS(ANY, X, name) FOLDS(ALL, X, name)
 #define NANMEAN_LOOPS(X, name) FOLDS(ALL, X, name)
 #define WEIGHTED_LOOPS(X, name) RARE(X, name, FOLD, WHOLE)
+#define LP_LOOPS(X, name) X(name, FOLD, WHOLE, NARROW)
 #define ROUTED_LOOPS(X, name) ALL(X, name, FOLD, WHOLE)
 
 #define RUN_FEW(f) fold_few(fold, f, lines, end)
@@ -64,6 +64,10 @@ DEFINE_LOOPS(argmax, EXTREMUM_LOOPS)
 DEFINE_LOOPS(mean, MEAN_LOOPS)
 DEFINE_LOOPS(weighted, WEIGHTED_LOOPS)
 DEFINE_LOOPS(routed, ROUTED_LOOPS)
+DEFINE_LOOPS(lp, LP_LOOPS)
+DEFINE_LOOPS(quick_lp, LP_LOOPS)
+DEFINE_LOOPS(lp_gradient, LP_LOOPS)
+DEFINE_LOOPS(quick_lp_gradient, LP_LOOPS)
 IF_FLOAT32(DEFINE_LOOPS(quick_max, QUICK_MAX_LOOPS) DEFINE_LOOPS(quick_argmax, QUICK_ARGMAX_LOOPS))
 #if defined(BO_DTYPE_float32) || defined(BO_DTYPE_float64)
 DEFINE_LOOPS(nanmax, NANMAX_LOOPS)
@@ -86,6 +90,8 @@ const bo_channel_kernels CHANNELS = {
     .mean = {CHOICE(mean)},
     .weighted = {CHOICE(weighted)},
     .routed = {CHOICE(routed)},
+    .lp = {CHOICE(quick_lp), lp_loops, is_euclidean},
+    .lp_gradient = {CHOICE(quick_lp_gradient), lp_gradient_loops, is_euclidean},
     SKIPPING_LOOPS
     .values_in = planes_in,
     .values_out = planes_out,

@@ -17,11 +17,15 @@ static bool is_flat(const bo_plan *plan)
     return plan->src_shape[BO_DEPTH] * plan->dst_shape[BO_DEPTH] == 1;
 }
 
+static bool takes_axes_apart(const bo_plan *plan)
+{
+    return plan->traits.is_separable && plan->traits.labels == BO_NO_LABELS;
+}
+
 bool bo_scans_sums(const bo_plan *plan)
 {
     const bo_axis *axes = plan->axes;
-    if (!plan->traits.is_sum || plan->traits.sums_tags || plan->traits.labels != BO_NO_LABELS ||
-        !is_flat(plan))
+    if (!plan->traits.is_sum || plan->traits.sums_tags || !takes_axes_apart(plan) || !is_flat(plan))
         return false;
     for (int i = 1; i < 3; i++)
         if (axes[i].adaptive || axes[i].stride * axes[i].dilation > 1 ||
@@ -37,7 +41,7 @@ bool bo_has_two_stages(const bo_plan *plan)
 {
     if (bo_scans_sums(plan)) return true;
     const int64_t rows = plan->most_taps[0] * plan->most_taps[1], taps = plan->most_taps[2];
-    if (plan->traits.labels != BO_NO_LABELS) return false;
+    if (!takes_axes_apart(plan)) return false;
     const double sources = plan->traits.is_sum
                                ? (double)plan->src_shape[BO_WIDTH] / (double)plan->dst_shape[BO_WIDTH]
                                : (double)(plan->src_shape[BO_DEPTH] * plan->src_shape[BO_HEIGHT]) /
@@ -47,7 +51,7 @@ bool bo_has_two_stages(const bo_plan *plan)
     return scans || sources * (double)(first + STORE_TAPS) + (double)last < (double)(rows * taps);
 }
 
-static bool suits_scans(const bo_plan *plan, int index)
+bool bo_scans_axis(const bo_plan *plan, int index)
 {
     const bo_axis *axis = &plan->axes[index];
     if (plan->traits.is_sum) return bo_scans_sums(plan);
@@ -62,7 +66,7 @@ static int64_t rows_for_a_call(const bo_plan *plan, int64_t width, int64_t cell)
 
 bool bo_scans_down(const bo_plan *plan)
 {
-    return bo_has_two_stages(plan) && suits_scans(plan, 1) && is_flat(plan);
+    return bo_has_two_stages(plan) && bo_scans_axis(plan, 1) && is_flat(plan);
 }
 
 /* Sets the rows of each ring, and returns the positions that they hold, tags counted. */
@@ -86,14 +90,16 @@ static int64_t size_rings(const bo_plan *plan, bo_channel_shape *shape)
     if (shape->is_transposed) {
         const int64_t needed = bo_min(goes_across_first ? shape->chunk : live, src_rows);
         shape->sources = (bo_ring){.rows = needed, .width = src_width, .spare = BO_SQUARE - 1};
-        shape->results = (bo_ring){
-            .rows = shape->band, .width = dst_width, .spare = shape->band < dst_rows ? BO_SQUARE - 1 : 0};
+        const bool has_spare = shape->band < dst_rows || plan->traits.reads_input;
+        shape->results =
+            (bo_ring){.rows = shape->band, .width = dst_width, .spare = has_spare ? BO_SQUARE - 1 : 0};
     }
     const bool has_tags = plan->traits.has_argmax || plan->traits.sums_tags;
     const int64_t read_again = shape->is_transposed || goes_across_first ? 0 : live * src_width;
-    return ring_rows(&shape->sources, src_width) * src_width +
-           shape->middle.rows * shape->middle.width * (1 + has_tags) +
-           ring_rows(&shape->results, dst_width) * dst_width + read_again;
+    const int64_t transposed =
+        ring_rows(&shape->sources, src_width) * src_width + ring_rows(&shape->results, dst_width) * dst_width;
+    return transposed * (1 + plan->traits.reads_input) +
+           shape->middle.rows * shape->middle.width * (1 + has_tags) + read_again;
 }
 
 static void choose_cell(const bo_plan *plan, bo_channel_shape *shape)
@@ -120,14 +126,15 @@ void bo_shape_channels(const bo_plan *plan, bo_channel_shape *shape)
     shape->is_transposed = plan->inner == 1;
     shape->has_two_stages = bo_has_two_stages(plan);
     shape->goes_down_first = shape->has_two_stages && plan->traits.is_sum;
-    shape->scans_across = shape->has_two_stages && suits_scans(plan, 2);
+    shape->scans_across = shape->has_two_stages && bo_scans_axis(plan, 2);
     shape->scans_down = bo_scans_down(plan);
     choose_cell(plan, shape);
     shape->scratch_bytes = 0;
-    reserve_ring(plan, shape, &shape->sources, plan->is_backward ? plan->argmax_bytes : 0);
+    const int64_t given_bytes = plan->traits.reads_input * plan->real_bytes;
+    reserve_ring(plan, shape, &shape->sources, plan->is_backward ? plan->argmax_bytes + given_bytes : 0);
     reserve_ring(plan, shape, &shape->middle,
                  plan->real_bytes * (plan->traits.has_argmax || plan->traits.sums_tags));
-    reserve_ring(plan, shape, &shape->results, plan->is_backward ? 0 : plan->argmax_bytes);
+    reserve_ring(plan, shape, &shape->results, plan->is_backward ? given_bytes : plan->argmax_bytes);
     const int64_t scanned =
         bo_max(shape->scans_down * plan->most_taps[1], shape->scans_across * plan->most_taps[2]);
     shape->suffixes = bo_reserve(&shape->scratch_bytes, scanned * 2 * BO_MOST_BLOCK * plan->real_bytes);

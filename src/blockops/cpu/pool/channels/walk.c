@@ -15,6 +15,7 @@ typedef struct {
     bo_channel_lists lists;
     bo_fold first, last; /* a whole window's stage is the last */
     bo_passage in, out;
+    bo_passage input; /* of forward, which comes into the ring of the results' tags */
 } walker;
 
 /* Each read prefetches its counterpart some rows of results on, or else further along its row. */
@@ -58,6 +59,10 @@ static void open_stages(walker *w)
         reader->src_tags = w->in.tags.ring;
         w->last.dst = w->out.values.ring;
         w->last.dst_tags = w->out.tags.ring;
+        if (!plan->traits.reads_input) return;
+        w->input = w->out;
+        w->input.values = w->out.tags;
+        w->input.move_values = w->in.move_values;
         return;
     }
     w->last.is_uncached =
@@ -74,10 +79,12 @@ static void aim(walker *w, int64_t from, int64_t to, int64_t channels)
 {
     const bo_pass *pass = w->pass;
     const bo_plan *plan = pass->plan;
-    char *const src = bo_shifted(pass->src, from * plan->itemsize), *const src_tags =
-                                                                        bo_shifted(pass->extras, from);
+    const bool reads_input = plan->traits.reads_input;
+    char *const src = bo_shifted(pass->src, from * plan->itemsize);
+    char *const src_tags = bo_shifted(pass->extras, from * (reads_input ? plan->real_bytes : 1));
     char *const dst = bo_shifted(pass->dst, to * bo_itemsize(plan->result_dtype));
-    char *const dst_tags = bo_shifted(pass->argmax, to * plan->argmax_bytes);
+    char *const dst_tags = reads_input ? bo_shifted(pass->input, to * plan->itemsize)
+                                       : bo_shifted(pass->argmax, to * plan->argmax_bytes);
     if (!w->shape.is_transposed) {
         bo_fold *const reader = w->shape.has_two_stages ? &w->first : &w->last;
         reader->src = src;
@@ -94,6 +101,11 @@ static void aim(walker *w, int64_t from, int64_t to, int64_t channels)
     w->in.values.room = w->in.tags.room = pass->src_size - from;
     /* Whole planes that lie end to end are written in rising order, so each may run into the next. */
     w->out.values.room = w->out.tags.room = w->out.run == w->out.values.pitch ? channels * w->out.run : 0;
+    w->input.values.array = dst_tags;
+    w->input.values.planes = channels;
+    /* A staged input is no larger than the tile. */
+    w->input.values.room = plan->reaching.stages_dst ? (channels - 1) * plan->dst_pitch[BO_OUTER]
+                                                     : plan->outer * plan->dst_pitch[BO_OUTER] - to;
 }
 
 /* Wide blocks share the cost of counting taps, unless stepping back would repeat much of the work. */
@@ -144,13 +156,16 @@ static bool pool_cell(walker *w)
     const bo_extent *down = lists->down_lines, *across = lists->across_lines;
     const int64_t src_width = shape->is_transposed ? box_length(&lists->sources, BO_WIDTH) : 0;
     const int64_t height = box_length(&lists->results, BO_HEIGHT);
-    w->in.done = w->out.done = 0;
+    const int64_t width = box_length(&lists->results, BO_WIDTH);
+    const bool brings_input = shape->is_transposed && w->pass->plan->traits.reads_input;
+    w->in.done = w->out.done = w->input.done = 0;
     for (int64_t line = 0, depth_end = height, rows = 0, end; line < lists->line_count; line = end) {
         depth_end += line == depth_end ? height : 0;
         end = bo_min(line + shape->band, depth_end);
         const int64_t needed = lists->needs[end - 1];
         if (!shape->has_two_stages) {
             bo_bring_in(&w->in, needed * src_width);
+            if (brings_input) bo_bring_in(&w->input, end * width);
             if (!w->last_loop->run(&w->last, down + line, down + end)) return false;
         } else if (shape->goes_down_first) {
             bo_bring_in(&w->in, needed * src_width);
@@ -164,7 +179,7 @@ static bool pool_cell(walker *w)
             }
             w->last_loop->run(&w->last, down + line, down + end);
         }
-        if (shape->is_transposed) bo_send_out(&w->out, end * box_length(&lists->results, BO_WIDTH));
+        if (shape->is_transposed) bo_send_out(&w->out, end * width);
     }
     return true;
 }
@@ -206,15 +221,18 @@ void bo_walk_channels(const bo_pass *pass, int64_t begin, int64_t end, void *scr
     const bo_channel_kernels *kernels = bo_current_kernels()->typed[plan->dtype]->channels;
     walker w;
     w.pass = pass;
-    w.loops = plan->channel_loops->first_choice;
+    const bo_channel_loops *loops = plan->channel_loops;
+    w.loops = !loops->allows_shortcut || loops->allows_shortcut(plan) ? loops->first_choice : loops->careful;
     w.scratch = scratch;
-    bo_thread_trace.loops_listed |= (1ull << plan->channel_loops->count) - 1;
+    bo_thread_trace.loops_listed |= (1ull << loops->count) - 1;
     w.lists.cell = 0;
     w.shape = plan->channels;
     bo_place_lists(plan, w.scratch + w.shape.lists, &w.lists);
     w.in.move_values = kernels->values_in;
     w.out.move_values = bo_current_kernels()->typed[plan->result_dtype]->channels->values_out;
     w.in.move_tags = plan->traits.labels == BO_ROUTES ? kernels->tags_in : NULL;
+    if (plan->traits.reads_input)
+        w.in.move_tags = bo_current_kernels()->typed[bo_compute_dtype(plan->dtype)]->channels->values_in;
     w.out.move_tags = !plan->traits.has_argmax  ? NULL
                       : plan->argmax_bytes == 1 ? kernels->tags_out
                                                 : kernels->wide_tags_out;

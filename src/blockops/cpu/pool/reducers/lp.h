@@ -42,7 +42,7 @@ BO_INLINE vec scaled_root(const constants *c, vec sum, vec scale)
 BO_INLINE mask serves_as_base(const constants *c, vec norm)
 {
     const real least =
-        c->power > (ELEMENT_BYTES < REAL_BYTES ? 1024 : 16) ? -LOWEST : BY_WIDTH(FLT_MIN, DBL_MIN);
+        c->power > (c->plan->itemsize < REAL_BYTES ? 1024 : 16) ? -LOWEST : BY_WIDTH(FLT_MIN, DBL_MIN);
     return less(splat(least), norm) & less(norm, splat(-LOWEST));
 }
 

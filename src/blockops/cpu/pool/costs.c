@@ -1,5 +1,5 @@
 /* Each cost counts what a method's loops do. The nanoseconds are a least-squares fit to random shapes on one
-   Zen 4 core, over its three instruction sets. `make choices` shows what their errors lose. */
+   core, of Zen 4 with each instruction set and of Zen 3. `make choices` shows what their errors lose. */
 #include "pool/costs.h"
 #include "pool/channels/channels.h"
 #include "pool/direct/direct.h"
@@ -50,13 +50,13 @@ float bo_halves_cost(const bo_sizes *s)
     static const struct {
         float start, slice, edged_plane, row, vector, tap, any_row, any_tap;
     } ns = {.start = 2100,
-            .slice = 75,
-            .edged_plane = 4.8f,
-            .row = 1,
-            .vector = 0.94f,
-            .tap = 0.48f,
-            .any_row = 4.8f,
-            .any_tap = 0.25f};
+            .slice = 52,
+            .edged_plane = 5.4f,
+            .row = 0.76f,
+            .vector = 0.87f,
+            .tap = 0.52f,
+            .any_row = 4.7f,
+            .any_tap = 0.26f};
     const bo_plan *plan = s->plan;
     const bo_axis *axis = &plan->axes[2];
     const int64_t *taps = plan->most_taps;
@@ -79,12 +79,12 @@ float bo_tiled_cost(const bo_sizes *s)
         float start, row, unmasked_row, plain_vector, vector, slow_vector, broadcast_row, broadcast;
     } ns = {.start = 1700,
             .row = 4.9f,
-            .unmasked_row = 17,
-            .plain_vector = 0.4f,
-            .vector = 0.74f,
+            .unmasked_row = 15,
+            .plain_vector = 0.72f,
+            .vector = 0.87f,
             .slow_vector = 6,
             .broadcast_row = 17,
-            .broadcast = 0.82f};
+            .broadcast = 0.93f};
     const bo_plan *plan = s->plan;
     const float windows = (float)plan->axes[2].outputs, taps = (float)plan->axes[2].kernel;
     float a_row = ns.broadcast_row + ns.broadcast * windows * whole(taps / s->lanes) * s->weight;
@@ -108,16 +108,16 @@ float bo_scatter_cost(const bo_sizes *s)
         float start, cleared_byte, widened_input, row, column, store, sum, decoded, in_run, row_of_runs,
             straddling;
     } ns = {.start = 910,
-            .cleared_byte = 0.013f,
-            .widened_input = 0.2f,
+            .cleared_byte = 0.044f,
+            .widened_input = 0.19f,
             .row = 12,
-            .column = 3.1f,
-            .store = 1.4f,
-            .sum = 1.5f,
+            .column = 3.4f,
+            .store = 1.9f,
+            .sum = 1.7f,
             .decoded = 0.25f,
-            .in_run = 1.1f,
-            .row_of_runs = 3.3f,
-            .straddling = 4};
+            .in_run = 1.3f,
+            .row_of_runs = 3.1f,
+            .straddling = 5.3f};
     const bo_plan *plan = s->plan;
     const bool overlaps = taps_read(plan) > 1, has_channels = plan->inner > 1;
     const bool has_runs = overlaps && plan->real_bytes == 4 && plan->argmax_bytes == 1 &&
@@ -150,14 +150,14 @@ float bo_columns_cost(const bo_sizes *s)
         float start, window, row, row_met, down, run, result, across, any_across, far_byte;
     } ns = {.start = 2200,
             .window = 6.3f,
-            .row = 28,
+            .row = 26,
             .row_met = 3.1f,
-            .down = 0.43f,
-            .run = 1.5f,
-            .result = 0.72f,
-            .across = 0.31f,
-            .any_across = 0.39f,
-            .far_byte = 0.005f};
+            .down = 0.4f,
+            .run = 1,
+            .result = 0.59f,
+            .across = 0.26f,
+            .any_across = 0.37f,
+            .far_byte = 0.015f};
     const bo_plan *plan = s->plan;
     const bo_axis *axis = &plan->axes[2];
     const bool is_one_run = axis->stride == 1 && !axis->adaptive,
@@ -181,7 +181,7 @@ static float transposing_cost(const bo_sizes *s, float vectors)
 {
     static const struct {
         float vector, converted, tag, ragged;
-    } ns = {.vector = 1.8f, .converted = 0.26f, .tag = 0.19f, .ragged = 4.4f};
+    } ns = {.vector = 1.5f, .converted = 0.2f, .tag = 0.14f, .ragged = 3.9f};
     const bo_plan *plan = s->plan;
     const float planes = (float)plan->outer, moved = (s->sources + s->results + 2 * s->lanes * planes) *
                                                      (float)(1 + plan->traits.reads_input);
@@ -196,14 +196,14 @@ float bo_channels_cost(const bo_sizes *s)
     static const struct {
         float start, listed, row, store, unrolled_block, unrolled_tap, block, tap, far_byte;
     } ns = {.start = 2400,
-            .listed = 7.6f,
-            .row = 20,
-            .store = 0.29f,
-            .unrolled_block = 0.58f,
-            .unrolled_tap = 0.39f,
-            .block = 2.1f,
-            .tap = 0.52f,
-            .far_byte = 0.02f};
+            .listed = 7,
+            .row = 18,
+            .store = 0.45f,
+            .unrolled_block = 0.38f,
+            .unrolled_tap = 0.42f,
+            .block = 1.5f,
+            .tap = 0.46f,
+            .far_byte = 0.016f};
     const bo_plan *plan = s->plan;
     const int64_t *most = plan->most_taps, *dst = plan->dst_shape;
     const bool is_transposed = plan->inner == 1, has_two_stages = bo_has_two_stages(plan);
@@ -244,12 +244,12 @@ float bo_separable_cost(const bo_sizes *s)
     static const struct {
         float start, tile, vector, tap, piece_in, piece_out, far_byte;
     } ns = {.start = 2500,
-            .tile = 65,
-            .vector = 1.4f,
-            .tap = 0.31f,
-            .piece_in = 1.4f,
-            .piece_out = 3.6f,
-            .far_byte = 0.03f};
+            .tile = 59,
+            .vector = 0.84f,
+            .tap = 0.3f,
+            .piece_in = 1.6f,
+            .piece_out = 2.1f,
+            .far_byte = 0.016f};
     const bo_plan *plan = s->plan;
     int64_t tile[BO_POOL_DIMS];
     bo_separable_tile(plan, tile);
@@ -276,13 +276,13 @@ float bo_long_window_cost(const bo_sizes *s)
         float start, opened, batched, batched_vector, batched_row, stored_singly, window, row, vector;
     } ns = {.start = 1500,
             .opened = 46,
-            .batched = 0.5f,
-            .batched_vector = 0.66f,
-            .batched_row = 0.42f,
-            .stored_singly = 3.9f,
-            .window = 53,
-            .row = 4.1f,
-            .vector = 0.59f};
+            .batched = 0.64f,
+            .batched_vector = 0.54f,
+            .batched_row = 0.56f,
+            .stored_singly = 4.8f,
+            .window = 57,
+            .row = 3.4f,
+            .vector = 0.48f};
     const bo_plan *plan = s->plan;
     const bool goes_along = !plan->axes[2].adaptive && plan->axes[2].outputs >= plan->lanes;
     const float periods = whole(s->columns_met / BO_MAX_LANES);
@@ -305,6 +305,8 @@ static bool has_fixed_loop(const bo_plan *plan, bool shares_vectors)
     const int64_t taps = plan->most_taps[2], rows = plan->most_taps[0] * plan->most_taps[1];
     if (plan->argmax_bytes > 1) return false;
     const bool is_rare = plan->reduction == BO_LP || plan->traits.labels == BO_WEIGHTS;
+    /* Inputs lie in one window and two by turns, and the loop for any rows takes two or three. */
+    if (plan->is_backward && taps == 2 && !shares_vectors && (is_rare || plan->most_taps[0] > 1 || rows > 2)) return false;
     if (plan->dtype != BO_FLOAT32) return taps <= 3 && !is_rare;
     if (plan->reduction == BO_LP && plan->power != 2) return false;
     if (plan->is_backward) return taps <= 3;
@@ -325,24 +327,24 @@ float bo_direct_cost(const bo_sizes *s)
         float start, strip, slice, copied_row, copied_byte, gap, narrow_pick, gathered_lane, far_byte;
         float row, item, vector, tap, counted_row, any_row, any_item, any_vector, any_step, any_tap;
     } ns = {.start = 2900,
-            .strip = 92,
+            .strip = 90,
             .slice = 13,
-            .copied_row = 2.7f,
-            .copied_byte = 0.033f,
-            .gap = 8.5f,
-            .narrow_pick = 0.3f,
+            .copied_row = 2.6f,
+            .copied_byte = 0.035f,
+            .gap = 6.4f,
+            .narrow_pick = 0.26f,
             .gathered_lane = 0.17f,
-            .far_byte = 0.015f,
-            .row = 2.2f,
-            .item = 1.9f,
-            .vector = 0.55f,
+            .far_byte = 0.016f,
+            .row = 2.1f,
+            .item = 1.2f,
+            .vector = 0.77f,
             .tap = 0.48f,
-            .counted_row = 0.65f,
-            .any_row = 16,
-            .any_item = 12,
-            .any_vector = 1.4f,
-            .any_step = 0.53f,
-            .any_tap = 0.53f};
+            .counted_row = 0.57f,
+            .any_row = 21,
+            .any_item = 7.1f,
+            .any_vector = 2.5f,
+            .any_step = 0.5f,
+            .any_tap = 0.46f};
     const bo_plan *plan = s->plan;
     const bo_axis *axis = &plan->axes[2], *height = &plan->axes[1];
     const int64_t width = bo_strip_width(plan, plan->lanes, plan->can_permute), *most = plan->most_taps;

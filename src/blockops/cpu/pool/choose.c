@@ -293,7 +293,8 @@ static bool tally_pays(const bo_plan *plan)
     const double taps = taps_read(plan), window_bytes = taps * (double)(plan->inner * plan->itemsize);
     if (overlap_of(plan) >= LONG_WINDOW_MOST_OVERLAP) return false;
     /* The others would read a few channels of many steps at a time. */
-    if (!plan->traits.is_sum && plan->most_taps[2] >= TALLY_LEAST_STEPS && plan->inner >= TALLY_WIDE_CHANNELS)
+    const int64_t least_steps = plan->is_far ? TALLY_LEAST_STEPS / 2 : TALLY_LEAST_STEPS;
+    if (!plan->traits.is_sum && plan->most_taps[2] >= least_steps && plan->inner >= TALLY_WIDE_CHANNELS)
         return true;
     if (!plan->traits.is_sum && plan->most_taps[2] >= TALLY_LEAST_EXTREMUM &&
         plan->inner > BO_LONG_WINDOW_MOST_INNER)

@@ -233,10 +233,12 @@ float bo_channels_cost(const bo_sizes *s)
     }
     const float listed = (float)(dst[BO_DEPTH] * dst[BO_HEIGHT]) * (2 + s->rows_met) +
                          (float)dst[BO_WIDTH] * (plan->axes[2].adaptive ? 4 : 1);
+    /* Each tap is a stream, and a CPU follows about eight. */
+    const float streams = has_two_stages ? 1 : 1 + (float)bo_max(0, most[0] * most[1] * most[2] - 8) / 32;
     return ns.start + ns.listed * listed + ns.row * s->rows * share * whole(count / BO_MOST_BLOCK) +
            stores * (ns.store * weighed + (is_unrolled ? ns.unrolled_block : ns.block) * blocks) +
            taps * weighed * (is_unrolled ? ns.unrolled_tap : ns.tap) +
-           (is_transposed ? transposing_cost(s, vectors) : ns.far_byte * s->far_bytes);
+           (is_transposed ? transposing_cost(s, vectors) : ns.far_byte * s->far_bytes * streams);
 }
 
 float bo_separable_cost(const bo_sizes *s)

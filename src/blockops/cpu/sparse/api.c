@@ -48,6 +48,7 @@ typedef struct {
     bo_problem problem;
     char *inputs, *outputs, *argmax, *scratch;
     int64_t scratch_bytes;
+    bool prefetches;
 } block_pooling;
 
 /* Sets the shape of `problem` to that of one block, and returns how many inputs and outputs it has. */
@@ -94,7 +95,7 @@ static void pool_tiled(const block_pooling *job, const bo_problem *block, const 
                              part->argmax ? (uint8_t *)part->argmax + window * block->inner : NULL,
                              stop - window, block->inner, axis->kernel, .rows = 1,
                              .cleared = stop == (row + 1) * a_row ? unread * block->inner : 0,
-                             .is_backward = block->is_backward, .prefetches = true});
+                             .is_backward = block->is_backward, .prefetches = job->prefetches});
         window = stop;
     }
 }
@@ -180,6 +181,7 @@ static bo_status pool_blocks(const bo_block_windows *windows, bool is_backward, 
     job.inputs = arrays[0].memory;
     job.outputs = arrays[1].memory;
     job.argmax = arrays[2].memory;
+    job.prefetches = (input_size + output_size) * bo_itemsize(dtype) > 2 * bo_near_bytes();
     const double element_work = ELEMENT_WORK * (double)input_size;
     const double work = element_work + BLOCK_WORK * (double)windows->blocks.count;
     const int32_t shares = bo_shares_for(bo_threads_for(executor, work), work, input_size);

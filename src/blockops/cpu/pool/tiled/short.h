@@ -158,7 +158,9 @@ BO_INLINE void tiled_vectors(bo_tiled_rows job, const tiled_form f)
         int64_t left = job.windows * job.features;
         for (; left >= LANES; left -= step, p.inputs += step * f.taps, p.outputs += step,
                               p.argmax = bo_shifted(p.argmax, step)) {
-            for (int64_t at = 0; at < last; at += LANES) tiled_vector(&p, f, at, LANES, job.prefetches);
+            /* Else the compiler steps a pointer for every access. */
+            __asm__("" : "+r"(p.inputs), "+r"(p.outputs));
+            for (int64_t at = 0; BO_RARELY(at < last); at += LANES) tiled_vector(&p, f, at, LANES, job.prefetches);
             tiled_vector(&p, f, last, LANES, job.prefetches);
         }
         /* Fewer than LANES are left, in whole windows, so one step holds them. */

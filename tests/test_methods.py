@@ -98,7 +98,11 @@ REDUCTIONS = {
     "nanmean": (forward_mean(skip_nan=True), FLOATS, {"value": FLAT | {"channels"}}),
     "integer mean": (forward_mean(), INTEGERS[1:], {"value": FORWARD}),
     "unrounded mean": (forward_mean(dtype=np.float32), INTEGERS[::3], {"value": FORWARD}),
-    "lp": (norm, FLOATS, {"value": {"direct", "long_window", "channels"}, "gradient": {"direct", "channels"}}),
+    "lp": (
+        norm,
+        FLOATS,
+        {"value": {"direct", "long_window", "channels"}, "gradient": {"direct", "channels"}},
+    ),
 }
 CASES = [(name, dtype) for name, (_, dtypes, _) in REDUCTIONS.items() for dtype in dtypes]
 
@@ -200,9 +204,7 @@ def test_every_fixed_loop_runs(name, dtype):
     assert any(listed.values()) or (name in ("min", "lp") and dtype != np.float32)
 
 
-@pytest.mark.parametrize(
-    ("name", "dtype"), [case for case in CASES if case[0] != "lp" and case[1] in FLOATS], ids=str
-)
+@pytest.mark.parametrize(("name", "dtype"), [case for case in CASES if case[1] in FLOATS], ids=str)
 def test_every_loop_across_channels_runs(name, dtype):
     listed, run = loops_of("channels", name, dtype, blocks_of_channels())
     assert run == listed and any(listed.values())
@@ -237,7 +239,7 @@ def method_problem(rng, method):
     padding = [(int(rng.integers(size)) // 2, int(rng.integers(size))) for size in kernel]
     if method == "tiled":
         stride = kernel = [int(min(sizes[0], pick(rng, 2, 3, 4, rng.integers(5, 70))))]
-        channels, padding = pick(rng, 1, 1, 2, 3, 5), 0
+        channels, padding = pick(rng, 1, 1, 2, 3, 5, 8, 9, 16, 21, 64), 0
     return (pick(rng, 1, 2, 5), channels, *sizes), (kernel, stride, padding)
 
 
@@ -268,6 +270,41 @@ def test_methods_that_compete_give_the_same_bits(method, seed):
                 result = call()
                 if _kernels.take_trace()["method"] == method:
                     assert_same_bits(result, bits)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("taps", [2, 3, 4, 7])
+def test_tiles_of_any_features(dtype, taps):
+    """The features decide how taps get into lanes, and the length how a row ends."""
+    for features, length in itertools.product([1, 2, 3, 4, 5, 8, 9, 17, 64], [taps, 9 * taps + 1, 40 * taps]):
+        x = channels_last_view(sample((3, features, length), dtype, features, awkward=features % 2 == 1))
+        for name in ("max", "mean"):
+            for (_, call, expected), isa in itertools.product(
+                paired_passes(name, x, (taps,)), bo.available_isas()
+            ):
+                with forced("tiled", isa):
+                    check(name, call(), expected)
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_norms_across_channels_have_the_same_bits(seed):
+    """Some values need scaling, which the shortcut must notice. A view is staged."""
+    rng = np.random.default_rng(seed)
+    shape, (kernel, stride, _) = method_problem(rng, "channels")
+    layout = pick(rng, np.asarray, channels_last_view)
+    x = layout(sample((shape[0], shape[1] + 14, *shape[2:]), pick(rng, *FLOATS), seed, awkward=False))
+    x[0, 1], x[..., ::5] = x[0, 1] * pick(rng, 1, 1, 1e-25, 1e25 if x.dtype != np.float16 else 1), 0
+    x = pick(rng, x, x, x[..., ::-1])
+    window = pick(rng, 2, 2, 2, 1, 3.5, 20), kernel, stride
+    options = {"ceil_mode": seed % 2 == 0}
+    grad = layout(sample(bo.lp_pool(x, *window, **options).shape, x.dtype, seed, awkward=False))
+    for name, arrays in [("lp_pool", [x]), ("lp_pool_backward", [grad, x])]:
+        with forced("direct", bo.isa()):
+            expected = getattr(bo, name)(*arrays, *window, **options)
+        assert_close(expected, getattr(reference, name)(*arrays, *window, **options), 16)
+        for isa, threads in itertools.product(bo.available_isas(), (1, 7)):
+            with forced("channels", isa, threads):
+                assert_same_bits(getattr(bo, name)(*arrays, *window, **options), expected)
 
 
 @pytest.mark.parametrize("shape", [(40, 1, 300), (40, 1, 20, 20), (3, 1, 30, 50)], ids=str)
@@ -358,11 +395,17 @@ def test_a_lone_window_leaves_the_rest_of_a_long_row_unread():
     assert traced(bo.max_pool, x, 8, 10**5, return_argmax=True)["temporary_bytes"] < 1 << 20
 
 
-def test_the_choice_can_be_seen():
+@pytest.mark.parametrize("isa", bo.available_isas())
+def test_the_choice_can_be_seen(isa):
+    with backend(isa, 1):
+        check_choices()
+
+
+def check_choices():
     x = sample((2, 3, 64, 64))
     assert traced(bo.max_pool, x, 2)["method"] == "halves"
-    assert traced(bo.lp_pool, x, 2, 2)["method"] == "direct"
-    assert traced(bo.avg_pool, channels_last_view(sample((1, 37, 60, 60))), 4)["method"] == "columns"
+    assert traced(bo.lp_pool, channels_last_view(x), 2, 2)["method"] == "direct"
+    assert traced(bo.avg_pool, channels_last_view(sample((1, 9, 60, 60))), 7, 1)["method"] == "columns"
     assert traced(bo.max_pool, x, 15, 1)["method"] == "rows"
     assert traced(bo.avg_pool, x, 15, 1)["method"] == "separable"
     assert traced(bo.max_pool, sample((1, 64, 13, 13)), 5, 1, 2)["method"] == "channels"

@@ -39,6 +39,7 @@ enum {
     SMALL_WINDOW_TAPS = 9,  /* the fixed loops beat any buffer up to here */
     MOST_BUFFER_A_TAP = 64, /* dilation may spread a window's taps over so much of a buffer */
     BUFFERED_TAPS = 16,     /* what a result costs when that does not grow with the window */
+    SMALL_PLANE = 1 << 14,
     LONG_ROW_TAPS = 16,
     LONG_TILE_TAPS = 8, /* of a sequence, where neighbouring windows make a batch */
     HALVES_MOST_ROW = 1 << 30,
@@ -155,6 +156,14 @@ static bool separable_pays(const bo_plan *plan)
         return false;
     if (!plan->is_backward && long_window_accepts(plan) && long_window_pays(plan) &&
         overlap_of(plan) < LONG_WINDOW_MOST_OVERLAP)
+        return false;
+    /* Its own order of such a sum would shut out the channels method, which skips the strided positions.
+       Small planes come in numbers. */
+    const bool fills_lanes = plan->inner == 1
+                                 ? positions(plan->src_shape) + positions(plan->dst_shape) <= SMALL_PLANE
+                                 : plan->inner >= BO_SQUARE;
+    if (plan->traits.is_sum && plan->channel_loops && fills_lanes && axes[2].stride > 1 &&
+        direct_chain(plan) <= 2 * BO_CHAINED_SUM_TAPS)
         return false;
     return separable_cost(plan) < direct_cost(plan);
 }

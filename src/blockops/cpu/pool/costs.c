@@ -127,6 +127,8 @@ float bo_scatter_cost(const bo_sizes *s)
                 run = BO_SCATTER_IMAGES * (has_channels ? s->lanes : 1);
     const float in_runs = has_runs ? (float)(int64_t)(lanes / run) * run / lanes : 0;
     const float single = overlaps ? ns.sum + ns.decoded * s->converts : ns.store;
+    /* With few channels, a sum is often loaded while its last store is still on its way. */
+    const float in_run = ns.in_run * (has_channels && lanes < 2 * run ? 1.5f : 1);
     /* A window that reaches into several tiles is visited by each, and its branch is a guess. */
     const int outermost = plan->dst_pitch[BO_DEPTH] > BO_SCATTER_TILE || !s->is_volume;
     const float straddled =
@@ -135,9 +137,9 @@ float bo_scatter_cost(const bo_sizes *s)
             : (float)((plan->axes[outermost].kernel - 1) * plan->dst_pitch[BO_DEPTH + outermost]) /
                       BO_SCATTER_TILE +
                   (s->is_volume && outermost ? (float)(plan->axes[0].kernel - 1) : 0);
-    const float an_output = ns.in_run * in_runs + single * (1 - in_runs) +
+    const float an_output = in_run * in_runs + single * (1 - in_runs) +
                             (in_runs < 1 ? ns.column / lanes : 0) +
-                            straddled * (ns.straddling * (1 - in_runs) + ns.in_run * in_runs);
+                            straddled * (ns.straddling * (1 - in_runs) + in_run * in_runs);
     const float an_input =
         ns.cleared_byte * (float)plan->itemsize + ns.widened_input * (overlaps && s->converts);
     const float a_row = ns.row / lanes + (has_channels ? 0 : ns.row_of_runs * in_runs);
@@ -308,7 +310,8 @@ static bool has_fixed_loop(const bo_plan *plan, bool shares_vectors)
     if (plan->argmax_bytes > 1) return false;
     const bool is_rare = plan->reduction == BO_LP || plan->traits.labels == BO_WEIGHTS;
     /* Inputs lie in one window and two by turns, and the loop for any rows takes two or three. */
-    if (plan->is_backward && taps == 2 && !shares_vectors && (is_rare || plan->most_taps[0] > 1 || rows > 2)) return false;
+    if (plan->is_backward && taps == 2 && !shares_vectors && (is_rare || plan->most_taps[0] > 1 || rows > 2))
+        return false;
     if (plan->dtype != BO_FLOAT32) return taps <= 3 && !is_rare;
     if (plan->reduction == BO_LP && plan->power != 2) return false;
     if (plan->is_backward) return taps <= 3;
@@ -327,8 +330,9 @@ float bo_direct_cost(const bo_sizes *s)
 {
     static const struct {
         float start, strip, slice, copied_row, copied_byte, gap, narrow_pick, gathered_lane, far_byte;
-        float row, item, vector, tap, counted_row, any_row, any_item, any_vector, any_step, any_tap;
+        float row, item, vector, tap, counted_row, any_row, any_item, any_vector, any_step, any_tap, wide_tap;
     } ns = {.start = 2900,
+            .wide_tap = 0.38f,
             .strip = 90,
             .slice = 13,
             .copied_row = 2.6f,
@@ -367,6 +371,10 @@ float bo_direct_cost(const bo_sizes *s)
     if (has_fixed_loop(plan, width > 1) && !(gathers && stride > 1))
         a_row = (has_planes_first ? 0 : ns.row + ns.item * items) + ns.vector * vectors * s->weight +
                 ns.tap * taps + (is_unrolled ? 0 : ns.counted_row * vectors * s->rows_met);
+    if (plan->traits.divides && !plan->is_backward && most[0] * most[1] == 1 &&
+        most[2] >= BO_LEAST_WIDE_SUM && s->vectors > 4)
+        a_row =
+            ns.any_row + ns.any_item * items + 2 * ns.any_vector * vectors * s->weight + ns.wide_tap * taps;
     if (permutes && !s->is_widest && !plan->is_backward)
         a_row += ns.narrow_pick * vectors * columns * (plan->argmax_bytes ? s->rows_met : 1);
     /* At a stride of 1, only the strips at a row's ends are gathered. */

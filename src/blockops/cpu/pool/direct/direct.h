@@ -6,7 +6,7 @@
 
 #include "pool/sources.h"
 
-enum { BO_MAX_ITEMS = 128, BO_MOST_FIXED_TAPS = 7 };
+enum { BO_MAX_ITEMS = 128, BO_MOST_FIXED_TAPS = 7, BO_LEAST_WIDE_SUM = 16 };
 
 typedef enum {
     BO_ADJACENT, /* lane i reads element i */

@@ -5,7 +5,7 @@
 
 #include "pool/direct/window.h"
 
-enum { WIDE_SUM_VECTORS = 4096 / VECTOR_BYTES, WIDE_SUM_MIN_TAPS = 16, TAPS_A_PASS = 4 };
+enum { WIDE_SUM_VECTORS = 8192 / VECTOR_BYTES, TAPS_A_PASS = 4 };
 
 BO_INLINE bool takes_wide_sums(const reducer *r) { return IS_FLOAT && r->traits.is_sum && !r->weigh; }
 
@@ -16,7 +16,7 @@ BO_INLINE bool always_sums_in_blocks(const reducer *r) { return r->weigh && r->t
 /* Short sums of several rows go down the columns first, which is another order. */
 BO_INLINE bool suits_wide_sum(const windows *w, int64_t channels)
 {
-    return channels > BLOCK * LANES && w->counts[2] >= WIDE_SUM_MIN_TAPS &&
+    return channels > BLOCK * LANES && w->counts[2] >= BO_LEAST_WIDE_SUM &&
            (w->rows_per_sum || w->counts[0] * w->counts[1] == 1);
 }
 
@@ -26,21 +26,28 @@ BO_INLINE int64_t first_channel(int64_t vector, int64_t channels)
     return bo_min(vector * LANES, channels - LANES);
 }
 
+BO_INLINE void add_to_sum_of(const windows *w, const reducer *r, partial *place, const element *src,
+                             const int taps)
+{
+    const int64_t step = w->steps[2];
+    partial sum = *place;
+    __asm__("" : "+r"(src)); /* or the compiler steps a pointer for each tap */
+    BO_UNROLL
+    for (int tap = 0; tap < taps; tap++) sum = r->combine(sum, r->load(&w->c, load(src + tap * step, LANES)));
+    place->value = sum.value;
+    if (has_tag(r)) place->tag = sum.tag;
+}
+
 BO_INLINE void add_to_sums(const windows *w, const reducer *r, partial *sums, const element *src,
                            const int taps, int64_t channels)
 {
     const int64_t step = w->steps[2];
-    for (int64_t v = 0; v * LANES < channels; v++) {
-        const element *at = src + first_channel(v, channels);
-        partial sum = sums[v];
-        BO_UNROLL
-        for (int tap = 0; tap < taps; tap++) {
-            bo_prefetch(at + tap * step, TAPS_A_PASS * step * ELEMENT_BYTES);
-            sum = r->combine(sum, r->load(&w->c, load(at + tap * step, LANES)));
-        }
-        sums[v].value = sum.value;
-        if (has_tag(r)) sums[v].tag = sum.tag;
+    for (int64_t channel = 0; channel < channels - LANES; channel += LANES) {
+        for (int tap = 0; BO_RARELY(w->ahead) && tap < taps; tap++)
+            bo_prefetch(src + channel, (tap + TAPS_A_PASS) * step * ELEMENT_BYTES);
+        add_to_sum_of(w, r, sums++, src + channel, taps);
     }
+    add_to_sum_of(w, r, sums, src + channels - LANES, taps);
 }
 
 BO_INLINE void wide_sum(const windows *w, const reducer *r, int64_t at, int64_t channels,

@@ -73,7 +73,9 @@ BO_INLINE vec by_slope(const constants *c, vec grad, const tap_context *tap)
 
 BO_INLINE vec finish_slope(const constants *c BO_UNUSED, partial all, const result_context *result)
 {
-    return choose(equal(result->given, splat(0)), splat(0), with_sign_of(all.value, result->given));
+    /* Adding to +0 gives an input in no window the zero that clearing gives it. */
+    return choose(equal(result->given, splat(0)), splat(0),
+                  splat(0) + with_sign_of(all.value, result->given));
 }
 
 /* The shortcuts are for p = 2, and the norm's assumes that no value needs scaling. */

@@ -26,6 +26,7 @@ typedef struct {
     tiled_pass pass;
     tiled_way way;
     int taps;
+    bool is_wide; /* a step is more than a vector */
 } tiled_form;
 
 typedef struct {
@@ -150,7 +151,7 @@ BO_INLINE void tiled_vectors(bo_tiled_rows job, const tiled_form f)
                      splat(divides ? (real)job.plan->divisor : 1), .features = job.features};
     const int64_t step = f.way == BY_STEPS ? job.features : bo_div(LANES, job.features) * job.features;
     /* A window's last vector steps back. */
-    const int64_t last = f.way == BY_STEPS ? bo_max(0, step - LANES) : 0;
+    const int64_t last = f.is_wide ? step - LANES : 0;
     for (int64_t row = 0; row < job.rows; row++) {
         p.inputs = (element *)job.inputs + row * job.input_pitch;
         p.outputs = (element *)job.outputs + row * job.output_pitch;
@@ -160,36 +161,40 @@ BO_INLINE void tiled_vectors(bo_tiled_rows job, const tiled_form f)
                               p.argmax = bo_shifted(p.argmax, step)) {
             /* Else the compiler steps a pointer for every access. */
             __asm__("" : "+r"(p.inputs), "+r"(p.outputs));
-            for (int64_t at = 0; BO_RARELY(at < last); at += LANES) tiled_vector(&p, f, at, LANES, job.prefetches);
+            for (int64_t at = 0; at < last; at += LANES) tiled_vector(&p, f, at, LANES, job.prefetches);
             tiled_vector(&p, f, last, LANES, job.prefetches);
         }
         /* Fewer than LANES are left, in whole windows, so one step holds them. */
-        if (left) tiled_vector(&p, f, 0, left, false);
+        if (!f.is_wide && left) tiled_vector(&p, f, 0, left, false);
         if (f.pass >= TILED_ROUTES && job.cleared)
             memset(p.inputs + left * f.taps, 0, (size_t)job.cleared * ELEMENT_BYTES);
     }
 }
 
-BO_INLINE void take_few_taps(const bo_tiled_rows *job, const tiled_pass pass, const tiled_way way)
+BO_INLINE void take_few_taps(const bo_tiled_rows *job, const tiled_pass pass, const tiled_way way,
+                             const bool is_wide)
 {
-    if (job->taps == 2) tiled_vectors(*job, (tiled_form){pass, way, 2});
-    else if (job->taps == 3) tiled_vectors(*job, (tiled_form){pass, way, 3});
-    else tiled_vectors(*job, (tiled_form){pass, way, 4});
+    if (job->taps == 2) tiled_vectors(*job, (tiled_form){pass, way, 2, is_wide});
+    else if (job->taps == 3) tiled_vectors(*job, (tiled_form){pass, way, 3, is_wide});
+    else tiled_vectors(*job, (tiled_form){pass, way, 4, is_wide});
 }
 
 BO_INLINE void pool_few_taps(const bo_tiled_rows *job, const tiled_pass pass)
 {
-    if (tiles_by_steps(job->features, LANES)) take_few_taps(job, pass, BY_STEPS);
+    if (job->features > LANES) take_few_taps(job, pass, BY_STEPS, true);
+    else if (tiles_by_steps(job->features, LANES)) take_few_taps(job, pass, BY_STEPS, false);
     else if (pass < TILED_ROUTES && job->features == 1 && job->taps == PIECE_LANES)
-        tiled_vectors(*job, (tiled_form){pass, BY_TRANSPOSING, PIECE_LANES});
-    else take_few_taps(job, pass, BY_PERMUTING);
+        tiled_vectors(*job, (tiled_form){pass, BY_TRANSPOSING, PIECE_LANES, false});
+    else take_few_taps(job, pass, BY_PERMUTING, false);
 }
 
 BO_INLINE void spread_any_taps(const bo_tiled_rows *job, const tiled_pass pass)
 {
-    if (tiles_by_steps(job->features, LANES))
-        tiled_vectors(*job, (tiled_form){pass, BY_STEPS, (int)job->taps});
-    else tiled_vectors(*job, (tiled_form){pass, BY_PERMUTING, (int)job->taps});
+    const int taps = (int)job->taps;
+    if (job->features > LANES) tiled_vectors(*job, (tiled_form){pass, BY_STEPS, taps, true});
+    else if (tiles_by_steps(job->features, LANES))
+        tiled_vectors(*job, (tiled_form){pass, BY_STEPS, taps, false});
+    else tiled_vectors(*job, (tiled_form){pass, BY_PERMUTING, taps, false});
 }
 
 static void pool_tiled_rows(const bo_tiled_rows *job)

@@ -57,6 +57,8 @@ enum {
     TALLY_LEAST_EXTREMUM = 192,
     TALLY_LEAST_STEPS = 56,
     TALLY_WIDE_CHANNELS = 256,
+    TALLY_WIDE_ROW = 12, /* steps that repay starting a row */
+    TALLY_ROW_CHANNELS = 48,
     TALLY_LEAST_CHANNELS = 4 * BO_MAX_LANES,
 };
 
@@ -115,6 +117,10 @@ static bool long_window_pays(const bo_plan *plan)
     if (plan->inner == 1 && is_sequence(plan) && !axis->adaptive && plan->traits.is_separable &&
         bo_min(axis->kernel, axis->stride) >= LONG_TILE_TAPS)
         return true;
+    /* A volume's windows make no batch, and the columns method takes their short rows together. */
+    if (plan->most_taps[0] > 1 && plan->most_taps[2] < 2 * LONG_ROW_TAPS && plan->channel_loops &&
+        plan->traits.is_separable && axis->outputs >= 4 && direct_chain(plan) <= BO_SUM_BLOCK)
+        return false;
     const int64_t least_taps =
         plan->inner > 1 ? 2 * LONG_ROW_TAPS : LONG_ROW_TAPS / (is_short_sequence ? 2 : 1);
     return plan->most_taps[2] >= least_taps && (axis->adaptive || axis->stride >= LONG_WINDOW_LEAST_STRIDE ||
@@ -300,24 +306,27 @@ static int64_t parts_of_window(const bo_plan *plan)
 static bool tally_pays(const bo_plan *plan)
 {
     const double taps = taps_read(plan), window_bytes = taps * (double)(plan->inner * plan->itemsize);
+    const int64_t steps = plan->most_taps[2];
+    const bool has_rows = plan->most_taps[0] * plan->most_taps[1] > 1, is_sum = plan->traits.is_sum;
+    const bool has_channels = plan->inner > BO_LONG_WINDOW_MOST_INNER,
+               is_wide = plan->inner >= TALLY_WIDE_CHANNELS;
     if (overlap_of(plan) >= LONG_WINDOW_MOST_OVERLAP) return false;
     /* The others would read a few channels of many steps at a time. */
-    const int64_t least_steps = plan->is_far ? TALLY_LEAST_STEPS / 2 : TALLY_LEAST_STEPS;
-    if (!plan->traits.is_sum && plan->most_taps[2] >= least_steps && plan->inner >= TALLY_WIDE_CHANNELS)
-        return true;
-    if (!plan->traits.is_sum && plan->most_taps[2] >= TALLY_LEAST_EXTREMUM &&
-        plan->inner > BO_LONG_WINDOW_MOST_INNER)
+    if (!is_sum && is_wide && steps >= TALLY_LEAST_STEPS / (plan->is_far ? 2 : 1)) return true;
+    if (!is_sum && has_channels && steps >= TALLY_LEAST_EXTREMUM) return true;
+    if (has_rows && (is_wide ? steps >= TALLY_WIDE_ROW && taps >= 4 * TALLY_WIDE_ROW
+                             : plan->inner >= TALLY_ROW_CHANNELS && steps >= 2 * TALLY_WIDE_ROW &&
+                                   taps >= TALLY_LEAST_TAPS))
         return true;
     if (taps < TALLY_LEAST_TAPS) return false;
     if (parts_of_window(plan) > 1) return true;
     /* The other methods would need a buffer for the whole window. */
     if (plan->reaching.stages_src && window_bytes > BO_STAGE_BYTES) return true;
-    /* The direct method reads a global window of many channels front to back only if it is one row of floats
-     * to sum. */
-    const bool has_rows = plan->most_taps[0] * plan->most_taps[1] > 1;
-    if (positions(plan->dst_shape) > 1 || plan->inner <= BO_LONG_WINDOW_MOST_INNER) return false;
+    /* The direct method reads a global window front to back only if it is one row of many floats to sum. */
+    if (positions(plan->dst_shape) > 1 || !has_channels) return false;
     if (has_rows) return plan->reaching.src_pitch;
-    return plan->inner > TALLY_LEAST_CHANNELS && !(plan->traits.is_sum && bo_is_float(plan->dtype));
+    return bo_is_float(plan->dtype) ? plan->inner <= TALLY_LEAST_CHANNELS
+                                    : plan->inner > TALLY_LEAST_CHANNELS;
 }
 
 /* ---- Tiled ---- */

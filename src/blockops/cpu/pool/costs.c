@@ -168,7 +168,9 @@ float bo_columns_cost(const bo_sizes *s)
                 conversion = factor.conversion * s->converts;
     const float windows = (float)axis->outputs,
                 runs = is_one_run ? (float)(1 + axis->before + axis->after) : windows;
-    const float down = whole((float)axis->size * s->channels / s->lanes) * s->breadth;
+    /* A line holds so few large positions that much of it is halo. */
+    const bool rereads = axis->kernel > axis->stride && plan->inner * plan->real_bytes >= 1 << 10;
+    const float down = whole((float)axis->size * s->channels / s->lanes) * s->breadth * (rereads ? 1.5f : 1);
     const float across =
         (is_one_run ? windows * s->channels / s->lanes + runs : runs * s->vectors) * s->breadth;
     const float a_row = ns.row + s->rows_met * (ns.row_met + ns.down * down * (care + conversion)) +
@@ -310,7 +312,7 @@ static bool has_fixed_loop(const bo_plan *plan, bool shares_vectors)
     if (plan->argmax_bytes > 1) return false;
     const bool is_rare = plan->reduction == BO_LP || plan->traits.labels == BO_WEIGHTS;
     /* Inputs lie in one window and two by turns, and the loop for any rows takes two or three. */
-    if (plan->is_backward && taps == 2 && !shares_vectors && (is_rare || plan->most_taps[0] > 1 || rows > 2))
+    if (plan->is_backward && taps == 2 && !shares_vectors && (plan->most_taps[0] > 1 || rows > 2))
         return false;
     if (plan->dtype != BO_FLOAT32) return taps <= 3 && !is_rare;
     if (plan->reduction == BO_LP && plan->power != 2) return false;

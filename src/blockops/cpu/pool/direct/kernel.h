@@ -67,7 +67,8 @@
 #define MIN_LOOPS(...) IF_FLOAT32(NARROW_LOOPS(__VA_ARGS__))
 #define SKIPPING_LOOPS(...) IF_FLOAT32(PAIR_LOOPS(__VA_ARGS__)) NARROW_LOOPS(__VA_ARGS__)
 #define RARE_FORWARD_LOOPS(...) IF_FLOAT32(NARROW_LOOPS(__VA_ARGS__) WIDE_LOOPS(__VA_ARGS__))
-#define RARE_BACKWARD_LOOPS(...) IF_FLOAT32(ONE_TAP_LOOPS(__VA_ARGS__) NARROW_LOOPS(__VA_ARGS__))
+#define RARE_BACKWARD_LOOPS(...) \
+    IF_FLOAT32(ONE_TAP_LOOPS(__VA_ARGS__) COVER_LOOPS(__VA_ARGS__) NARROW_LOOPS(__VA_ARGS__))
 
 #define DEPTHS(depths, rows) (depths ? depths : rows > 0)
 #define HAS_PLANES_FIRST(depths, rows) (depths == 0 && rows > 0)

@@ -251,7 +251,7 @@ float bo_separable_cost(const bo_sizes *s)
         float start, tile, vector, tap, piece_in, piece_out, far_byte;
     } ns = {.start = 2500,
             .tile = 59,
-            .vector = 0.84f,
+            .vector = 1.2f,
             .tap = 0.3f,
             .piece_in = 1.6f,
             .piece_out = 2.1f,

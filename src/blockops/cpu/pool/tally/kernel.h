@@ -6,7 +6,7 @@
 #include "pool/tally/tally.h"
 
 /* Wide rows are taken a few at a time, so that memory is read nearly front to back. */
-enum { WIDE_ROWS_A_PASS = 4, NARROW_ROW_BYTES = 128, TALLY_AHEAD = 2048 };
+enum { WIDE_ROWS_A_PASS = 4, NARROW_ROWS_A_PASS = 16, NARROW_ROW_BYTES = 128, TALLY_AHEAD = 2048 };
 
 BO_INLINE partial read_lanes(const reducer *r, bo_tally_lanes lanes, int64_t at)
 {
@@ -45,22 +45,20 @@ BO_INLINE void take_column(const reducer *r, const constants *c, bo_tally_lanes 
 
 /* The usual case of the above: whole vectors of a few rows, at a cost that is mostly their loads. */
 BO_INLINE int64_t take_columns_of_few(const reducer *r, const constants *c, bo_tally_lanes lanes,
-                                      const bo_rows *rows, int64_t end, int64_t ahead)
+                                      const bo_rows *rows, const int count, int64_t ahead)
 {
     const int64_t pitch = rows->pitch;
-    ivec taps[WIDE_ROWS_A_PASS];
+    ivec taps[NARROW_ROWS_A_PASS];
     BO_UNROLL
-    for (int row = 0; row < WIDE_ROWS_A_PASS; row++)
-        taps[row] = int_splat(rows->tap + row * rows->taps_a_row);
+    for (int row = 0; row < count; row++) taps[row] = int_splat(rows->tap + row * rows->taps_a_row);
     const char *src = rows->src;
     int64_t at = 0;
-    for (; at < end; at += LANES, src += LANES * ELEMENT_BYTES) {
-        for (int line = 0; BO_RARELY(ahead) && line < WIDE_ROWS_A_PASS * LANES * ELEMENT_BYTES;
-             line += BO_CACHE_LINE)
-            bo_prefetch(rows->src, ahead + at * WIDE_ROWS_A_PASS * ELEMENT_BYTES + line);
+    for (; at < rows->lanes; at += LANES, src += LANES * ELEMENT_BYTES) {
+        for (int line = 0; BO_RARELY(ahead) && line < count * LANES * ELEMENT_BYTES; line += BO_CACHE_LINE)
+            bo_prefetch(rows->src, ahead + at * count * ELEMENT_BYTES + line);
         partial so_far = read_lanes(r, lanes, at);
         BO_UNROLL
-        for (int row = 0; row < WIDE_ROWS_A_PASS; row++)
+        for (int row = 0; row < count; row++)
             so_far = r->combine(
                 so_far,
                 moved(r, r->load(c, kept_in_register(load((const element *)(src + row * pitch), LANES))),
@@ -74,17 +72,20 @@ BO_INLINE void take_all(const reducer *r, const bo_plan *plan, const bo_tally_la
 {
     const constants c = constants_of(plan);
     const int64_t row_bytes = rows.lanes * ELEMENT_BYTES;
-    const int64_t a_pass = row_bytes > NARROW_ROW_BYTES ? WIDE_ROWS_A_PASS : TALLY_AHEAD / NARROW_ROW_BYTES;
+    const int64_t a_pass = row_bytes > NARROW_ROW_BYTES ? WIDE_ROWS_A_PASS : NARROW_ROWS_A_PASS;
     const int64_t ahead = rows.pitch * (row_bytes * a_pass < TALLY_AHEAD ? 2 * a_pass : a_pass);
     for (int64_t left = rows.count; left > 0; left -= a_pass) {
         rows.count = bo_min(left, a_pass);
         /* Lanes past the last channel may hold anything. */
         const bool has_room = rows.array_end - rows.src >= a_pass * rows.pitch + VECTOR_BYTES;
-        int64_t at =
-            rows.count == WIDE_ROWS_A_PASS && rows.pitch == row_bytes && rows.lanes == lanes.count && has_room
-                ? take_columns_of_few(r, &c, lanes, &rows, rows.lanes,
-                                      plan->prefetches ? bo_max(ahead, TALLY_AHEAD) : 0)
-                : 0;
+        const bool is_usual =
+            rows.count == a_pass && rows.pitch == row_bytes && rows.lanes == lanes.count && has_room;
+        const int64_t far_ahead = plan->prefetches ? bo_max(ahead, TALLY_AHEAD) : 0;
+        int64_t at = 0;
+        if (is_usual && a_pass == WIDE_ROWS_A_PASS)
+            at = take_columns_of_few(r, &c, lanes, &rows, WIDE_ROWS_A_PASS, far_ahead);
+        else if (is_usual && !has_tag(r))
+            at = take_columns_of_few(r, &c, lanes, &rows, NARROW_ROWS_A_PASS, far_ahead);
         for (; at + LANES <= rows.lanes; at += LANES) take_column(r, &c, lanes, &rows, at, ahead, false);
         if (at < rows.lanes) take_column(r, &c, lanes, &rows, at, ahead, true);
         rows.src += rows.count * rows.pitch;

@@ -1,4 +1,5 @@
-/* Chooses the method of a plan: the first in the table that accepts it and pays. */
+/* Chooses the method of a plan: the first in the table that accepts it and pays, or else the cheapest of
+   those that give the same bits. */
 #include "base/tensor.h"
 #include "pool/channels/channels.h"
 #include "pool/columns/columns.h"
@@ -154,6 +155,18 @@ static double separable_cost(const bo_plan *plan)
     return (cost.buffer_vector * vectors + cost.single_move * moves) * argmax_factor(plan);
 }
 
+/* The separable method's own order of these would shut out the channels method. Small planes come in numbers.
+ */
+static bool suits_channel_sums(const bo_plan *plan)
+{
+    const bool fills_lanes = plan->inner == 1
+                                 ? positions(plan->src_shape) + positions(plan->dst_shape) <= SMALL_PLANE
+                                 : plan->inner >= BO_SQUARE;
+    return plan->traits.is_sum && plan->channel_loops && fills_lanes &&
+           direct_chain(plan) <= 2 * BO_CHAINED_SUM_TAPS &&
+           (plan->axes[2].stride > 1 || (plan->axes[0].kernel > 1 && plan->inner > 1));
+}
+
 static bool separable_pays(const bo_plan *plan)
 {
     const bo_axis *axes = plan->axes;
@@ -163,15 +176,7 @@ static bool separable_pays(const bo_plan *plan)
     if (!plan->is_backward && long_window_accepts(plan) && long_window_pays(plan) &&
         overlap_of(plan) < LONG_WINDOW_MOST_OVERLAP)
         return false;
-    /* Its own order of such a sum would shut out the channels method, which skips the strided positions.
-       Small planes come in numbers. */
-    const bool fills_lanes = plan->inner == 1
-                                 ? positions(plan->src_shape) + positions(plan->dst_shape) <= SMALL_PLANE
-                                 : plan->inner >= BO_SQUARE;
-    if (plan->traits.is_sum && plan->channel_loops && fills_lanes && axes[2].stride > 1 &&
-        direct_chain(plan) <= 2 * BO_CHAINED_SUM_TAPS)
-        return false;
-    return separable_cost(plan) < direct_cost(plan);
+    return !suits_channel_sums(plan) && separable_cost(plan) < direct_cost(plan);
 }
 
 /* ---- Halves ---- */
@@ -216,8 +221,8 @@ static bool flat_pays(const bo_plan *plan) { return plan->src_size >= FLAT_LEAST
 static bool columns_accepts(const bo_plan *plan)
 {
     const bo_axis *axis = &plan->axes[2];
+    if (plan->traits.is_sum && direct_chain(plan) > BO_SUM_BLOCK) return false;
     return axis->dilation == 1 && !plan->reaching.stages_src && !plan->reaching.stages_dst &&
-           direct_chain(plan) <= BO_SUM_BLOCK * (plan->traits.is_sum ? 1 : BO_SUM_BLOCK) &&
            plan->most_taps[0] * plan->most_taps[1] <= BO_SUM_BLOCK && plan->axes[0].size <= INT32_MAX &&
            (double)axis->kernel * (double)(plan->inner * plan->real_bytes) <= BO_COLUMNS_MOST_WINDOW_BYTES;
 }

@@ -234,6 +234,7 @@ float bo_channels_cost(const bo_sizes *s)
                     across = bo_scans_axis(plan, 2) ? 4 * (float)plan->axes[2].stride : s->columns_met;
         taps = goes_down ? middle * down + stores * across : middle * across + stores * down;
         stores += middle;
+        taps *= 0.65f; /* they are near, and come in long strokes */
     }
     const float listed = (float)(dst[BO_DEPTH] * dst[BO_HEIGHT]) * (2 + s->rows_met) +
                          (float)dst[BO_WIDTH] * (plan->axes[2].adaptive ? 4 : 1);

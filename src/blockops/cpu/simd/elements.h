@@ -25,6 +25,14 @@ BO_INLINE bytes encode(vec value) { return narrow_lanes((bytes)value, REAL_BYTES
 
 #endif
 
+#if IS_FLOAT
+/* Rounding could carry out of a NaN's payload. */
+BO_INLINE vec with_plain_nans(vec value)
+{
+    return choose(equal(value, value), value, splat((real)__builtin_nan("")));
+}
+#endif
+
 /* For a value that needs no rounding, such as a maximum. */
 BO_INLINE bytes encode_exact(vec value)
 {

@@ -21,9 +21,7 @@ static void from_float32(void *dst, const void *src, int64_t count)
         singles loaded;
         memcpy(&loaded, (const float *)src + i, sizeof loaded);
         const vec values = __builtin_convertvector(loaded, vec);
-        /* Rounding could carry out of a NaN's payload. */
-        store((element *)dst + i, choose(equal(values, values), values, splat((real)__builtin_nan(""))),
-              LANES);
+        store((element *)dst + i, with_plain_nans(values), LANES);
     }
 }
 

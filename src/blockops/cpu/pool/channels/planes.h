@@ -51,23 +51,18 @@ static void planes_in(const bo_planes *p, int64_t at, const int32_t *places, int
         }
 }
 
-/* A maximum's NaN may be one that rounding would spoil. */
-BO_INLINE bytes encode_any(vec value)
-{
-#if defined(BO_DTYPE_bfloat16)
-    value = choose(equal(value, value), value, splat(__builtin_nanf("")));
-#endif
-    return encode(value);
-}
-
 BO_INLINE void square_out(element *dst, int64_t pitch, const real *ring, const int32_t *places)
 {
     vec square[LANES];
     BO_UNROLL
     for (int i = 0; i < LANES; i++) square[i] = load_reals(ring + places[i]);
     transpose_lanes(square);
+#if defined(BO_DTYPE_bfloat16)
     BO_UNROLL
-    for (int i = 0; i < LANES; i++) store_lanes(dst + i * pitch, encode_any(square[i]), LANES, ELEMENT_BYTES);
+    for (int i = 0; i < LANES; i++) square[i] = with_plain_nans(square[i]);
+#endif
+    BO_UNROLL
+    for (int i = 0; i < LANES; i++) store(dst + i * pitch, square[i], LANES);
 }
 
 /* The way back of copy_square. */

@@ -21,7 +21,7 @@ bo_sizes bo_sizes_of(const bo_plan *plan)
 {
     const int64_t *src = plan->src_shape, *dst = plan->dst_shape;
     const bo_axis *axes = plan->axes;
-    bo_sizes s = {plan, (float)plan->lanes, (float)plan->inner};
+    bo_sizes s = {.plan = plan, .lanes = (float)plan->lanes, .channels = (float)plan->inner};
     s.vectors = whole(s.channels / s.lanes);
     s.slices = (float)(plan->outer * dst[BO_DEPTH]);
     s.rows = s.slices * (float)dst[BO_HEIGHT];

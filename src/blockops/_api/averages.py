@@ -13,6 +13,8 @@ from .._kernels import MEAN, Geometry, adaptive_geometry, pooled_axes, window_ge
 
 
 def _divisor(count_include_pad: Any, divisor_override: Any) -> tuple[bool, float]:
+    if count_include_pad is True and divisor_override is None:
+        return True, 0
     return flag("count_include_pad", count_include_pad), fixed_divisor(divisor_override)
 
 
@@ -32,7 +34,8 @@ def _mean(
     counts_padding: bool = True,
     divisor: float = 0,
 ) -> Array:
-    skips_nan, wanted = flag("skip_nan", skip_nan), float_result(dtype, MEAN, x.dtype)
+    skips_nan = skip_nan is not False and flag("skip_nan", skip_nan)
+    wanted = None if dtype is None else float_result(dtype, MEAN, x.dtype)
     return _kernels.pool(geometry, MEAN, x, out, False, counts_padding, divisor, 0, skips_nan, wanted)
 
 

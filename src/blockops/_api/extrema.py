@@ -21,8 +21,8 @@ def _extremum(
 ) -> Array | tuple[Array, Argmax]:
     skips_nan = skip_nan is not False and flag("skip_nan", skip_nan)
     if return_argmax is False or not flag("return_argmax", return_argmax):
-        return _kernels.pool(geometry, reduction, x, out, skips_nan=skips_nan)
-    y, ranking, winners = _kernels.pool(geometry, reduction, x, out, True, skips_nan=skips_nan)
+        return _kernels.pool(geometry, reduction, x, out, False, True, 0, 0, skips_nan)
+    y, ranking, winners = _kernels.pool(geometry, reduction, x, out, True, True, 0, 0, skips_nan)
     return y, Argmax(geometry, ranking, winners)
 
 

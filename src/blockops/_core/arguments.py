@@ -119,8 +119,12 @@ def iterated(name: str, value: Any) -> Iterator[Any]:
 
 
 def as_shape(name: str, value: Any) -> Shape:
-    if type(value) is tuple and all(type(size) is int and size >= 0 for size in value):
-        return value
+    if type(value) is tuple:
+        for size in value:  # all() would cost a small call a tenth of its time
+            if type(size) is not int or size < 0:
+                break
+        else:
+            return value
     if getattr(value, "ndim", 0) > 1 or _extent(value) > _MOST_ENTRIES:
         raise TypeError(f"{name} must be a shape, such as x.shape, got {show(value)}")
     return tuple(integer(f"each entry of {name} {show(value)}", size, 0) for size in as_tuple(value))

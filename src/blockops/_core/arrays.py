@@ -66,8 +66,10 @@ def as_floats(name: str, value: Any) -> Array:
 
 
 def as_comparables(name: str, value: Any) -> Array:
+    if type(value) is np.ndarray and value.dtype in _FLOATS:
+        return value
     array = as_array(name, value)
-    if not is_float(array.dtype) and array.dtype.kind not in "biu":
+    if array.dtype.kind not in "biu" and not is_float(array.dtype):
         raise TypeError(f"{name} must hold bool, integers, {_FLOAT_NAMES}, got {array.dtype}")
     return array
 

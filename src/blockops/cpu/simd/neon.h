@@ -78,6 +78,16 @@ BO_INLINE void load_pairs(const real *src, vec *evens, vec *odds)
 }
 #endif
 
+#if defined(BO_DTYPE_float32)
+#define load_transposed load_transposed
+BO_INLINE void load_transposed(const real *src, vec columns[])
+{
+    const float32x4x4_t square = vld4q_f32(src);
+    BO_UNROLL
+    for (int i = 0; i < 4; i++) columns[i] = (vec)square.val[i];
+}
+#endif
+
 #define square_root square_root
 BO_INLINE vec square_root(vec value) { return (vec)BY_WIDTH(vsqrtq_f32, vsqrtq_f64)((native_floats)value); }
 #endif

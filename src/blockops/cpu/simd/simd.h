@@ -31,6 +31,10 @@ static inline bytes gather(const void *base, ivec index, const int size);
 /* Two vectors' worth, parted into the even items and the odd ones, where a target can load them so. */
 static inline void load_pairs(const real *src, vec *evens, vec *odds);
 #endif
+#ifdef load_transposed
+/* The same for a square of LANES rows that lie end to end. */
+static inline void load_transposed(const real *src, vec columns[]);
+#endif
 
 /* ---- Widths ---- */
 

@@ -58,6 +58,12 @@ BO_INLINE void find_lanes(tiled_lanes *lanes, int64_t features, const int taps, 
 
 BO_INLINE void load_taps(const tiled_place *p, const tiled_form f, int64_t at, int64_t kept, vec taps[])
 {
+#ifdef load_transposed
+    if (f.way == BY_TRANSPOSING && kept == LANES) {
+        load_transposed(p->inputs, taps);
+        return;
+    }
+#endif
     vec in[BO_MOST_TILED_TAPS];
     BO_UNROLL
     for (int i = 0; i < f.taps; i++) {

@@ -323,6 +323,24 @@ def test_a_shortcut_misses_no_nan(shape):
                 assert_same(bo.max_pool(x, *window), expected[0])
 
 
+@pytest.mark.parametrize("window", [(2,), (3, 2, 1), (3, 1, 1), (5, 1, 2), ((6, 300),)], ids=str)
+def test_a_zero_maximum_is_the_element_at_its_argmax(window):
+    x = np.random.default_rng(0).choice(np.float32([-1, -0.0, 0]), (1, 17, 6, 300))
+    for method, isa in itertools.product(_kernels.METHODS, bo.available_isas()):
+        with forced(method, isa):
+            y, argmax = bo.max_pool(x, *window, return_argmax=True)
+        winners = np.take_along_axis(x.reshape(17, -1), argmax.flat_indices().reshape(17, -1), 1)
+        assert y.tobytes() == winners.tobytes()
+
+
+@pytest.mark.parametrize("method", ["direct", "channels"])
+def test_the_slope_of_a_1_norm_is_a_sign(method):
+    x = np.tile(np.float32([np.inf, -2, np.nan, 3, -np.inf, 0]), (1, 16, 1))
+    with forced(method, bo.isa()):
+        slopes = bo.lp_pool_backward(np.ones((1, 16, 3), np.float32), x, 1, 2)
+    assert_same(slopes, np.tile(np.float32([1, -1, np.nan, 1, -1, 0]), (1, 16, 1)))
+
+
 @pytest.mark.parametrize("seed", range(80))
 def test_a_sum_has_the_same_bits_in_any_batch(seed):
     """Many planes are transposed into lanes, and a lone one is not."""

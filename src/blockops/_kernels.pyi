@@ -141,7 +141,9 @@ def pool(
     x: _Array,
     out: Any,
     with_argmax: Literal[True],
-    *,
+    counts_padding: bool = True,
+    divisor: float = 0,
+    power: float = 0,
     skips_nan: bool = False,
 ) -> tuple[_Array, _Ranking, _Array]: ...
 def pool_backward(

@@ -54,7 +54,7 @@ BO_INLINE partial hasty_winner(partial so_far, partial later)
 BO_INLINE partial hasty_earlier_winner(partial a, partial b)
 {
     const mask wins = less(a.value, b.value) | (equal(a.value, b.value) & int_less(b.tag, a.tag));
-    return (partial){hasty_maximum(a.value, b.value), int_select(wins, b.tag, a.tag)};
+    return choose_partial(wins, b, a);
 }
 
 #define EXTREMUM(argmax) \

@@ -68,7 +68,8 @@ BO_INLINE vec input_magnitude(const constants *c BO_UNUSED, vec input) { return 
 
 BO_INLINE vec by_slope(const constants *c, vec grad, const tap_context *tap)
 {
-    return grad * power_of_quotient(tap->given, tap->extra, c->power - 1);
+    /* At p = 1 the norm has no part in a slope, even if it is infinite. */
+    return grad * power_of_quotient(tap->given, c->power == 1 ? splat(1) : tap->extra, c->power - 1);
 }
 
 BO_INLINE vec finish_slope(const constants *c BO_UNUSED, partial all, const result_context *result)

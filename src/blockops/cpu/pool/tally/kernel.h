@@ -44,16 +44,15 @@ BO_INLINE void take_column(const reducer *r, const constants *c, bo_tally_lanes 
 }
 
 /* The usual case of the above: whole vectors of a few rows, at a cost that is mostly their loads. */
-BO_INLINE int64_t take_columns_of_few(const reducer *r, const constants *c, bo_tally_lanes lanes,
-                                      const bo_rows *rows, const int count, int64_t ahead)
+BO_INLINE void take_columns_of_few(const reducer *r, const constants *c, bo_tally_lanes lanes,
+                                   const bo_rows *rows, const int count, int64_t ahead)
 {
     const int64_t pitch = rows->pitch;
     ivec taps[NARROW_ROWS_A_PASS];
     BO_UNROLL
     for (int row = 0; row < count; row++) taps[row] = int_splat(rows->tap + row * rows->taps_a_row);
     const char *src = rows->src;
-    int64_t at = 0;
-    for (; at < rows->lanes; at += LANES, src += LANES * ELEMENT_BYTES) {
+    for (int64_t at = 0; at < rows->lanes; at += LANES, src += LANES * ELEMENT_BYTES) {
         for (int line = 0; BO_RARELY(ahead) && line < count * LANES * ELEMENT_BYTES; line += BO_CACHE_LINE)
             bo_prefetch(rows->src, ahead + at * count * ELEMENT_BYTES + line);
         partial so_far = read_lanes(r, lanes, at);
@@ -65,7 +64,6 @@ BO_INLINE int64_t take_columns_of_few(const reducer *r, const constants *c, bo_t
                       taps[row]));
         write_lanes(r, lanes, at, so_far);
     }
-    return at;
 }
 
 BO_INLINE void take_all(const reducer *r, const bo_plan *plan, const bo_tally_lanes lanes, bo_rows rows)
@@ -81,13 +79,15 @@ BO_INLINE void take_all(const reducer *r, const bo_plan *plan, const bo_tally_la
         const bool is_usual =
             rows.count == a_pass && rows.pitch == row_bytes && rows.lanes == lanes.count && has_room;
         const int64_t far_ahead = plan->prefetches ? bo_max(ahead, TALLY_AHEAD) : 0;
-        int64_t at = 0;
-        if (is_usual && a_pass == WIDE_ROWS_A_PASS)
-            at = take_columns_of_few(r, &c, lanes, &rows, WIDE_ROWS_A_PASS, far_ahead);
-        else if (is_usual && !has_tag(r))
-            at = take_columns_of_few(r, &c, lanes, &rows, NARROW_ROWS_A_PASS, far_ahead);
-        for (; at + LANES <= rows.lanes; at += LANES) take_column(r, &c, lanes, &rows, at, ahead, false);
-        if (at < rows.lanes) take_column(r, &c, lanes, &rows, at, ahead, true);
+        if (is_usual && a_pass == WIDE_ROWS_A_PASS) {
+            take_columns_of_few(r, &c, lanes, &rows, WIDE_ROWS_A_PASS, far_ahead);
+        } else if (is_usual && !has_tag(r)) {
+            take_columns_of_few(r, &c, lanes, &rows, NARROW_ROWS_A_PASS, far_ahead);
+        } else {
+            int64_t at = 0;
+            for (; at + LANES <= rows.lanes; at += LANES) take_column(r, &c, lanes, &rows, at, ahead, false);
+            if (at < rows.lanes) take_column(r, &c, lanes, &rows, at, ahead, true);
+        }
         rows.src += rows.count * rows.pitch;
         rows.tap += rows.count * rows.taps_a_row;
     }

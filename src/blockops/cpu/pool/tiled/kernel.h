@@ -8,13 +8,13 @@
 static void max_tiled(const bo_pass *pass, int64_t begin, int64_t end, void *scratch BO_UNUSED)
 {
     if (has_short_tiles(pass->plan)) bo_walk_tiled(pass, pool_tiled_rows, begin, end);
-    else expand_tiles(pass, &routed, begin, end);
+    else broadcast_tiles(pass, &routed, begin, end);
 }
 
 static void mean_tiled(const bo_pass *pass, int64_t begin, int64_t end, void *scratch BO_UNUSED)
 {
     if (has_short_tiles(pass->plan)) bo_walk_tiled(pass, average_tiled_rows, begin, end);
-    else expand_tiles(pass, &mean, begin, end);
+    else broadcast_tiles(pass, &mean, begin, end);
 }
 
 #endif

@@ -324,11 +324,12 @@ def test_a_shortcut_misses_no_nan(shape):
 
 
 @pytest.mark.parametrize("window", [(2,), (3, 2, 1), (3, 1, 1), (5, 1, 2), ((6, 300),)], ids=str)
-def test_a_zero_maximum_is_the_element_at_its_argmax(window):
-    x = np.random.default_rng(0).choice(np.float32([-1, -0.0, 0]), (1, 17, 6, 300))
+@pytest.mark.parametrize(("pool", "loser"), [(bo.max_pool, -1), (bo.min_pool, 1)], ids=["max", "min"])
+def test_a_zero_extremum_is_the_element_at_its_argmax(pool, loser, window):
+    x = np.random.default_rng(0).choice(np.float32([loser, -0.0, 0]), (1, 17, 6, 300))
     for method, isa in itertools.product(_kernels.METHODS, bo.available_isas()):
         with forced(method, isa):
-            y, argmax = bo.max_pool(x, *window, return_argmax=True)
+            y, argmax = pool(x, *window, return_argmax=True)
         winners = np.take_along_axis(x.reshape(17, -1), argmax.flat_indices().reshape(17, -1), 1)
         assert y.tobytes() == winners.tobytes()
 

@@ -179,6 +179,10 @@ BO_INLINE vec hasty_maximum(vec best, vec later)
 }
 #endif
 
+#ifndef first_maximum
+BO_INLINE vec first_maximum(vec best, vec later) { return hasty_maximum(best, later); }
+#endif
+
 #ifndef maximum
 /* hasty_maximum keeps a NaN in `best`, and all ones are a NaN. */
 BO_INLINE vec maximum(vec best, vec later)

@@ -62,6 +62,14 @@ BO_INLINE vec maximum(vec best, vec later)
 #define hasty_maximum hasty_maximum
 BO_INLINE vec hasty_maximum(vec best, vec later) { return maximum(best, later); }
 
+/* The instruction puts +0 above -0. */
+#define first_maximum first_maximum
+BO_INLINE vec first_maximum(vec best, vec later)
+{
+    return (vec)BY_WIDTH(vbslq_f32, vbslq_f64)((BY_WIDTH(uint32x4_t, uint64x2_t))(best < later),
+                                               (native_floats)later, (native_floats)best);
+}
+
 #define multiply_add multiply_add
 BO_INLINE vec multiply_add(vec a, vec b, vec c)
 {

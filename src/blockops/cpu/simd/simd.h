@@ -71,6 +71,8 @@ BO_INLINE vec choose(mask where, vec chosen, vec other)
 static inline vec maximum(vec best, vec later);
 /* The greater value. A NaN may be lost. */
 static inline vec hasty_maximum(vec best, vec later);
+/* The same, and of two zeros it is `best`. */
+static inline vec first_maximum(vec best, vec later);
 /* The greater value, or the other if one is a NaN. */
 static inline vec greater_number(vec best, vec later);
 /* For unsigned lanes of 1 or 2 bytes. */

@@ -47,7 +47,7 @@ BO_INLINE partial hasty_greater(partial so_far, partial later)
 
 BO_INLINE partial hasty_winner(partial so_far, partial later)
 {
-    return (partial){hasty_maximum(so_far.value, later.value),
+    return (partial){first_maximum(so_far.value, later.value),
                      int_select(less(so_far.value, later.value), later.tag, so_far.tag)};
 }
 

@@ -146,8 +146,11 @@ def test_all_methods_agree(name, dtype):
         for label, call, expected in paired_passes(name, x, window):
             for method, isa in itertools.product(_kernels.METHODS, bo.available_isas()):
                 with forced(method, isa):
-                    check(name, call(), expected)
-                    taken.setdefault((label, isa), set()).add(_kernels.take_trace()["method"])
+                    result = call()
+                # One that refuses leaves the call to another, which has a turn of its own.
+                if _kernels.take_trace()["method"] == method:
+                    check(name, result, expected)
+                    taken.setdefault((label, isa), set()).add(method)
     for (label, _), methods in taken.items():
         has_lines = label == "value" and dtype.kind in "biu" and dtype.itemsize <= 2
         lacking = STREAMING | {"channels", "rows", "flat", "columns"} if dtype not in FLOATS else set()

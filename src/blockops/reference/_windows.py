@@ -8,6 +8,12 @@ from ._arguments import Array, Shape
 from ._geometry import Geometry
 
 
+def _crossed(operation: np.ufunc, outer: Array, inner: Array) -> Array:
+    """The table of two axes, from one of each."""
+    pairs: Array = operation(outer[:, None, :, None], inner[:, None, :])
+    return pairs.reshape(len(outer) * len(inner), outer.shape[1] * inner.shape[1])
+
+
 class Windows:
     """Tables of shape (outputs, taps), both flattened in C order over the pooled axes."""
 
@@ -15,9 +21,9 @@ class Windows:
         self.geometry = geometry
         places, is_input, is_padded = np.zeros((1, 1), np.int64), np.ones((1, 1), bool), np.ones((1, 1), bool)
         for axis, own in zip(geometry.pooled, geometry.taps, strict=True):
-            outer = np.kron(places * geometry.input_shape[axis], np.ones_like(own.places))
-            places = outer + np.kron(np.ones_like(places), own.places)
-            is_input, is_padded = np.kron(is_input, own.is_input), np.kron(is_padded, own.is_padded)
+            places = _crossed(np.add, places * geometry.input_shape[axis], own.places)
+            is_input = _crossed(np.logical_and, is_input, own.is_input)
+            is_padded = _crossed(np.logical_and, is_padded, own.is_padded)
         first_inputs = np.take_along_axis(places, is_input.argmax(axis=1)[:, None], axis=1)
         # Padding repeats the window's first input, which changes neither an extreme nor its place.
         self.places = np.where(is_input, places, first_inputs)

@@ -1,5 +1,6 @@
 /* Each cost counts what a method's loops do. The nanoseconds are a least-squares fit to random shapes on one
-   core, of Zen 4 with each instruction set and of Zen 3. `make choices` shows what their errors lose. */
+   core, of Zen 4 with each instruction set and of Zen 3. Those of far planes were tuned on Sapphire Rapids.
+   `make choices` shows what their errors lose. */
 #include "pool/costs.h"
 #include "pool/channels/channels.h"
 #include "pool/direct/direct.h"
@@ -106,7 +107,7 @@ float bo_scatter_cost(const bo_sizes *s)
 {
     static const struct {
         float start, cleared_byte, widened_input, row, column, store, sum, decoded, in_run, row_of_runs,
-            straddling;
+            straddling, far_plane_byte;
     } ns = {.start = 910,
             .cleared_byte = 0.044f,
             .widened_input = 0.19f,
@@ -117,7 +118,8 @@ float bo_scatter_cost(const bo_sizes *s)
             .decoded = 0.25f,
             .in_run = 1.3f,
             .row_of_runs = 3.1f,
-            .straddling = 5.3f};
+            .straddling = 5.3f,
+            .far_plane_byte = 0.03f};
     const bo_plan *plan = s->plan;
     const bool overlaps = taps_read(plan) > 1, has_channels = plan->inner > 1;
     const bool has_runs = overlaps && plan->real_bytes == 4 && plan->argmax_bytes == 1 &&
@@ -143,7 +145,9 @@ float bo_scatter_cost(const bo_sizes *s)
     const float an_input =
         ns.cleared_byte * (float)plan->itemsize + ns.widened_input * (overlaps && s->converts);
     const float a_row = ns.row / lanes + (has_channels ? 0 : ns.row_of_runs * in_runs);
-    return ns.start + s->channels * (s->sources * an_output + s->results * an_input + s->source_rows * a_row);
+    return ns.start +
+           s->channels * (s->sources * an_output + s->results * an_input + s->source_rows * a_row) +
+           ns.far_plane_byte * s->far_bytes * !has_channels;
 }
 
 float bo_columns_cost(const bo_sizes *s)
@@ -184,15 +188,22 @@ float bo_columns_cost(const bo_sizes *s)
 static float transposing_cost(const bo_sizes *s, float vectors)
 {
     static const struct {
-        float vector, converted, tag, ragged;
-    } ns = {.vector = 1.5f, .converted = 0.2f, .tag = 0.14f, .ragged = 3.9f};
+        float vector, converted, tag, ragged, far_byte, far_stream_byte;
+    } ns = {.vector = 1.5f,
+            .converted = 0.2f,
+            .tag = 0.14f,
+            .ragged = 3.9f,
+            .far_byte = 0.03f,
+            .far_stream_byte = 0.06f};
     const bo_plan *plan = s->plan;
     const float planes = (float)plan->outer, moved = (s->sources + s->results + 2 * s->lanes * planes) *
                                                      (float)(1 + plan->traits.reads_input);
     const float tags = !plan->argmax_bytes ? 0 : plan->is_backward ? s->sources : s->results;
+    const int64_t plane = bo_max(plan->src_pitch[BO_OUTER], plan->dst_pitch[BO_OUTER]);
     return vectors *
                (moved * s->breadth * (ns.vector + ns.converted * s->converts) + ns.tag * tags * s->lanes) +
-           (plan->outer & (plan->lanes - 1) ? ns.ragged * moved / planes : 0);
+           (plan->outer & (plan->lanes - 1) ? ns.ragged * moved / planes : 0) +
+           s->far_bytes * (is_small_cell(plan, 2 * BO_SQUARE, plane) ? ns.far_byte : ns.far_stream_byte);
 }
 
 float bo_channels_cost(const bo_sizes *s)
@@ -332,7 +343,8 @@ static float distinct_rows(const bo_plan *plan)
 float bo_direct_cost(const bo_sizes *s)
 {
     static const struct {
-        float start, strip, slice, copied_row, copied_byte, gap, narrow_pick, gathered_lane, far_byte;
+        float start, strip, slice, copied_row, copied_byte, gap, narrow_pick, gathered_lane, far_byte,
+            far_plane_byte;
         float row, item, vector, tap, counted_row, any_row, any_item, any_vector, any_step, any_tap, wide_tap;
     } ns = {.start = 2900,
             .wide_tap = 0.38f,
@@ -344,6 +356,7 @@ float bo_direct_cost(const bo_sizes *s)
             .narrow_pick = 0.26f,
             .gathered_lane = 0.17f,
             .far_byte = 0.016f,
+            .far_plane_byte = 0.03f,
             .row = 2.1f,
             .item = 1.2f,
             .vector = 0.77f,
@@ -357,7 +370,7 @@ float bo_direct_cost(const bo_sizes *s)
     const bo_plan *plan = s->plan;
     const bo_axis *axis = &plan->axes[2], *height = &plan->axes[1];
     const int64_t width = bo_strip_width(plan, plan->lanes, plan->can_permute), *most = plan->most_taps;
-    const int64_t stride = axis->adaptive ? axis->kernel : axis->stride,
+    const int64_t stride = usual_stride(axis),
                   span = ((width - 1) * stride + window_extent(axis)) * plan->inner;
     const bool permutes = width > 1 && plan->can_permute && (plan->is_backward || span <= 2 * plan->lanes);
     const bool gathers = width > 1 && !permutes, takes_every_tap = !permutes || plan->argmax_bytes;
@@ -394,5 +407,5 @@ float bo_direct_cost(const bo_sizes *s)
                                           : s->slices * ends_in_gap;
     return ns.start + ns.strip * (axis->adaptive ? (float)plan->dst_shape[BO_WIDTH] : 0) +
            ns.slice * s->slices * s->is_volume + s->rows * a_row + ns.gap * gaps +
-           ns.far_byte * s->far_bytes * (plan->inner > 1);
+           s->far_bytes * (has_planes_first ? ns.far_plane_byte : ns.far_byte * (plan->inner > 1));
 }

@@ -93,6 +93,12 @@ BO_INLINE int64_t ring_rows(const bo_ring *ring, int64_t width)
     return ring->rows + (ring->spare ? bo_ceil_div(ring->spare, width) : 0);
 }
 
+/* Small planes are prefetched a cell ahead. Others are prefetched along themselves, as so many streams. */
+BO_INLINE bool is_small_cell(const bo_plan *plan, int64_t planes, int64_t positions)
+{
+    return positions <= bo_div(128 << 10, planes * plan->itemsize);
+}
+
 /* Whole rows lie end to end, so they are transposed even where a last column is in no window. */
 BO_INLINE bool takes_whole_rows(const bo_plan *plan)
 {

@@ -1,7 +1,6 @@
 #include "pool/channels/passage.h"
 
-/* Small planes are prefetched a cell ahead, and others along themselves. */
-enum { NEAR_POSITIONS = 4 * BO_SQUARE, SMALL_CELL_BYTES = 128 << 10 };
+enum { NEAR_POSITIONS = 4 * BO_SQUARE };
 
 void bo_open_passage(bo_passage *p, const bo_plan *plan, bo_direction direction, const bo_box *box,
                      int64_t cell, char *scratch)
@@ -23,7 +22,7 @@ void bo_open_passage(bo_passage *p, const bo_plan *plan, bo_direction direction,
     for (int64_t i = 0, place = 0; i < p->capacity + BO_SQUARE;
          i++, place = place + 1 < p->capacity ? place + 1 : 0)
         p->places[i] = (int32_t)(place * cell);
-    const bool is_small = cell * depth * height * width * plan->itemsize <= SMALL_CELL_BYTES;
+    const bool is_small = is_small_cell(plan, cell, depth * height * width);
     const int64_t ahead = is_staged || !plan->prefetches ? 0
                           : is_small                     ? cell * pitch[BO_OUTER]
                                                          : NEAR_POSITIONS;

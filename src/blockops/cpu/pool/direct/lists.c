@@ -28,7 +28,7 @@ int64_t bo_strip_width(const bo_plan *plan, int64_t lanes, bool can_permute)
 {
     const bo_axis *axis = &plan->axes[WIDTH];
     int64_t fitting = bo_div(lanes, plan->inner), extent = window_extent(axis);
-    int64_t stride = axis->adaptive ? bo_ceil_div(axis->size, axis->outputs) : axis->stride;
+    int64_t stride = usual_stride(axis);
     /* Lane offsets are 32 bits, and the blocks of a long sum must be the same in every lane. */
     if (fitting < 2 || plan->most_taps[WIDTH] > BO_SUM_BLOCK ||
         stride + extent > LANE_OFFSET_LIMIT / BO_MAX_LANES)

@@ -435,6 +435,7 @@ def check_choices():
     assert traced(bo.global_avg_pool, x)["method"] == "long_window"
     far = np.zeros((8, 8, 1 << 17), np.float32)
     assert traced(bo.max_pool, far, 20, return_argmax=True)["method"] != "channels"
+    assert traced(bo.avg_pool, far.reshape(-1, 256, 128), 4, channels_last=True)["method"] != "channels"
     assert traced(bo.block_reduce, sample((50, 600), "u1"), 2)["method"] == "lines"
     assert traced(bo.global_max_pool, sample((1, 1, 10**5))[..., ::-1])["method"] == "tally"
     assert traced(bo.max_pool_backward, *bo.max_pool(x, 15, 1, return_argmax=True))["method"] == "scatter"

@@ -66,7 +66,9 @@ float bo_halves_cost(const bo_sizes *s)
                                             : taps[1] <= axis->kernel;
     const bool has_edges = axis->kernel == 3 || plan->axes[1].size != 2 * plan->axes[1].outputs;
     const bool has_lead = plan->is_backward && axis->kernel == 3 && !axis->before;
-    const float weight = s->weight / (2 * axis->outputs <= plan->lanes ? s->breadth : 1);
+    /* Short rows take narrower vectors, from which backward gains twice over. */
+    const float narrowing = s->breadth * (plan->is_backward ? s->breadth : 1);
+    const float weight = s->weight / (2 * axis->outputs <= plan->lanes ? narrowing : 1);
     const float vectors = whole((float)axis->outputs / s->lanes);
     const float tapped = (vectors + 0.5f * has_lead) * s->rows_met * (float)axis->kernel * weight;
     const float a_row = ns.row + ns.vector * vectors * weight + ns.tap * tapped +
@@ -130,7 +132,7 @@ float bo_scatter_cost(const bo_sizes *s)
     const float in_runs = has_runs ? (float)(int64_t)(lanes / run) * run / lanes : 0;
     const float single = overlaps ? ns.sum + ns.decoded * s->converts : ns.store;
     /* With few channels, a sum is often loaded while its last store is still on its way. */
-    const float in_run = ns.in_run * (has_channels && lanes < 2 * run ? 1.5f : 1);
+    const float in_run = ns.in_run * (has_channels && lanes < 128 ? 1.5f : 1);
     /* A window that reaches into several tiles is visited by each, and its branch is a guess. */
     const int outermost = plan->dst_pitch[BO_DEPTH] > BO_SCATTER_TILE || !s->is_volume;
     const float straddled =
@@ -209,7 +211,7 @@ static float transposing_cost(const bo_sizes *s, float vectors)
 float bo_channels_cost(const bo_sizes *s)
 {
     static const struct {
-        float start, listed, row, store, unrolled_block, unrolled_tap, block, tap, far_byte;
+        float start, listed, row, store, unrolled_block, unrolled_tap, block, tap, far_byte, disorder;
     } ns = {.start = 2400,
             .listed = 7,
             .row = 18,
@@ -218,7 +220,8 @@ float bo_channels_cost(const bo_sizes *s)
             .unrolled_tap = 0.42f,
             .block = 1.5f,
             .tap = 0.46f,
-            .far_byte = 0.016f};
+            .far_byte = 0.016f,
+            .disorder = 1.5f};
     const bo_plan *plan = s->plan;
     const int64_t *most = plan->most_taps, *dst = plan->dst_shape;
     const bool is_transposed = plan->inner == 1, has_two_stages = bo_has_two_stages(plan);
@@ -250,7 +253,11 @@ float bo_channels_cost(const bo_sizes *s)
     const float listed = (float)(dst[BO_DEPTH] * dst[BO_HEIGHT]) * (2 + s->rows_met) +
                          (float)dst[BO_WIDTH] * (plan->axes[2].adaptive ? 4 : 1);
     /* Each tap is a stream, and a CPU follows about eight. */
-    const float streams = has_two_stages ? 1 : 1 + (float)bo_max(0, most[0] * most[1] * most[2] - 8) / 32;
+    float streams = has_two_stages ? 1 : 1 + (float)bo_max(0, most[0] * most[1] * most[2] - 8) / 32;
+    /* Blocks that are prefetched or stored out of the order of memory lose the CPU's own prefetching. */
+    if (!has_two_stages &&
+        (plan->is_backward ? !is_one_run && count < BO_LONG_STROKE * block : count > block))
+        streams += ns.disorder;
     return ns.start + ns.listed * listed + ns.row * s->rows * share * whole(count / BO_MOST_BLOCK) +
            stores * (ns.store * weighed + (is_unrolled ? ns.unrolled_block : ns.block) * blocks) +
            taps * weighed * (is_unrolled ? ns.unrolled_tap : ns.tap) +

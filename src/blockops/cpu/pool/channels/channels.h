@@ -28,6 +28,8 @@ typedef struct {
     const bo_extent *window;
 } bo_stroke;
 
+enum { BO_LONG_STROKE = 4 }; /* blocks */
+
 /* Returns the end of the strokes, of which there are at most two a window. */
 bo_stroke *bo_cut_strokes(const bo_row_of_results *row, int64_t lanes, int64_t block, bo_stroke *strokes);
 

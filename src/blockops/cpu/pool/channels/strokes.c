@@ -2,8 +2,6 @@
  */
 #include "pool/channels/channels.h"
 
-enum { LONG_STROKE = 4 }; /* blocks */
-
 typedef struct {
     bo_stroke *next;
     int64_t lanes, block;
@@ -27,7 +25,7 @@ static void cut_run(cutter *c, bo_stroke run)
 {
     if (run.src_step == c->lanes && run.dst_step == c->lanes) {
         along_lanes(c, run, run.blocks * c->lanes);
-    } else if (c->lanes < LONG_STROKE * c->block && run.blocks * c->block >= c->lanes) {
+    } else if (c->lanes < BO_LONG_STROKE * c->block && run.blocks * c->block >= c->lanes) {
         for (int64_t next = 0; next < c->lanes; next += c->block, c->next++) {
             *c->next = run;
             c->next->src += bo_min(next, c->lanes - c->block);
@@ -43,7 +41,7 @@ bo_stroke *bo_cut_strokes(const bo_row_of_results *row, int64_t lanes, int64_t b
 {
     cutter c = {strokes, lanes, block};
     /* With many channels, taking every position in turn keeps to the order of memory. */
-    const bool has_runs = row->period == 1 || lanes < LONG_STROKE * block;
+    const bool has_runs = row->period == 1 || lanes < BO_LONG_STROKE * block;
     for (int64_t at = 0; at < row->count; at++) {
         const bo_extent *window = row->windows + at;
         bo_stroke run = {window->first * row->src_step, window->dst, row->advance * row->src_step,

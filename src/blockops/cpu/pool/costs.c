@@ -221,7 +221,7 @@ float bo_channels_cost(const bo_sizes *s)
             .block = 1.5f,
             .tap = 0.46f,
             .far_byte = 0.016f,
-            .disorder = 1.5f};
+            .disorder = 2};
     const bo_plan *plan = s->plan;
     const int64_t *most = plan->most_taps, *dst = plan->dst_shape;
     const bool is_transposed = plan->inner == 1, has_two_stages = bo_has_two_stages(plan);
@@ -254,9 +254,9 @@ float bo_channels_cost(const bo_sizes *s)
                          (float)dst[BO_WIDTH] * (plan->axes[2].adaptive ? 4 : 1);
     /* Each tap is a stream, and a CPU follows about eight. */
     float streams = has_two_stages ? 1 : 1 + (float)bo_max(0, most[0] * most[1] * most[2] - 8) / 32;
-    /* Blocks that are prefetched or stored out of the order of memory lose the CPU's own prefetching. */
-    if (!has_two_stages &&
-        (plan->is_backward ? !is_one_run && count < BO_LONG_STROKE * block : count > block))
+    /* Blocks that are read or stored out of the order of memory lose the CPU's own prefetching. */
+    const bool only_stores_skip = plan->is_backward && !has_two_stages;
+    if (!is_one_run && (only_stores_skip ? count < BO_LONG_STROKE * block : count > block))
         streams += ns.disorder;
     return ns.start + ns.listed * listed + ns.row * s->rows * share * whole(count / BO_MOST_BLOCK) +
            stores * (ns.store * weighed + (is_unrolled ? ns.unrolled_block : ns.block) * blocks) +

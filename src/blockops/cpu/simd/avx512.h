@@ -4,7 +4,9 @@
 
 #define VECTOR_BYTES 64
 #define VECTOR_REGISTERS 32
+#ifdef __AVX512F__ /* an emulation has no such registers */
 #define REGISTER_OPERAND "+v"
+#endif
 #define HAS_PERMUTE 1
 #define PHILOX_SETS 4
 

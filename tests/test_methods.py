@@ -433,6 +433,7 @@ def check_choices():
     assert traced(bo.max_pool, sample((1, 64, 13, 13)), 5, 1, 2)["method"] == "channels"
     assert traced(bo.global_avg_pool_backward, x[..., :1, :1], x.shape)["method"] == "tiled"
     assert traced(bo.global_avg_pool, x)["method"] == "long_window"
+    assert traced(bo.temporal_max_pool, sample((64, 1024, 20)), 4)["method"] == "tiled"
     far = np.zeros((8, 8, 1 << 17), np.float32)
     assert traced(bo.max_pool, far, 20, return_argmax=True)["method"] != "channels"
     assert traced(bo.avg_pool, far.reshape(-1, 256, 128), 4, channels_last=True)["method"] != "channels"

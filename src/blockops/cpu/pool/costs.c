@@ -233,11 +233,14 @@ float bo_channels_cost(const bo_sizes *s)
     /* Blocks and vectors are those of one position in one image. */
     const float count = is_transposed ? (float)plan->outer : s->channels,
                 share = is_transposed ? 1 / count : 1;
-    const float block = is_float32 && s->is_widest && count > BO_SQUARE ? 2 * BO_SQUARE : BO_SQUARE;
+    const bool fills_two = is_transposed || is_one_run ? count > BO_SQUARE : count >= 2 * BO_SQUARE;
+    const float block = is_float32 && s->is_widest && fills_two ? 2 * BO_SQUARE : BO_SQUARE;
     const float blocks = (is_one_run ? count / block : whole(count / block)) * share;
     const float vectors =
         (is_transposed ? whole(count / BO_SQUARE) * BO_SQUARE * share : blocks * block) / s->lanes;
-    const float weighed = vectors * (is_transposed ? s->breadth * s->tags : s->weight);
+    /* In a block of one vector, each tap waits for the last one's comparison. */
+    const float waiting = plan->traits.has_argmax && s->converts && s->is_widest ? 1.5f : 1;
+    const float weighed = vectors * (is_transposed ? s->breadth * s->tags : s->weight * waiting);
 
     float stores = s->results, taps = stores * s->rows_met * s->columns_met;
     if (has_two_stages) {

@@ -32,6 +32,11 @@ BO_INLINE bool same_axis(const bo_axis *a, const bo_axis *b)
 }
 
 BO_INLINE int64_t window_extent(const bo_axis *axis) { return (axis->kernel - 1) * axis->dilation + 1; }
+/* Adaptive windows start at most so far apart. */
+BO_INLINE int64_t usual_stride(const bo_axis *axis)
+{
+    return axis->adaptive ? bo_ceil_div(axis->size, axis->outputs) : axis->stride;
+}
 BO_INLINE int64_t window_taps(const bo_plan *plan)
 {
     return plan->axes[0].kernel * plan->axes[1].kernel * plan->axes[2].kernel;

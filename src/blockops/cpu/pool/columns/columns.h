@@ -6,6 +6,8 @@
 #include "pool/extents.h"
 
 enum { BO_COLUMNS_MOST_WINDOW_BYTES = 16 << 10 }; /* of one of its rows, in the compute type */
+/* While a line is taken across, no memory is read, so it is short. But its halo is read twice. */
+enum { BO_COLUMNS_LINE_BYTES = 4 << 10 };
 
 /* Results that lie end to end, as each of their taps do in the line. Offsets are in elements. */
 typedef struct {
@@ -25,6 +27,7 @@ typedef struct {
     const bo_line_part *parts, *parts_end;
     void *line;
     int64_t rows[BO_SUM_BLOCK], row_count; /* where each starts; the last lies last */
+    int64_t first_prefetched;              /* of the rows */
     int64_t dst, limit;                    /* nothing is stored from the second on */
     bo_real divisors[2];                   /* the factors of depth and height */
 } bo_column_row;

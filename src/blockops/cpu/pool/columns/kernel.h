@@ -23,6 +23,15 @@ BO_INLINE void fold_block_down(const reducer *r, const constants *c, const bo_co
     for (int i = 0; i < vectors; i++) store_reals(line + i * LANES, all[i].value);
 }
 
+BO_INLINE void prefetch_block_down(const bo_column_row *row, const element *src)
+{
+    for (int64_t i = row->first_prefetched; i < row->row_count; i++) {
+        BO_UNROLL
+        for (int byte = 0; byte < FOLDED_VECTORS * LANES * ELEMENT_BYTES; byte += BO_CACHE_LINE)
+            bo_prefetch(src + row->rows[i], BO_COLUMNS_LINE_BYTES + byte);
+    }
+}
+
 BO_INLINE void fold_part_down(const reducer *r, const constants *c, const bo_column_row *row,
                               const bo_line_part *part)
 {
@@ -31,8 +40,10 @@ BO_INLINE void fold_part_down(const reducer *r, const constants *c, const bo_col
                   room = row->pass->src_size - part->src - row->rows[row->row_count - 1];
     real *const line = row->line;
     int64_t at = 0;
-    for (; at + FOLDED_VECTORS * LANES <= length; at += FOLDED_VECTORS * LANES)
+    for (; at + FOLDED_VECTORS * LANES <= length; at += FOLDED_VECTORS * LANES) {
+        prefetch_block_down(row, src + at);
         fold_block_down(r, c, row, line + at, src + at, FOLDED_VECTORS, LANES);
+    }
     for (; at < length && at + LANES <= room; at += LANES)
         fold_block_down(r, c, row, line + at, src + at, 1, LANES);
     if (at < length) fold_block_down(r, c, row, line + at, src + at, 1, length - at);

@@ -1,8 +1,9 @@
 /* Cuts a tile's rows into parts that fit the line. Nothing here depends on the dtype. */
 #include "pool/columns/columns.h"
 
-/* While a line is taken across, no memory is read, so it is short. But its halo is read twice. */
-enum { LINE_BYTES = 4 << 10, HALOS_A_LINE = 4 };
+enum { HALOS_A_LINE = 4 };
+/* More rows than this keep enough reads under way by themselves. */
+enum { MOST_PREFETCHED_ROWS = 4 };
 
 typedef struct {
     char *line;
@@ -18,7 +19,7 @@ static buffers buffers_for(const bo_plan *plan, char *scratch)
     const int64_t position = plan->inner * plan->real_bytes, width = plan->tile[BO_WIDTH],
                   extent = window_extent(axis);
     const int64_t halo = axis->adaptive ? 1 : bo_max(0, extent - axis->stride);
-    buffers b = {.positions = bo_max(LINE_BYTES / position, extent + (HALOS_A_LINE - 1) * halo)};
+    buffers b = {.positions = bo_max(BO_COLUMNS_LINE_BYTES / position, extent + (HALOS_A_LINE - 1) * halo)};
     b.line = bo_carve(scratch, &b.bytes, b.positions * position + 2 * BO_CACHE_LINE);
     b.windows = bo_carve(scratch, &b.bytes, width * (int64_t)sizeof *b.windows);
     b.heights = bo_carve(scratch, &b.bytes, plan->tile[BO_HEIGHT] * (int64_t)sizeof *b.heights);
@@ -69,6 +70,10 @@ static void pool_slice(bo_column_row *row, void (*pool_row)(const bo_column_row 
                     offset_of(plan->src_pitch, outer, slices.first + i * plan->axes[0].dilation,
                               sources->begin[BO_HEIGHT] + heights->first + j * plan->axes[1].dilation,
                               sources->begin[BO_WIDTH]);
+        const int64_t new_rows =
+            slices.count > 1 ? row->row_count : bo_min(row->row_count, usual_stride(&plan->axes[1]));
+        row->first_prefetched =
+            row->row_count - (plan->prefetches && new_rows <= MOST_PREFETCHED_ROWS ? new_rows : 0);
         row->dst = offset_of(plan->dst_pitch, outer, depth, height, box->begin[BO_WIDTH]);
         row->limit = bo_end_of_piece(plan, box, (int64_t[BO_INNER]){outer, depth, height});
         pool_row(row);

@@ -113,12 +113,6 @@ typedef struct {
     bool has_planes_first; /* then it stores no more than it must, and suits small planes alone */
 } bo_fixed_loop;
 
-/* Adaptive windows start at most so far apart. */
-BO_INLINE int64_t usual_stride(const bo_axis *axis)
-{
-    return axis->adaptive ? bo_ceil_div(axis->size, axis->outputs) : axis->stride;
-}
-
 /* So many planes at least must fit the bytes, which stay in the first-level cache. */
 enum { BO_PLANES_AT_ONCE = 8, BO_PLANES_BYTES = 24 << 10 };
 

@@ -121,11 +121,13 @@ BO_INLINE block read_block(block_context *x, const form f, spot from, ivec label
         }
         return b;
     }
-    vec sum = splat(0);
+    /* A block's doubts are summed apart to shorten a chain of additions, which a norm does not have. */
+    const bool sums_apart = !r->weigh;
+    vec sum = sums_apart ? splat(0) : x->doubt;
     EACH_VECTOR(f, i)
     {
         b.at[i] = moved(r, r->load(&x->c, load((const element *)from.values + i * LANES, LANES)), label);
-        if (r->doubt) sum = r->doubt(sum, b.at[i].value, i == 0);
+        if (r->doubt) sum = r->doubt(sum, b.at[i].value, sums_apart && i == 0);
         tap_context tap = {.given = x->prepared.at[i].value, .row_label = row_weight, .column_label = label};
         const int size = r->extra_bytes;
         if (size)
@@ -133,7 +135,7 @@ BO_INLINE block read_block(block_context *x, const form f, spot from, ivec label
                 (vec)widen_lanes(load_low(from.tags + i * LANES * size, LANES * size), size, REAL_BYTES);
         if (r->weigh) b.at[i].value = r->weigh(&x->c, b.at[i].value, &tap);
     }
-    if (r->doubt) x->doubt = in_turn(f, r->doubt(x->doubt, sum, false));
+    if (r->doubt) x->doubt = in_turn(f, sums_apart ? r->doubt(x->doubt, sum, false) : sum);
     return b;
 }
 

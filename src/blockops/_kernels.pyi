@@ -19,6 +19,7 @@ ISAS: tuple[str, ...]
 METHODS: tuple[str, ...]
 FUNCTIONS: object
 EXECUTOR: object
+LIMITS: object
 MAX: int
 MIN: int
 MEAN: int

@@ -49,6 +49,14 @@ static inline int bo_thread_count(void)
     return bo_fewer(requested ? requested : bo_default_threads(), limit);
 }
 
+/* For callers that bring threads of their own. It never calls OpenMP. */
+static int32_t bo_own_limit(void *context, double work)
+{
+    (void)context, (void)work;
+    const int requested = bo_requested_threads;
+    return bo_is_forked ? 1 : requested ? requested : BO_MAX_THREADS;
+}
+
 static _Thread_local int bo_threads_lent = 1;
 
 static int32_t bo_threads_to_lend(void *context, double work)

@@ -7,6 +7,7 @@ cdef extern from "native/threads.h" nogil:
     void bo_watch_forks()
     int bo_thread_count()
     int32_t bo_threads_to_lend(void *context, double work) noexcept
+    int32_t bo_own_limit(void *context, double work) noexcept
     int bo_team_for(int shares)
     double bo_pause
     double bo_seconds()
@@ -49,11 +50,15 @@ cdef void parallel_for(void *context, int32_t shares, bo_task task, void *job) n
 
 cdef bo_executor openmp = bo_executor(context=NULL, threads=bo_threads_to_lend, parallel_for=parallel_for,
                                       is_interrupted=bo_has_handler_raised)
+# For an adapter, which runs shares on its framework's threads.
+cdef bo_executor limits = bo_executor(context=NULL, threads=bo_own_limit, parallel_for=NULL,
+                                      is_interrupted=bo_has_handler_raised)
 bo_main_thread = main_thread().ident
 bo_watch_forks()
 
 OPENMP_VERSION, MAX_THREADS = BO_OPENMP, BO_MAX_THREADS
 EXECUTOR = PyCapsule_New(&openmp, "blockops._kernels.EXECUTOR", NULL)
+LIMITS = PyCapsule_New(&limits, "blockops._kernels.LIMITS", NULL)
 
 
 cdef inline PyThreadState *leave_python(int64_t elements) noexcept:

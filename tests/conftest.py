@@ -12,6 +12,23 @@ settings.register_profile(
 settings.load_profile("seeded")
 _kernels.set_backing_off(False)
 
+# What every test module in each of these folders needs.
+FRAMEWORKS = {"torch_adapter": "torch", "jax_adapter": "jax", "dask_adapter": "dask.array"}
+
+
+class AdapterModule(pytest.Module):
+    """Is skipped, before it is imported, if its framework is not installed."""
+
+    def collect(self):
+        pytest.importorskip(FRAMEWORKS[self.path.parent.name])
+        return super().collect()
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    if module_path.parent.name in FRAMEWORKS:
+        return AdapterModule.from_parent(parent, path=module_path)
+    return None
+
 
 def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, help="of each seeded test, run only the seeds below this")

@@ -1,21 +1,27 @@
-"""Reads and records the files of tests/saved/release_0_1. Recording never replaces a file."""
+"""Reads and records what the releases left in tests/saved/. Recording never replaces a file."""
 
-import importlib
-import inspect
+import gzip
 import json
 import pickle
+import pkgutil
 from pathlib import Path
 
-FOLDER = Path(__file__).parent / "saved" / "release_0_1"
-MODULES = ["blockops", "blockops.reference", "blockops.dask", "blockops.torch", "blockops.torch.functional"]
-# Only blockops makes these, so their constructors are not public.
-RESULT_TYPES = {"Argmax", "LazyArgmax", "SparseArgmax", "SparseBlocks"}
+import numpy as np
+import pytest
+
+# Each release's commit and its folder, from the oldest. Recording goes to the last.
+RELEASES = {"fdb6e9d": "release_0_1", "d9aced6": "release_0_1_d9aced6"}
+LATEST = list(RELEASES)[-1]
 # NumPy 1.26 cannot open the arrays that NumPy 2 writes with protocol 5.
 PROTOCOL = 4
 
 
-def read_json(name):
-    return json.loads((FOLDER / name).read_text())
+def path(release, name):
+    return Path(__file__).parent / "saved" / RELEASES[release] / name
+
+
+def read_json(release, name):
+    return json.loads(path(release, name).read_text())
 
 
 def record_json(name, entries):
@@ -23,68 +29,66 @@ def record_json(name, entries):
     lines = [
         f"{json.dumps(key)}: {json.dumps(value, separators=(',', ':'))}" for key, value in entries.items()
     ]
-    with open(FOLDER / name, "x") as file:
+    with open(path(LATEST, name), "x") as file:
         file.write("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def read_case(name, case, loads=pickle.loads):
-    """An object and its recorded results. Each is its own pickle, so that one fault hides no other."""
-    pickled, results = pickle.loads((FOLDER / name).read_bytes())[case]
-    return loads(pickled), results
+def read_cases(release, name):
+    """Each object's pickle and its results. Each is its own pickle, so that one fault hides no other."""
+    if release == "fdb6e9d":
+        return pickle.loads(path(release, name).read_bytes())
+    return pickle.loads(gzip.decompress(path(release, f"{name}.gz").read_bytes()))
 
 
-def record_cases(name, cases, dumps=pickle.dumps):
-    """`cases` yields a name, an object, and a function that gets results from it."""
-    entries = {case: (dumps(value, PROTOCOL), use(value)) for case, value, use in cases}
-    with open(FOLDER / name, "xb") as file:
-        pickle.dump(entries, file, PROTOCOL)
+def record_cases(name, cases, modules, dumps=pickle.dumps):
+    """`cases` yields a name, an object, and a function that gets results from it.
 
-
-def parameters(function):
-    """Each one's name, kind and default, which is None if it has none."""
-    return [
-        [p.name, p.kind.name, None if p.default is p.empty else repr(p.default)]
-        for p in inspect.signature(function).parameters.values()
+    The public functions of `modules` are stored too, under their full names.
+    """
+    functions = [
+        (f"{module.__name__}.{member}", getattr(module, member), callable)
+        for module in modules
+        for member in module.__all__
+        if member.islower() and callable(getattr(module, member))
     ]
+    entries = {case: (dumps(value, PROTOCOL), use(value)) for case, value, use in [*cases, *functions]}
+    with open(path(LATEST, f"{name}.gz"), "xb") as file:
+        file.write(gzip.compress(pickle.dumps(entries, PROTOCOL), mtime=0))
 
 
-def signatures(module_name):
-    """The parameters of each public name and member. One that users do not call has None."""
-    module, found = importlib.import_module(module_name), {}
-    for name in module.__all__:
-        value = getattr(module, name)
-        found[name] = parameters(value) if callable(value) and name not in RESULT_TYPES else None
-        for base in value.__mro__ if inspect.isclass(value) else []:
-            for member in vars(base) if base.__module__.startswith("blockops") else []:
-                if not member.startswith("_"):
-                    attribute = getattr(value, member)
-                    found[f"{name}.{member}"] = parameters(attribute) if callable(attribute) else None
-    return found
+def is_function(case):
+    return case.startswith("blockops.")
 
 
-def released_names(module_name):
-    prefix = f"{module_name}:"
-    entries = read_json("signatures.json").items()
-    return {name.removeprefix(prefix): value for name, value in entries if name.startswith(prefix)}
+def parametrize_cases(metafunc, name, releases=RELEASES):
+    """Runs a test that takes `case, pickled, results` on each object that the releases stored as `name`."""
+    if "pickled" in metafunc.fixturenames:
+        stored = [
+            pytest.param(case, *entry, id=f"{release} {case}")
+            for release in releases
+            for case, entry in read_cases(release, name).items()
+            if not is_function(case)
+        ]
+        metafunc.parametrize(("case", "pickled", "results"), stored)
 
 
-def released_functions(module_name):
-    names = released_names(module_name).items()
-    return [name for name, called in names if name.islower() and called is not None]
+def assert_functions_open(release, name):
+    functions = {case: entry[0] for case, entry in read_cases(release, name).items() if is_function(case)}
+    assert functions
+    for case, pickled in functions.items():
+        assert pickle.loads(pickled) is pkgutil.resolve_name(case), case
 
 
-def assert_signatures_hold(module_name, count):
-    released, module = released_names(module_name), importlib.import_module(module_name)
-    assert len(released) == count
-    for name, old in released.items():
-        owner, _, member = name.partition(".")
-        assert owner in module.__all__
-        value = getattr(getattr(module, owner), member) if member else getattr(module, owner)
-        if old is None:
-            continue
-        new = parameters(value)
-        by_position = [entry for entry in old if "POSITIONAL" in entry[1]]
-        assert new[: len(by_position)] == by_position, name
-        assert [entry for entry in old if entry not in new] == [], name
-        required = [entry for entry in new if entry[2] is None and not entry[1].startswith("VAR_")]
-        assert [entry for entry in required if entry not in old] == [], name
+def assert_matches(actual, expected, is_sum, label):
+    """Compares results of `program.plain`. Only sums of floats may differ between releases, by rounding."""
+    if isinstance(expected, list):
+        for one, other in zip(actual, expected, strict=True):
+            assert_matches(one, other, is_sum, label)
+    elif isinstance(expected, dict) and is_sum:
+        assert (actual["dtype"], actual["shape"]) == (expected["dtype"], expected["shape"]), label
+        np.testing.assert_allclose(actual["values"], expected["values"], 1e-5, 1e-6, err_msg=label)
+    elif "max" in label.lower():
+        assert actual == expected, label
+    else:
+        # Unlike ==, this tells the zeros apart.
+        assert repr(actual) == repr(expected), label

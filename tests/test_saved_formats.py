@@ -26,7 +26,7 @@ def blocks():
 def used_layers():
     """Each layer of format 1 after one call that still awaits backward, with the arguments of that call.
 
-    The files must hold all of these, so layers that came later need a list and files of their own.
+    The files must hold all of these, so layers that came later are in test_released_pickles.py.
     """
     dense = [
         bo.Dropout(0.3, seed=bo.Key(2**63 + 5, 3, 1000), noise_shape=(None, 1), scale=False),

@@ -10,17 +10,14 @@ from ._core.windows import Axis
 _geometry = ModuleType("blockops._pooling.geometry")
 vars(_geometry).update(Axis=Axis, Geometry=_kernels.Geometry)
 
-sys.modules.update(
-    {
-        "blockops._dropout": ModuleType("blockops._dropout"),
-        "blockops._dropout.functions": dropout,
-        "blockops._pooling": ModuleType("blockops._pooling"),
-        "blockops._pooling.average": averages,
-        "blockops._pooling.geometry": _geometry,
-        "blockops._pooling.lp": lp,
-        "blockops._pooling.maximum": extrema,
-        "blockops._pooling.unpool": unpool,
-        "blockops._runtime": runtime,
-        "blockops._threads": threads,
-    }
-)
+MODULES = {
+    "blockops._dropout.functions": dropout,
+    "blockops._pooling.average": averages,
+    "blockops._pooling.geometry": _geometry,
+    "blockops._pooling.lp": lp,
+    "blockops._pooling.maximum": extrema,
+    "blockops._pooling.unpool": unpool,
+    "blockops._runtime": runtime,
+    "blockops._threads": threads,
+}
+sys.modules.update(MODULES)

@@ -1,28 +1,26 @@
-"""The signatures of release 0.1.0 hold, and the lazy results that it pickled still compute.
+"""The lazy results that earlier releases pickled still compute, and the same calls give them today.
 
 Dask does not promise to open another version's pickles. So the file holds our task functions and
 their arguments, with plain tuples where Dask's classes were.
 """
 
+import functools
 import io
 import pickle
 
+import dask.array as da
 import numpy as np
 import pytest
 import released
+from dask.task_spec import Alias, DataNode, Task, TaskRef
 from saved.release_0_1.program import values
+from saved.release_0_1_d9aced6.program import integers, with_gaps
 from support import assert_close, assert_same
 
 import blockops as bo
-
-da = pytest.importorskip("dask.array")
-
-from dask.task_spec import Alias, DataNode, Task, TaskRef  # noqa: E402
-
-import blockops.dask as bd  # noqa: E402
+import blockops.dask as bd
 
 FILE = "dask.pickle"
-FUNCTIONS = released.released_functions("blockops.dask")
 
 
 class PicklerWithoutDask(pickle.Pickler):
@@ -72,8 +70,12 @@ def loads(pickled):
     return UnpicklerWithoutDask(io.BytesIO(pickled)).load()
 
 
-def lazy(*shape):
-    return da.from_array(values(*shape), chunks=(1, 2, 4, 3))
+def lazy(make):
+    return da.from_array(make(1, 2, 12, 6), chunks=(1, 2, 4, 3))
+
+
+def wide_integers(*shape):
+    return integers(*shape).astype(np.int64) * (2**48 + 1)
 
 
 def use(value):
@@ -85,15 +87,35 @@ def use(value):
     return np.array([*value.input_shape, value.nbytes]), value.flat_indices().compute(), *gradients
 
 
+@functools.cache
 def lazy_results():
-    x = lazy(1, 2, 12, 6)
+    x, gaps, image = lazy(values), lazy(with_gaps), lazy(integers)
     results = {
         "dropout": bd.dropout(
             x, 0.3, seed=bo.Key(1, 2, 3), noise_shape=(None, 1), shard=bo.Shard((20,) * 4, (1,) * 4)
         ),
         "alpha_dropout": bd.alpha_dropout(x, 0.3, seed=1),
         "dropout_add": bd.dropout_add(x, x, 0.3, seed=1),
+        "dropout_backward": bd.dropout_backward(x, 0.3, seed=1, scale=False),
+        "alpha_dropout_backward": bd.alpha_dropout_backward(x, 0.3, seed=1),
+        "dropout_mask": bd.dropout_mask(x.shape, 0.3, seed=1, chunks=x.chunks),
+        "gaussian_dropout": bd.gaussian_dropout(x, 0.3, seed=1),
+        "gaussian_dropout_backward": bd.gaussian_dropout_backward(x, 0.3, seed=1),
+        "gaussian_noise": bd.gaussian_noise(x, 0.7, seed=1),
+        "temporal_max_pool": bd.temporal_max_pool(da.from_array(values(12, 6), chunks=4), 3, 2),
+        "global_max_pool": bd.global_max_pool(x),
+        "adaptive_avg_pool": bd.adaptive_avg_pool(x, (5, 4)),
+        "global_avg_pool_backward": bd.global_avg_pool_backward(
+            bd.global_avg_pool(x), x.shape, chunks=x.chunks
+        ),
     }
+    for kind, size in {"aligned": (1, 1, 2, 3), "across": (1, 2, 5, 2), "merged": (1, 1, 12, 6)}.items():
+        results |= {
+            f"block_reduce, avg of gaps, {kind}": bd.block_reduce(gaps, size, skip_nan=True),
+            f"block_reduce, mean of integers, {kind}": bd.block_reduce(image, size),
+            f"block_reduce, sum of int64, {kind}": bd.block_reduce(lazy(wide_integers), size, "sum"),
+            f"block_reduce, min, {kind}": bd.block_reduce(x, size, "min"),
+        }
     # Windows of 6 tile an axis and are longer than a chunk, so their parts are merged.
     for kind, window in {"halos": (3, 2, 1), "merged": (6,)}.items():
         y, argmax = bd.max_pool(x, *window, return_argmax=True)
@@ -105,28 +127,29 @@ def lazy_results():
             f"max_pool_backward, {kind}": bd.max_pool_backward(y, argmax),
             f"avg_pool, {kind}": mean,
             f"avg_pool_backward, {kind}": bd.avg_pool_backward(mean, x.shape, *window, chunks=x.chunks),
+            f"LazyArgmax of min_pool, {kind}": bd.min_pool(gaps, *window, skip_nan=True, return_argmax=True)[
+                1
+            ],
+            f"avg_pool of gaps, {kind}": bd.avg_pool(gaps, *window, skip_nan=True),
+            f"avg_pool of integers, {kind}": bd.avg_pool(image, *window),
         }
     return results | {"LazyArgmax, adaptive": bd.adaptive_max_pool(x, (5, 4), return_argmax=True)[1]}
 
 
-def test_signatures():
-    released.assert_signatures_hold("blockops.dask", 22)
+def pytest_generate_tests(metafunc):
+    released.parametrize_cases(metafunc, FILE)
 
 
-@pytest.mark.parametrize("case", list(lazy_results()))
-def test_lazy_results(case):
-    value, results = released.read_case(FILE, case, loads)
-    for actual, expected in zip(use(value), results, strict=True):
-        (assert_close if "avg" in case else assert_same)(actual, expected)
+def test_lazy_results(case, pickled, results):
+    for value in (loads(pickled), lazy_results()[case]):
+        for actual, expected in zip(use(value), results, strict=True):
+            (assert_close if "avg" in case else assert_same)(actual, expected)
 
 
-def test_functions():
-    assert len(FUNCTIONS) == 17
-    for name in FUNCTIONS:
-        assert released.read_case(FILE, f"blockops.dask.{name}")[0] is getattr(bd, name)
+@pytest.mark.parametrize("release", released.RELEASES)
+def test_functions(release):
+    released.assert_functions_open(release, FILE)
 
 
 if __name__ == "__main__":
-    results = [(case, value, use) for case, value in lazy_results().items()]
-    functions = [(f"blockops.dask.{name}", getattr(bd, name), callable) for name in FUNCTIONS]
-    released.record_cases(FILE, results + functions, dumps)
+    released.record_cases(FILE, [(case, value, use) for case, value in lazy_results().items()], [bd], dumps)

@@ -119,6 +119,7 @@ def lazy_results():
     # Windows of 6 tile an axis and are longer than a chunk, so their parts are merged.
     for kind, window in {"halos": (3, 2, 1), "merged": (6,)}.items():
         y, argmax = bd.max_pool(x, *window, return_argmax=True)
+        _, argmin = bd.min_pool(gaps, *window, skip_nan=True, return_argmax=True)
         mean = bd.avg_pool(x, *window)
         results |= {
             f"max_pool, {kind}": bd.max_pool(x, *window),
@@ -127,9 +128,7 @@ def lazy_results():
             f"max_pool_backward, {kind}": bd.max_pool_backward(y, argmax),
             f"avg_pool, {kind}": mean,
             f"avg_pool_backward, {kind}": bd.avg_pool_backward(mean, x.shape, *window, chunks=x.chunks),
-            f"LazyArgmax of min_pool, {kind}": bd.min_pool(gaps, *window, skip_nan=True, return_argmax=True)[
-                1
-            ],
+            f"LazyArgmax of min_pool, {kind}": argmin,
             f"avg_pool of gaps, {kind}": bd.avg_pool(gaps, *window, skip_nan=True),
             f"avg_pool of integers, {kind}": bd.avg_pool(image, *window),
         }

@@ -90,7 +90,8 @@ static bo_status add_rows(bo_attention_call *call, bo_role role, const char *nam
     int64_t shape[BO_MAX_DIMS];
     shape_with(query, call->head.queries, role == BO_LOG_SUMS ? 1 : call->head.value_width, shape);
     call->tensors[role] = tensor;
-    const bo_dtype dtype = is_result || role == BO_LOG_SUMS ? compute_dtype(call) : query->dtype;
+    const bool is_rounded = !is_result && role != BO_LOG_SUMS && tensor->dtype != compute_dtype(call);
+    const bo_dtype dtype = is_rounded ? query->dtype : compute_dtype(call);
     return (is_result ? bo_check_result : bo_check_tensor)(name, tensor, dtype, query->ndim, shape);
 }
 

@@ -61,6 +61,12 @@ typedef struct {
 
 BO_INLINE int64_t bo_padded(int64_t count) { return (count + BO_MAX_LANES - 1) & -BO_MAX_LANES; }
 
+/* Of a transposed block. With few keys and wide heads, a tile's pitch would take many times the input. */
+BO_INLINE int64_t bo_across_pitch(const bo_head *head)
+{
+    return head->keys <= BO_KEY_BLOCK / 4 ? bo_padded(head->keys) : BO_TILE_PITCH;
+}
+
 /* Spans start at multiples of BO_STRIP and BO_KEY_BLOCK. The first two take at most a band, and all keys. */
 typedef void (*bo_attention_kernel)(const bo_head *head, bo_span queries, bo_span keys,
                                     const bo_attention_scratch *scratch);

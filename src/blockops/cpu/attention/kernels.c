@@ -30,7 +30,7 @@ static void multiply_across(const tile *t, const real *rows, int64_t width, cons
                        .left_row_step = bo_padded(width),
                        .left_depth_step = 1,
                        .right = across,
-                       .right_pitch = BO_TILE_PITCH,
+                       .right_pitch = bo_across_pitch(t->head),
                        .rows = t->rows,
                        .depth = width,
                        .columns = whole_vectors(t->columns)});
@@ -70,7 +70,7 @@ BO_NOINLINE void run_band(const bo_head *head, bo_span band, const bo_attention_
     for (int64_t key = 0; key < keys && !should_stop_before(head, band); key += BO_KEY_BLOCK) {
         const bo_span block = span_from(key, BO_KEY_BLOCK, keys);
         read_rows(head, BO_KEY, block, width, s->keys);
-        transpose(s->keys, block.end - key, width, s->keys_across);
+        transpose(head, s->keys, block.end - key, width, s->keys_across);
         if (has_values) read_rows(head, BO_VALUE, block, value_width, s->values);
         for (int64_t first = 0; band.begin + first < band.end; first += BO_STRIP) {
             running_softmax *softmax = &strips[first / BO_STRIP];
@@ -156,9 +156,9 @@ static void backward_block(const bo_head *head, bo_span queries, bo_span block, 
     const bo_matrix *query_grad = &head->matrices[BO_QUERY_GRAD], *key_grad = &head->matrices[BO_KEY_GRAD],
                     *value_grad = &head->matrices[BO_VALUE_GRAD];
     const int64_t width = head->width, value_width = head->value_width, keys = block.end - block.begin;
-    read_rows(head, BO_KEY, block, width, s->keys), transpose(s->keys, keys, width, s->keys_across);
+    read_rows(head, BO_KEY, block, width, s->keys), transpose(head, s->keys, keys, width, s->keys_across);
     read_rows(head, BO_VALUE, block, value_width, s->values),
-        transpose(s->values, keys, value_width, s->values_across);
+        transpose(head, s->values, keys, value_width, s->values_across);
     if (key_grad->data) memset(s->key_grads, 0, (size_t)(keys * bo_padded(width)) * REAL_BYTES);
     if (value_grad->data) memset(s->value_grads, 0, (size_t)(keys * bo_padded(value_width)) * REAL_BYTES);
     tile t;

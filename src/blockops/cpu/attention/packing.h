@@ -114,19 +114,20 @@ BO_INLINE void transpose_square(vec square[LANES])
 }
 
 /* Packed rows become the columns of `across`, with zeros up to a whole vector. */
-BO_NOINLINE void transpose(real *packed, int64_t count, int64_t width, real *across)
+BO_NOINLINE void transpose(const bo_head *head, const real *packed, int64_t count, int64_t width,
+                           real *across)
 {
-    const int64_t pitch = bo_padded(width);
-    memset(packed + count * pitch, 0, (size_t)((whole_vectors(count) - count) * pitch) * REAL_BYTES);
+    const int64_t pitch = bo_padded(width), across_pitch = bo_across_pitch(head);
     for (int64_t row = 0; row < count; row += LANES)
         for (int64_t column = 0; column < width; column += LANES) {
             vec square[LANES];
             BO_UNROLL
-            for (int i = 0; i < LANES; i++) square[i] = load_reals(packed + (row + i) * pitch + column);
+            for (int i = 0; i < LANES; i++)
+                square[i] = row + i < count ? load_reals(packed + (row + i) * pitch + column) : splat(0);
             transpose_square(square);
             BO_UNROLL
             for (int i = 0; i < LANES; i++)
-                store_reals(across + (column + i) * BO_TILE_PITCH + row, square[i]);
+                store_reals(across + (column + i) * across_pitch + row, square[i]);
         }
 }
 

@@ -163,19 +163,19 @@ static int64_t divide_scratch(const bo_attention_call *call, char *memory, bo_at
     const bo_head *head = &call->head;
     const int64_t width = bo_padded(head->width), value_width = bo_padded(head->value_width);
     const int64_t strip = bo_min(BO_STRIP, head->queries), band = bo_min(BO_BAND, head->queries);
-    const int64_t block = bo_min(BO_KEY_BLOCK, bo_padded(head->keys)), backward = head->summaries != NULL;
+    const int64_t block = bo_min(BO_KEY_BLOCK, head->keys), backward = head->summaries != NULL;
     const struct {
         void **buffer;
         int64_t count;
     } buffers[] = {
         {&s->weights, strip * BO_TILE_PITCH},
-        {&s->keys_across, width * BO_TILE_PITCH},
+        {&s->keys_across, width * bo_across_pitch(head)},
         {&s->keys, block * width},
         {&s->values, block * value_width},
         {&s->queries, band * width},
         {&s->outs, band * value_width},
         {&s->weight_grads, backward * strip * BO_TILE_PITCH},
-        {&s->values_across, backward * value_width * BO_TILE_PITCH},
+        {&s->values_across, backward * value_width * bo_across_pitch(head)},
         {&s->key_grads, backward * block * width},
         {&s->value_grads, backward * block * value_width},
         {&s->query_grads, backward * strip * width},

@@ -126,6 +126,14 @@ static const char *start_of(const bo_access *access)
 
 static const void *if_in_place(const bo_access *access) { return access->period ? NULL : access->memory; }
 
+/* A broadcast scalar has no memory order of its own. */
+static bool is_one_value(const bo_tensor *x)
+{
+    for (int32_t axis = 0; axis < x->ndim; axis++)
+        if (x->strides[axis]) return false;
+    return true;
+}
+
 bo_status bo_open_elementwise(bo_elementwise *job, const bo_rule *rule, const bo_tensor *x,
                               const bo_tensor *y, const bo_tensor *kept)
 {
@@ -137,7 +145,7 @@ bo_status bo_open_elementwise(bo_elementwise *job, const bo_rule *rule, const bo
     job->apply = job->kernels->typed[like->dtype]->apply_bits;
     job->size = bo_size(like);
     job->goes_by_chunks = false;
-    bo_memory_order(like, &job->order);
+    bo_memory_order(rule && is_one_value(x) ? y : like, &job->order);
 
     const bool adds = rule && rule->formula == BO_ADD;
     const bo_tensor *const inputs[3] = {x, adds ? rule->residual : NULL, adds ? rule->bias : NULL};

@@ -123,9 +123,7 @@ def test_drawn_masks_are_fresh_repeatable_and_used_in_backward(backend):
     assert not torch.equal(compiled(x)[0], first)
     assert_equal(gradient, 2 * (first**2 + second**2).detach())
     assert_equal(results_and_gradient(compiled, x)[0], (first, second))
-    assert (
-        saved_bytes(compiled, torch.ones(10**5, requires_grad=True)) <= 2 * torch.get_rng_state().nbytes + 16
-    )
+    assert saved_bytes(compiled, torch.ones(10**5, requires_grad=True)) == 16
 
 
 @each_backend

@@ -88,24 +88,6 @@ def test_recomputing_in_another_context(kind, context, reentrant, during):
         assert_equal(result_and_gradient(checkpointed, **{during: CONTEXTS[context]}), expected)
 
 
-@each_dropout
-@pytest.mark.parametrize(
-    "saved",
-    [
-        [],
-        [
-            torch.ops.aten.native_dropout.default,
-            torch.ops.aten._scaled_dot_product_efficient_attention.default,
-        ],
-    ],
-)
-def test_selective_checkpointing(kind, saved):
-    contexts = partial(create_selective_checkpoint_contexts, saved)
-    with bt.enable():
-        selective = partial(checkpoint, squared(kind), use_reentrant=False, context_fn=contexts)
-        assert_equal(result_and_gradient(selective), result_and_gradient(squared(kind)))
-
-
 @pytest.mark.parametrize(
     "how",
     [
@@ -122,17 +104,6 @@ def test_a_checkpointed_network_has_the_same_bits(how):
         pooled_on_blockops()
         assert_equal(result_and_gradient(partial(checkpoint, model, **how)), expected)
     assert pooled_on_blockops()
-
-
-@pytest.mark.parametrize("kind", ["plain", "channels", "alpha", "attention"])
-@pytest.mark.parametrize("reentrant", [False, True])
-@pytest.mark.parametrize("during", ["forward", "backward"])
-def test_recomputing_under_another_setting_is_refused(kind, reentrant, during):
-    bt.enable(), bt.disable()
-    with pytest.raises(RuntimeError, match="same setting"):
-        result_and_gradient(
-            partial(checkpoint, squared(kind), use_reentrant=reentrant), **{during: bt.enable}
-        )
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

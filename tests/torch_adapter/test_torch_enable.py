@@ -11,13 +11,13 @@ import torch
 from torch import nn
 from torch.autograd import forward_ad
 from torch.nn import functional as stock
+from torch.utils.checkpoint import CheckpointFunction
 from torch_support import (
     FLOATS,
     LAYOUTS,
     assert_equal,
     assert_near,
     drawn_masks,
-    operators_run,
     pooled_on_blockops,
     randn,
     run_script,
@@ -27,7 +27,6 @@ from torch_support import (
 )
 
 import blockops.torch as bt
-from blockops.torch import _native
 
 
 def replaced():
@@ -46,20 +45,12 @@ def replaced():
 ALL = {"dropout", "pooling", "attention"}
 
 
-def dispatch_tables():
-    names = [name for name in torch._C._dispatch_get_all_op_names() if name.startswith("aten::")]
-    names = [name for name in names if "dropout" in name or "pool" in name or "attention" in name]
-    return [torch._C._dispatch_dump_table(name) for name in names], dict(
-        torch.ops.aten.alpha_dropout.default.py_kernels
-    )
-
-
 def test_calls_switch_for_good():
     bt.enable()
     bt.enable()
-    assert replaced() == ALL
+    assert replaced() == ALL and bt.is_enabled()
     bt.disable()
-    assert not replaced()
+    assert not replaced() and not bt.is_enabled()
     bt.disable()
     assert not replaced()
 
@@ -96,60 +87,90 @@ def test_a_decorator_holds_during_the_call_alone():
     assert inside.__name__ == "inside"
 
 
-def test_nothing_is_left_behind_even_by_an_error():
-    bt.enable(), bt.disable()
-    before = dispatch_tables()
-    with pytest.raises(ZeroDivisionError), bt.enable():
-        assert dispatch_tables() != before
+def test_a_bare_decorator():
+    assert bt.enable(replaced)() == ALL
+    assert not bt.is_enabled()
+    bt.enable()
+    assert not bt.disable(replaced)()
+    with pytest.raises(TypeError, match="keywords"):
+        bt.enable(False)
+
+
+def test_a_block_ends_even_by_an_error_and_may_be_used_again():
+    block = bt.enable()
+    with pytest.raises(ZeroDivisionError), block:
+        bt.enable(pooling=False)
         raise ZeroDivisionError
-    assert dispatch_tables() == before
+    assert not bt.is_enabled()
+    with block:
+        assert replaced() == ALL
+    assert not bt.is_enabled()
 
 
-@pytest.mark.parametrize(
-    "last",
-    [
-        "aten::native_dropout_backward",
-        "aten::_adaptive_avg_pool3d_backward",
-        "aten::_scaled_dot_product_attention_math",
-    ],
-)
-def test_a_failure_half_way_changes_nothing(last, monkeypatch):
-    def register(name, key, register=_native.register):
-        if name == last:
-            raise RuntimeError("refused")
-        return register(name, key)
+@pytest.mark.parametrize("first_to_end", [0, 1])
+def test_blocks_of_two_threads_may_overlap(first_to_end):
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        blocks = [(pool, pool.submit(bt.enable).result()) for pool in (one, other)]
+        for pool, block in blocks:
+            pool.submit(block.__enter__).result()
+        for pool, block in (blocks.pop(first_to_end), *blocks):
+            assert replaced() == ALL
+            pool.submit(block.__exit__, None, None, None).result()
+    assert not replaced()
 
-    bt.enable(), bt.disable()
-    before = dispatch_tables()
-    monkeypatch.setattr(_native, "register", register)
-    with pytest.raises(RuntimeError, match="refused"):
-        bt.enable()
-    assert dispatch_tables() == before
+
+def test_switching_beside_running_threads():
+    def steps():
+        x = randn(2, 3, 8, 8).requires_grad_()
+        network(stock.scaled_dot_product_attention(x, x, x, dropout_p=0.1)).sum().backward()
+        return bool(x.grad.isfinite().all())
+
+    with ThreadPoolExecutor(4) as pool:
+        runs = [pool.submit(step) for step in [steps, bt.enable(steps)] * 300]
+        assert all(run.result() for run in runs)
+    assert not bt.is_enabled()
+
+
+def test_switching_keeps_no_memory_and_touches_no_table_or_class():
+    def state():
+        return torch._C._dispatch_dump("aten::bernoulli_.float"), dict(vars(CheckpointFunction))
+
+    step = bt.enable()(bt.is_enabled)
+    before, blocks = state(), sys.getallocatedblocks()
+    for _ in range(10_000):
+        assert step()
+        bt.enable(), bt.disable()
+    assert sys.getallocatedblocks() - blocks < 100
+    assert state() == before
+    assert CheckpointFunction.forward.__module__ == CheckpointFunction.__module__
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("damage", "named"),
     [
-        ("del torch._C._AutoDispatchBelowAutograd", "_AutoDispatchBelowAutograd"),
+        ("torch.__version__ = '2.6.0'; del torch.overrides.redispatch_function", "found PyTorch 2.6.0$"),
+        ("del torch._C._current_autograd_node", "lacks: .*_current_autograd_node"),
         (
             "find = ctypes.CDLL.__getitem__\n"
             "ctypes.CDLL.__getitem__ = lambda self, name: find(self, name.replace('_parallel', '_absent'))",
-            "torch_absent_for",
+            "lacks: torch_parallel_for",
         ),
-        ("torch.ops.aten.avg_pool3d = torch.ops.aten.max_pool3d", "aten::avg_pool3d"),
+        ("torch.ops.aten.avg_pool3d = torch.ops.aten.max_pool3d", "lacks: .*aten::avg_pool3d"),
     ],
 )
-def test_a_pytorch_that_lacks_something_is_refused(damage, named):
+def test_every_way_into_an_unsupported_pytorch_gives_one_error(damage, named):
     run_script(f"""
-import ctypes, pytest, torch
+import ctypes, importlib, pickle, pytest, torch, torch._dynamo
 {damage}
-before = torch._C._dispatch_dump_table("aten::dropout")
-import blockops.torch as bt
-for call in (bt.enable, lambda: bt.functional.dropout(torch.ones(3))):
-    with pytest.raises(RuntimeError, match="lacks: .*{named}"):
-        call()
-assert torch._C._dispatch_dump_table("aten::dropout") == before
+for way_in in (
+    lambda: importlib.import_module("blockops.torch"),
+    lambda: importlib.import_module("blockops.torch.functional"),
+    lambda: pickle.loads(b"cblockops.torch._modules\\nDropout\\n."),
+    lambda: torch.compile(torch.sin, backend="blockops")(torch.ones(1)),
+):
+    with pytest.raises(ImportError, match="needs PyTorch 2.13 or later.*{named}"):
+        way_in()
 """)
 
 
@@ -221,7 +242,6 @@ def test_dropout_is_that_of_the_explicit_functions(name, inplace, dtype, mode):
             assert (y is hidden) == inplace
             assert steps(y) == stock_steps
             assert_near(y, expected, dtype)
-            assert name != "dropout" or torch.equal(y, expected)
             if mode is torch.enable_grad:
                 assert_near(*(torch.autograd.grad(result.sum(), x)[0] for result in (y, expected)), dtype)
 
@@ -266,10 +286,51 @@ def test_a_lazy_clone_stays_lazy():
 def test_dropout_inside_pytorchs_modules_is_reached():
     layer, recurrent = nn.TransformerEncoderLayer(16, 2, 32, dropout=0.1), nn.LSTM(16, 8, 2, dropout=0.1)
     with bt.enable():
-        for model in (layer, recurrent):
-            run = operators_run(model, randn(5, 2, 16))
-            assert "aten::native_dropout" in run
-            assert "aten::bernoulli_" not in run
+        for model, masks in ((layer, 4), (recurrent, 1)):
+            seeded(model, randn(5, 2, 16))
+            assert (
+                torch.rand(()) == seeded(lambda n: (torch.randint(2**63 - 1, (n,)), torch.rand(())), masks)[1]
+            )
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, torch.bool])
+@pytest.mark.parametrize("layout", sorted(LAYOUTS.keys() - {"expanded"}))
+def test_bernoulli_draws_our_mask(dtype, layout):
+    shape = 3, 4, 5, 70
+    (kept,) = drawn_masks(shape, p=0.25)
+    with bt.enable():
+        for keep in (0.75, torch.tensor(0.75), torch.full(shape, 0.75, dtype=torch.bfloat16)):
+            mask = LAYOUTS[layout](torch.empty(shape, dtype=dtype))
+            assert_equal(seeded(mask.bernoulli_, keep), kept.to(dtype))
+            before = torch.get_rng_state()
+            assert_equal(mask.bernoulli_(keep, generator=torch.Generator().manual_seed(0)), kept.to(dtype))
+            assert_equal(torch.get_rng_state(), before)
+        assert mask.bernoulli_(1).all() and not mask.bernoulli_(0).any()
+
+
+@pytest.mark.slow
+def test_keras_seeded_dropout_is_reached():
+    run_script("""
+import os
+os.environ["KERAS_BACKEND"] = "torch"
+import keras, torch, blockops, blockops.torch
+blockops.torch.enable()
+seed = int(torch.randint(2**63 - 1, (), generator=keras.src.backend.torch.random.torch_seed_generator(5)))
+for noise_shape in (None, (40, 1)):
+    y = keras.random.dropout(torch.ones(40, 50), 0.25, noise_shape, seed=5)
+    kept = blockops.dropout_mask((40, 50), 0.25, seed=seed, noise_shape=noise_shape)
+    assert ((y != 0).numpy() == kept).all()
+""")
+
+
+def test_alpha_dropout_in_16_bits():
+    large = torch.full((200,), 7000, dtype=torch.float16)
+    small = torch.linspace(-0.25, 0.25, 10_000).bfloat16()
+    with bt.enable():
+        assert stock.alpha_dropout(large, 0.9, True).max() == 11384
+        exact, rounded = (seeded(stock.alpha_dropout, x, 0.1, True) for x in (small.double(), small))
+    assert_equal(rounded > -0.5, exact > -0.5)
+    assert (rounded - exact).abs().mean() < 1.5 * (exact.bfloat16() - exact).abs().mean()
 
 
 LEFT_TO_PYTORCH = {
@@ -283,7 +344,8 @@ LEFT_TO_PYTORCH = {
         torch.quantize_per_tensor(x, 0.1, 0, torch.qint8), 2
     ).dequantize(),
     "sparse": lambda x: stock.dropout(x.to_sparse(), training=False).to_dense(),
-    "bernoulli": lambda x: x.bernoulli_(0.3),
+    "bernoulli of many probabilities": lambda x: torch.bernoulli(x.sigmoid()),
+    "bernoulli of integers": lambda x: x.long().bernoulli_(0.3),
     "global average": lambda x: stock.adaptive_avg_pool2d(x, 1),
 }
 
@@ -314,10 +376,10 @@ def test_nested_tensors(layout):
         (lambda: stock.dropout(torch.ones(1).expand(4), inplace=True), RuntimeError),
         (lambda: stock.dropout(torch.ones(4).to_sparse()), NotImplementedError),
         (lambda: torch.vmap(stock.dropout)(torch.ones(2, 4)), RuntimeError),
-        (lambda: stock.avg_pool2d(torch.ones(4, 4), 2), IndexError),
-        (lambda: stock.avg_pool2d(torch.ones(1, 4, 4, dtype=torch.int32), 2), NotImplementedError),
-        (lambda: stock.adaptive_max_pool2d(torch.ones(1, 4, 4, dtype=torch.int32), 2), NotImplementedError),
-        (lambda: stock.max_pool2d(torch.ones(1, 4, 4, dtype=torch.bool), 2), NotImplementedError),
+        (lambda: stock.avg_pool2d(torch.ones(1, 4, 4), 5), RuntimeError),
+        (lambda: torch.ones(3).bernoulli_(1.5), RuntimeError),
+        (lambda: torch.ones(3).bernoulli_(torch.full((3,), -1.0)), RuntimeError),
+        (lambda: torch.ones(1).expand(3).bernoulli_(0.5), RuntimeError),
     ],
 )
 def test_pytorchs_errors_remain(call, error, capfd):
@@ -327,6 +389,22 @@ def test_pytorchs_errors_remain(call, error, capfd):
         call()
     assert (actual.type, str(actual.value)) == (expected.type, str(expected.value))
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("switch", [bt.enable, bt.disable])
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: stock.avg_pool2d(torch.ones(4, 4), 2), "^Dimension out of range"),
+        (lambda: stock.avg_pool2d(torch.ones(1, 4, 4).int(), 2), "not implemented for 'Int'$"),
+        (lambda: stock.adaptive_max_pool2d(torch.ones(1, 4, 4).int(), 2), "not implemented for 'Int'$"),
+        (lambda: stock.max_pool2d(torch.ones(1, 4, 4).bool(), 2), "not implemented for 'Bool'$"),
+    ],
+)
+def test_a_pooling_kernels_error_keeps_its_message(switch, call, message):
+    bt.enable()
+    with switch(), pytest.raises(RuntimeError, match=message):
+        call()
 
 
 def test_an_exception_from_python_passes_through_a_kernel():

@@ -106,7 +106,10 @@ def run(name, prepare):
 @pytest.mark.parametrize("inputs", INPUTS)
 @pytest.mark.parametrize("name", RUNS)
 def test_a_seeded_run_keeps_its_masks(name, inputs):
-    assert run(name, INPUTS[inputs]) == released.read_json("d9aced6", FILE)[name]
+    expected = released.read_json("d9aced6", FILE)[name]
+    if name == "enable(): dropout at p 1":  # PyTorch asks for no mask, so no seed is drawn any more
+        expected["next"] = torch.randint(2**62, (), generator=torch.Generator().manual_seed(7)).item()
+    assert run(name, INPUTS[inputs]) == expected
 
 
 if __name__ == "__main__":

@@ -118,8 +118,7 @@ def test_random_calls_match_pytorch(way, name):
         pooled_on_blockops()
         actual = as_tuple(way(name)(x, **keywords))
         torch.testing.assert_close(actual, expected, msg=note)
-        if way is enabled:
-            assert [steps(one) for one in actual] == [steps(one) for one in expected], note
+        assert [steps(one) for one in actual] == [steps(one) for one in expected], note
         if pooled_on_blockops() and x.requires_grad:
             on_blockops += 1
             grad = rng.choice(list(LAYOUTS.values()))(randn(*actual[0].shape, dtype=x.dtype))
@@ -196,7 +195,7 @@ def test_bad_uneven_padding(padding):
 def test_dense_tensors_are_not_copied(name, layout):
     x = LAYOUTS[layout](input_for(name, torch.bfloat16)).requires_grad_()
     y = explicit(name)(x, *arguments_for(name))
-    assert steps(y) == steps(LAYOUTS[layout](y.contiguous()))
+    assert steps(y) == steps(getattr(stock, name)(x.float(), *arguments_for(name)))
     grad = torch.ones_like(y)
     run = operators_run(lambda: torch.autograd.grad(explicit(name)(x, *arguments_for(name)), x, grad))
     assert "aten::copy_" not in run

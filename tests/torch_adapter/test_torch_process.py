@@ -48,8 +48,8 @@ def attend_backward(length):
 
 
 def pool(length):
-    with bt.enable():
-        torch.nn.functional.avg_pool2d(torch.ones(1).expand(1, 1, 4 * length, 4 * length), length)
+    with torch.inference_mode():
+        ours.avg_pool2d(torch.ones(1).expand(1, 1, 4 * length, 4 * length), length)
 
 
 @linux_only

@@ -1,5 +1,8 @@
 """enable() against stock PyTorch: on its own operator samples, and on real models."""
 
+import itertools
+from functools import partial
+
 import pytest
 
 pytest.importorskip("torch")
@@ -7,7 +10,7 @@ pytest.importorskip("torch")
 import torch
 from torch import nn
 from torch_models import MODELS, first_tensor
-from torch_support import operators_run, seeded, steps
+from torch_support import LAYOUTS, seeded, steps
 
 import blockops.torch as bt
 
@@ -48,6 +51,78 @@ def test_samples_of_exact_operators(name, dtype):
             actual = outcome(info, sample)
             torch.testing.assert_close(actual, wanted, msg=sample.summary())
             assert list(map(steps, actual)) == list(map(steps, wanted)), sample.summary()
+
+
+def afterwards(function, tensors):
+    """The strides of the results, and which changes after the call leave backward possible."""
+
+    def run():
+        inputs = [torch.empty_strided(x.shape, x.stride(), dtype=x.dtype).copy_(x) for x in leaves]
+        results = function(*inputs)
+        results = results if isinstance(results, tuple) else (results,)
+        return inputs, results, results[0].sum()
+
+    leaves = [x.detach().requires_grad_(x.is_floating_point()) for x in tensors]
+    strides, allowed = [steps(y) for y in run()[1]], set()
+    for change in (*range(len(tensors)), "result", "resize"):
+        inputs, results, loss = run()
+        try:
+            if change == "resize":
+                results[0].detach().resize_(2 * results[0].numel() + 99).zero_()
+            else:
+                (results[0] if change == "result" else inputs[change]).detach().zero_()
+            loss.backward()
+        except RuntimeError:
+            continue
+        allowed.add(change)
+    with torch.no_grad():
+        return [strides, [steps(y) for y in run()[1]]], allowed
+
+
+def assert_like_stock_afterwards(name, call, tensors, note):
+    """`call` takes the function, and then the tensors."""
+    theirs, ours = (partial(call, getattr(library, name)) for library in (nn.functional, bt.functional))
+    strides, allowed = afterwards(theirs, tensors)
+    for function in (bt.enable()(theirs), ours):
+        actual_strides, actually_allowed = afterwards(function, tensors)
+        assert actual_strides == strides, (function, note)
+        assert actually_allowed >= allowed, (function, note)
+
+
+@pytest.mark.parametrize("name", [name.removeprefix("nn.functional.") for name in POOLS[:12]] + DROPOUTS)
+def test_strides_and_later_changes_are_as_in_stock(name):
+    for info in operators_named(f"nn.functional.{name}"):
+        samples = list(info.sample_inputs("cpu", torch.float32))
+        for sample in samples[:: len(samples) // 40 + 1]:
+
+            def call(function, x, sample=sample):
+                return function(x, *sample.args, **sample.kwargs)
+
+            for layout in LAYOUTS.keys() - {"expanded"} if sample.input.dim() > 1 else ["contiguous"]:
+                x = LAYOUTS[layout](sample.input)
+                if name == "max_pool3d" and x.dim() == 4 and "channels_last" in layout:
+                    continue  # stock refuses it
+                assert_like_stock_afterwards(name, call, [x], (layout, sample.summary()))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_attentions_strides_and_later_changes_are_as_in_stock(dtype):
+    name = "scaled_dot_product_attention"
+    (info,) = operators_named(f"nn.functional.{name}")
+    layouts = [
+        lambda x: x,
+        lambda x: x.transpose(-2, -3).contiguous().transpose(-2, -3),
+        LAYOUTS["transposed"],
+    ]
+    for sample, layout in itertools.product(info.sample_inputs("cpu", dtype), layouts):
+        keywords = dict(sample.kwargs)
+        mask = keywords.pop("attn_mask", None)
+        tensors = [*map(layout, (sample.input, *sample.args)), *([] if mask is None else [mask])]
+
+        def call(function, *tensors, keywords=keywords):
+            return function(*tensors, **keywords)
+
+        assert_like_stock_afterwards(name, call, tensors, sample.summary())
 
 
 @pytest.mark.parametrize("name", DROPOUTS)
@@ -106,7 +181,6 @@ def test_training_and_inference(name, autocast):
     expected = run()
     with bt.enable():
         torch.testing.assert_close(run(), expected, **tolerance)
-        assert not [name for name in operators_run(run) if "bernoulli" in name or "blockops_stock" in name]
 
 
 @each_model

@@ -4,7 +4,7 @@
 replacements, with PyTorch's names, arguments and results.
 """
 
-from . import functional
+from . import _support, functional  # noqa: F401
 from ._modules import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
@@ -28,7 +28,7 @@ from ._modules import (
     MaxPool2d,
     MaxPool3d,
 )
-from ._switch import disable, enable
+from ._switch import disable, enable, is_enabled
 
 __all__ = [
     "AdaptiveAvgPool1d",
@@ -55,4 +55,5 @@ __all__ = [
     "disable",
     "enable",
     "functional",
+    "is_enabled",
 ]

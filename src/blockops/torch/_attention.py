@@ -1,5 +1,6 @@
 """Reads PyTorch's arguments of attention, and sends the call to our operator or to the unfused form."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,9 +10,10 @@ from torch import Tensor
 from .._api.arguments import Seed, Shape
 from ._attention_operators import attention
 from ._dropout import require_dense_floats
+from ._glue import takes_attention
 from ._operators import PLAIN_TYPES, as_autocast_would, is_plain, suits_operators
-from ._private import TRACED_TYPES, lazy_clone
-from ._seeds import own_ids, split_key, with_seed
+from ._private import TRACED_TYPES
+from ._seeds import draw_seed, own_ids, split_key, with_seed
 from ._unfused_attention import Call, needs_unfused, unfused
 
 
@@ -27,10 +29,13 @@ def _leading_axes(x: Tensor, query: Tensor, has_groups: bool) -> Shape:
     return (*x.shape[:-3], query.shape[-3]) if has_groups else tuple(x.shape[:-2])
 
 
-def _shapes(
-    query: Tensor, key: Tensor, value: Tensor, mask: Any, has_groups: bool
-) -> tuple[Shape, Shape] | None:
-    """The leading axes of the weights and of the result. None for a call that PyTorch refuses."""
+def _shapes(tensors: Sequence[Any], is_causal: bool, has_groups: bool) -> tuple[Shape, Shape] | None:
+    """The leading axes of the weights and of the result. None for a call that is PyTorch's to answer."""
+    query, key, value, mask = tensors
+    if not all(suits_operators(x) for x in (query, key, value)):
+        return None
+    if mask is not None and (is_causal or not mask.is_cpu or mask.layout != torch.strided):
+        return None
     if (
         not query.dtype == key.dtype == value.dtype
         or min(query.dim(), key.dim(), value.dim()) < 2 + has_groups
@@ -51,6 +56,65 @@ def _shapes(
         return None
     whole = _broadcast(leading, _leading_axes(value, query, has_groups))
     return None if whole is None else (leading, whole)
+
+
+def _with_every_axis(query: Tensor, leading: Shape) -> Tensor:
+    return query if tuple(query.shape[:-2]) == leading else query.expand(*leading, -1, -1)
+
+
+def _count_weights(query: Tensor, key: Tensor, leading: Shape) -> int:
+    return math.prod([*leading, query.shape[-2], key.shape[-2]])
+
+
+def _is_tiled_by_pytorch(tensors: Sequence[Any], p: float, has_groups: bool) -> bool:
+    """Its tiled kernel and its unfused form differ in the result's strides, and in what they save."""
+    query, key, value, mask = tensors
+    return (
+        p == 0
+        and all(x.dim() == 4 and x.stride(-1) == 1 for x in (query, key, value))
+        and query.shape[0] == key.shape[0] == value.shape[0]
+        and key.shape[1] == value.shape[1]
+        and (has_groups or query.shape[1] == key.shape[1])
+        and query.shape[-1] == value.shape[-1]
+        and (mask is None or (mask.dim() in (2, 4) and not mask.requires_grad))
+    )
+
+
+def _own_copy(x: Tensor | None) -> Tensor | None:
+    if x is None or x.requires_grad or 0 not in x.stride():
+        return x if x is None else x.clone()
+    return x[tuple(slice(None if step else 1) for step in x.stride())].clone().expand(x.shape)
+
+
+def _run(call: Call, shapes: tuple[Shape, Shape], is_tiled_by_pytorch: bool) -> Tensor:
+    # Values with more leading axes than the weights would share each weight and its mask.
+    is_unusual = shapes[0] != shapes[1] or call.query.numel() == 0 or call.value.numel() == 0
+    if is_unusual or needs_unfused(*call[:4]):
+        return unfused(call)
+    if not torch.is_grad_enabled() or not any(x is not None and x.requires_grad for x in call[:4]):
+        return attention(*call, False, is_tiled_by_pytorch)[0]
+    # PyTorch's unfused form saves none of the caller's tensors, so a program may change them afterwards.
+    # A compiler sees to that itself.
+    is_eager = not torch.compiler.is_dynamo_compiling() and type(call.query) in PLAIN_TYPES
+    inputs = map(_own_copy, call[:4]) if is_eager and not is_tiled_by_pytorch else call[:4]
+    # Backward takes each row's mean gradient from the saved result, and rounding that would spoil it.
+    unrounded, _ = attention(*inputs, *call[4:], True, is_tiled_by_pytorch)
+    return unrounded.to(call.query.dtype, copy=is_eager)
+
+
+def attend_in_place_of_pytorch(
+    tensors: Sequence[Any], p: float, is_causal: bool, scale: float | None, has_groups: bool
+) -> Tensor | None:
+    """For `enable()`. None leaves the call to PyTorch, as all that is traced must be for an export."""
+    if not all(x is None or type(x) in PLAIN_TYPES for x in tensors) or torch.jit.is_tracing():
+        return None
+    # No operator may run before the choice, as a selective checkpoint counts them in both passes.
+    query, key, value, mask = tensors
+    shapes = _shapes(tensors, is_causal, has_groups)
+    if shapes is None or not takes_attention(weights := _count_weights(query, key, shapes[0]), p):
+        return None
+    query, seed = _with_every_axis(query, shapes[0]), draw_seed(weights)
+    return _run(Call(query, key, value, mask, seed, None, p, [], is_causal, scale), shapes, False)
 
 
 def route_attention(
@@ -74,27 +138,15 @@ def route_attention(
             )
     elif not all(is_plain(x) for x in (query, key, value, mask) if x is not None):
         return None
-    if not all(suits_operators(x) for x in (query, key, value)) or not 0 <= p <= 1:
+    tensors = query, key, value, mask
+    shapes = _shapes(tensors, is_causal, has_groups)
+    if shapes is None or not 0 <= p <= 1:
         return None
-    if mask is not None and (is_causal or not mask.is_cpu or mask.layout != torch.strided):
-        return None
-    shapes = _shapes(query, key, value, mask, has_groups)
-    if shapes is None:
-        return None
-    leading, whole = shapes
-    if tuple(query.shape[:-2]) != leading:
-        query = query.expand(*leading, -1, -1)
-    # Values with more leading axes than the weights would share each weight and its mask.
-    is_unusual = whole != leading or query.numel() == 0 or value.numel() == 0
-    is_unfused = is_unusual or needs_unfused(query, key, value, mask)
+    query = _with_every_axis(query, shapes[0])
     key_words, ids = split_key(seed if p > 0 else 0), own_ids(sample_ids if p > 0 else None)
 
     def run(drawn_seed: Tensor | None) -> Tensor:
         call = Call(query, key, value, mask, drawn_seed, ids, float(p), key_words, is_causal, scale)
-        if is_unfused:
-            return unfused(call)
-        out, _ = attention(*call)
-        is_saved = not torch.compiler.is_dynamo_compiling() and type(out) is Tensor and out.requires_grad
-        return lazy_clone(out) if is_saved else out
+        return _run(call, shapes, _is_tiled_by_pytorch(tensors, p, has_groups))
 
-    return with_seed(run, key_words, ids is not None)
+    return with_seed(run, key_words, _count_weights(query, key, shapes[0]), ids is not None)

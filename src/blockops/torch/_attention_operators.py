@@ -1,7 +1,6 @@
 """The attention operators in `torch.ops.blockops`, with their shapes, flops and derivatives."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,13 +9,16 @@ from torch.utils.flop_counter import register_flop_formula
 
 from .._api.arguments import Shape
 from ._operators import SEED_SCHEMA, define, set_autograd
-from ._private import FUSED_ATTENTION, MISSING, below_autograd, flop_formulas, untraced
+from ._private import below_autograd, untraced
 from ._unfused_attention import Call, compute_dtype, needs_unfused, unfused_gradients
 
 
-def _fake_attention(query: Tensor, key: Tensor, value: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
-    rows = query.shape[:-1]
-    return query.new_empty((*rows, value.shape[-1])), query.new_empty((*rows, 1), dtype=compute_dtype(query))
+def _fake_attention(*arguments: Any) -> tuple[Tensor, Tensor]:
+    query, _, value = arguments[:3]
+    is_unrounded, lies_as_query = (*arguments[len(Call._fields) :], False, False)[:2]
+    rows, dtype = query.shape[:-1], compute_dtype(query) if is_unrounded else query.dtype
+    out = torch.empty_like(query) if lies_as_query else query.new_empty((*rows, value.shape[-1]))
+    return out.to(dtype), query.new_empty((*rows, 1), dtype=compute_dtype(query))
 
 
 def _fake_gradients(grad: Tensor, out: Tensor, log_sums: Tensor, wanted: int, *call: Any) -> Any:
@@ -27,7 +29,11 @@ def _fake_gradients(grad: Tensor, out: Tensor, log_sums: Tensor, wanted: int, *c
 
 
 _CALL = f"Tensor query, Tensor key, Tensor value, Tensor? mask, {SEED_SCHEMA}, bool is_causal, float? scale"
-attention = define(f"attention({_CALL}) -> (Tensor, Tensor)", _fake_attention)
+# It returns the result and each row's log-sum. An unrounded result of 16-bit inputs is float32.
+attention = define(
+    f"attention({_CALL}, bool is_unrounded=False, bool lies_as_query=False) -> (Tensor, Tensor)",
+    _fake_attention,
+)
 attention_backward = define(
     f"attention_backward(Tensor grad, Tensor out, Tensor log_sums, int wanted_bits, {_CALL}) "
     "-> (Tensor, Tensor, Tensor, Tensor)",
@@ -49,44 +55,36 @@ def _gradient_flops(*arguments: Any, **_: Any) -> int:
 
 register_flop_formula(torch.ops.blockops.attention)(_flops)
 register_flop_formula(torch.ops.blockops.attention_backward)(_gradient_flops)
-if not MISSING:
-    # PyTorch's formula for the operator that `enable()` borrows gives the same, but takes only four axes.
-    flop_formulas.pop(FUSED_ATTENTION, None)
-    register_flop_formula(FUSED_ATTENTION)(_flops)
-
-
-def gradients(
-    grad: Tensor | None, out: Tensor, log_sums: Tensor, wanted: Sequence[bool], call: Call
-) -> tuple[Tensor | None, ...]:
-    """Those of the query, the key, the value and the mask."""
-    if grad is None:
-        return (None,) * 4
-    if grad.layout != torch.strided:
-        grad = grad.to_dense()
-    if torch.is_grad_enabled() or needs_unfused(grad):
-        return unfused_gradients(grad, wanted, call)
-    results = attention_backward(grad, out, log_sums, sum(bit << i for i, bit in enumerate(wanted)), *call)
-    return tuple(result if is_wanted else None for result, is_wanted in zip(results, wanted, strict=True))
 
 
 class BlockopsAttention(torch.autograd.Function):
     @staticmethod
     @untraced
-    def forward(ctx: Any, *call: Any) -> tuple[Tensor, Tensor]:
+    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor]:
         with below_autograd():
-            out, log_sums = attention(*call)
+            out, log_sums = attention(*arguments)
         ctx.mark_non_differentiable(log_sums)
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(out, log_sums, *call[:6])
-        ctx.settings = call[6:]
+        ctx.save_for_backward(out, log_sums, *arguments[:6])
+        ctx.settings = arguments[6 : len(Call._fields)]
         return out, log_sums
 
     @staticmethod
     @untraced
     def backward(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
         out, log_sums, *tensors = ctx.saved_tensors
-        call = Call(*tensors, *ctx.settings)
-        return *gradients(grad, out, log_sums, ctx.needs_input_grad[:4], call), *[None] * 6
+        call, wanted = Call(*tensors, *ctx.settings), ctx.needs_input_grad[:4]
+        gradients: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
+        if grad is None:
+            return tuple(gradients)
+        if grad.layout != torch.strided:
+            grad = grad.to_dense()
+        if torch.is_grad_enabled() or needs_unfused(grad):
+            gradients[:4] = unfused_gradients(grad, wanted, call)
+        else:
+            found = attention_backward(grad, out, log_sums, sum(b << i for i, b in enumerate(wanted)), *call)
+            gradients[:4] = [x if is_wanted else None for x, is_wanted in zip(found, wanted, strict=True)]
+        return tuple(gradients)
 
 
-set_autograd(attention, BlockopsAttention.apply)
+set_autograd(attention, BlockopsAttention)

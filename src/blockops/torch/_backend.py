@@ -6,13 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch.nn import functional as stock
 from torch.overrides import TorchFunctionMode, redispatch_function
 
+from . import _stock as stock
 from . import functional
-from ._native import require_support
-from ._private import as_if_checkpointed, run_inductor
-from ._seeds import in_our_backend
+from ._private import recomputed_in_backward, run_inductor
 from ._windows import average_windows
 
 
@@ -92,7 +90,7 @@ _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
 def _relu_gradient(grad: Tensor, y: Tensor, threshold: float) -> Tensor:
     """Our operators save no input. Inductor would then save a ReLU before one as bools, and its CPU code for
     those takes longer than everything that we replace."""
-    with as_if_checkpointed():
+    with recomputed_in_backward():
         is_off = y <= threshold
     return torch.where(is_off, 0, grad)
 
@@ -109,7 +107,6 @@ def compile_graph(
     mode: str | None = None,
     options: dict[str, Any] | None = None,
 ) -> Any:
-    require_support()
     decompositions = {}
     for module in graph.modules():  # a checkpoint or a branch is a graph of its own
         if isinstance(module, fx.GraphModule):
@@ -118,8 +115,4 @@ def compile_graph(
                     node.target = _REPLACEMENTS[node.target]
                     decompositions[torch.ops.aten.threshold_backward.default] = _relu_gradient
             module.recompile()
-    token = in_our_backend.set(True)
-    try:
-        return run_inductor(graph, inputs, mode, options, decompositions)
-    finally:
-        in_our_backend.reset(token)
+    return run_inductor(graph, inputs, mode, options, decompositions)

@@ -16,7 +16,7 @@ from .._api.arguments import (
 from . import _operators as operators
 from ._arguments import check_number, check_random_call
 from ._operators import prefers_operators, suits_operators
-from ._private import below_autograd, is_transformed, is_view, untraced
+from ._private import is_transformed, is_view, untraced
 from ._seeds import own_ids, split_key, with_seed
 
 _WHOLE_AXIS = -1
@@ -34,8 +34,7 @@ class BlockopsDropoutInPlace(torch.autograd.Function):
     @staticmethod
     @untraced
     def forward(ctx: Any, x: Tensor, *mask: Any) -> Tensor:
-        with below_autograd():
-            operators.dropout_(x, *mask)
+        operators.dropout_(x, *mask)
         ctx.mark_dirty(x)
         ctx.mask = mask
         return x
@@ -116,7 +115,7 @@ def run_rule(
     key, place = split_key(seed), (None, ()) if shard is None else (shard.shape, shard.origin)
     mask = own_ids(sample_ids), rule, float(p), noise_axes, key, *place, noise_shape, block_size
     run = _overwrite if inplace else operators.dropout
-    return with_seed(lambda drawn_seed: run(x, drawn_seed, *mask), key, may_fail)
+    return with_seed(lambda drawn_seed: run(x, drawn_seed, *mask), key, x.numel(), may_fail)
 
 
 def route_dropout(

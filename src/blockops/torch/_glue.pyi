@@ -1,15 +1,30 @@
 from collections.abc import Callable
 
+from torch import Generator
+
 def connect(
-    functions: object, executor: object, lookup: Callable[[str], int], thrower: str
-) -> tuple[tuple[str, str, str], ...]:
-    """Finds PyTorch's functions. Returns each kernel's namespace, operator and signature."""
+    functions: object,
+    limits: object,
+    lookup: Callable[[str], int],
+    default_generator: Generator,
+    running_node: Callable[[], object],
+    next_node_number: Callable[[], int],
+) -> tuple[tuple[str, str], ...]:
+    """Finds PyTorch's functions. Returns each kernel's operator and signature."""
 
-def register(index: int, dispatch_key: str) -> object:
-    """Puts a kernel into the dispatcher for as long as the result lives."""
+def register(index: int, namespace: str) -> None:
+    """Makes a kernel its operator's CPU kernel, for good."""
 
-def masks_drawn() -> int:
-    """How many masks this thread has drawn in the place of PyTorch's own."""
+def raise_cause(error: RuntimeError) -> None:
+    """Raises this thread's latest kernel's refusal or interruption, if any, in its own type."""
 
-def keep_error(error: BaseException) -> None:
-    """The kernel that handed a call back raises this once the call has failed."""
+def set_switch(bits: int) -> None: ...
+def get_switch() -> int: ...
+def choose_source(generator: Generator, signature: int, wanted: int) -> int:
+    """Who is to draw the generator's next mask. native/draws.h explains."""
+
+def may_take_attention() -> bool:
+    """A quick test: whether `takes_attention` could say yes."""
+
+def takes_attention(weights: int, p: float) -> bool:
+    """Whether blockops is to run this call of PyTorch's attention. It logs the answer."""

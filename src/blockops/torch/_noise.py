@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 from torch.compiler import is_dynamo_compiling
-from torch.nn import functional as stock
 
 from .._api.arguments import frozen, show
+from . import _stock as stock
 from ._arguments import check_number, check_random_call
 from ._dropout import can_use_operator, run_rule
 from ._operators import BLOCK, GAUSSIAN, GAUSSIAN_NOISE

@@ -5,20 +5,23 @@ Exported programs hold them, so a schema may only gain arguments that have defau
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from . import _native
+from ._glue import raise_cause
 from ._private import TRACED_TYPES, below_autograd, is_transformed, untraced
 from ._windows import Windows, dense_strides
 
 FLOATS = torch.float32, torch.float64, torch.float16, torch.bfloat16
 PLAIN_TYPES = Tensor, torch.nn.Parameter
 
-_library = torch.library.Library("blockops", "DEF")
-_registered: list[object] = []
+library = torch.library.Library("blockops", "DEF")
+# Each operator has a twin here, which holds its C kernel.
+_twins = torch.library.Library("blockops_native", "DEF")
 
 
 def suits_operators(x: Any) -> bool:
@@ -34,8 +37,6 @@ def suits_operators(x: Any) -> bool:
 
 def is_plain(x: Any) -> bool:
     """Whether a call with `x` may use our operators. Nothing that another thread does changes the answer."""
-    if _native.LACK is not None:
-        _native.require_support()
     # A subclass may know only PyTorch's operators, as ONNX does.
     is_ours = type(x) in PLAIN_TYPES or (type(x) in TRACED_TYPES and not torch.onnx.is_in_onnx_export())
     return is_ours and not torch.jit.is_tracing()
@@ -50,18 +51,34 @@ def as_autocast_would(x: Any, dtype: torch.dtype) -> Any:
     return x.to(dtype) if is_cast else x
 
 
-def define(schema: str, fake: Callable[..., Any], *tags: torch.Tag) -> Any:
-    """`fake` gives results of the right shape and strides."""
-    name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides, *tags))
+@untraced
+def _run_native(kernel: Any, keys: torch.DispatchKeySet, /, *arguments: Any) -> Any:
+    """A C kernel can raise only a RuntimeError. This makes it a ValueError, or Ctrl-C's exception."""
+    try:
+        return kernel.call_boxed(keys, *arguments)
+    except RuntimeError as error:
+        raise_cause(error)
+        raise
+
+
+def declare(schema: str, fake: Callable[..., Any], *tags: torch.Tag) -> Any:
+    """An operator that still lacks its CPU kernel. `fake` gives results of the right shape and strides."""
+    name = library.define(schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides, *tags))
     operator = getattr(torch.ops.blockops, name).default
-    torch.library.register_fake(operator, fake, lib=_library)
-    if _native.LACK is None:
-        _registered.append(_native.register(f"blockops::{name}", "CPU"))
+    torch.library.register_fake(operator, fake, lib=library)
     return operator
 
 
-def set_autograd(operator: Any, function: Callable[..., Any]) -> None:
-    _library.impl(operator, function, "Autograd")
+def define(schema: str, fake: Callable[..., Any]) -> Any:
+    operator, twin = declare(schema, fake), f"blockops_native::{_twins.define(schema)}"
+    _native.register(twin)
+    kernel = partial(_run_native, torch.library.get_kernel(twin, "CPU"))
+    library.impl(operator, kernel, "CPU", with_keyset=True)
+    return operator
+
+
+def set_autograd(operator: Any, function: type[torch.autograd.Function]) -> None:
+    library.impl(operator, function.apply, "Autograd")
 
 
 def differentiate(operator: Any, tensors: int, derivative: Callable[..., Tensor], adjoint: Any) -> None:
@@ -91,7 +108,7 @@ def differentiate(operator: Any, tensors: int, derivative: Callable[..., Tensor]
     methods = {method.__name__: staticmethod(untraced(method)) for method in (forward, jvp, backward)}
     title = operator.name().replace("::", "_").title().replace("_", "")
     function: Any = type(title, (torch.autograd.Function,), methods)
-    set_autograd(operator, function.apply)
+    set_autograd(operator, function)
 
 
 # What is done with the kept and the dropped elements.
@@ -105,10 +122,6 @@ _MASK = (
 )
 dropout = define(f"dropout(Tensor x, {_MASK}) -> Tensor", lambda x, *mask: torch.empty_like(x))
 dropout_ = define(f"dropout_(Tensor(a!) x, {_MASK}) -> Tensor(a!)", lambda x, *mask: x)
-
-# The gradient of PyTorch's own dropout, under `enable()`.
-define("apply_mask(Tensor grad, Tensor mask, float scale) -> Tensor", lambda grad, *_: torch.empty_like(grad))
-
 
 SEED_SCHEMA = "Tensor? drawn_seed, Tensor? sample_ids, float p, SymInt[] key_words"
 # It has no derivative, so torch.func can enter it.

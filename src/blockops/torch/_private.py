@@ -8,22 +8,23 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
+from torch.fx.traceback import get_current_meta
 from torch.utils.checkpoint import CheckpointPolicy
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from ._support import UnsupportedPyTorchError
 
-MISSING: list[str] = []
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _find(name: str) -> Any:
     try:
         return pkgutil.resolve_name(name)
     except (ImportError, AttributeError):
-        MISSING.append(name.replace(":", "."))
-        return None
+        raise UnsupportedPyTorchError(name.replace(":", ".")) from None
 
 
-# An operator's own autograd kernel must call the operator without coming back to itself.
+# An operator's own autograd kernel must call the operator without coming back to itself. The public
+# `register_autograd` does that, but has no forward mode.
 below_autograd = _find("torch:_C._AutoDispatchBelowAutograd")
 # torch.func cannot enter an operator whose derivative is written in Python.
 is_transformed = _find("torch:_C._are_functorch_transforms_active")
@@ -34,24 +35,12 @@ TRACED_TYPES = (
 )
 # Autograd refuses to overwrite some views, but only after a Function has written to them.
 is_view = _find("torch:Tensor._is_view")
-# It holds the function that a non-reentrant checkpoint runs again, and sets this attribute after forward.
-CheckpointFrame = _find("torch.utils.checkpoint:_CheckpointFrame")
-FORWARD_HAS_ENDED = "forward_completed"
-# The stable C interface cannot give an operator a derivative. This one has attention's, and no CPU kernel.
-FUSED_ATTENTION = _find("torch:ops.aten._scaled_dot_product_efficient_attention")
-# Attention saves its result, which a caller may overwrite, as with PyTorch's. This copies it only then.
-lazy_clone = _find("torch:_lazy_clone")
-# Under `vmap(randomness="same")` PyTorch draws dropout's mask by another operator. This tells the randomness.
-current_transform = _find("torch._functorch.pyfunctorch:retrieve_current_functorch_interpreter")
-# The public way to give an operator a formula for its flops refuses to replace one.
-flop_formulas = _find("torch.utils.flop_counter:flop_registry")
-# The stable C interface turns every exception into a status, and can throw only a RuntimeError. This C++
-# function throws the pending Python exception when it is given (-1,). Checkpointing relies on its type.
-if sys.platform == "win32":
-    THROWER = "?THPUtils_unpackLongs@@YA?AV?$vector@_JV?$allocator@_J@std@@@std@@PEAU_object@@@Z"
-else:
-    THROWER = "_Z20THPUtils_unpackLongsP7_object"
-
+# These tell a recomputation from a forward pass, and which forward pass it repeats. See native/draws.h.
+running_node = _find("torch:_C._current_autograd_node")
+next_node_number = _find("torch:autograd._get_sequence_nr")
+_find("torch:autograd.graph.Node._sequence_nr")
+# Our kernels read an operator's arguments by position, and would crash on others.
+_find("torch:ops.aten.dropout.default._schema")
 # `torch.compiler.disable` takes over a second to import.
 _eval_frame = _find("torch:_C._dynamo.eval_frame")
 _skip = _find("torch:_C._dynamo.eval_frame._FrameAction.SKIP")
@@ -59,41 +48,31 @@ _skip = _find("torch:_C._dynamo.eval_frame._FrameAction.SKIP")
 
 def untraced(kernel: Function) -> Function:
     """Keeps torch.compile out of a kernel."""
-    if not MISSING:
-        _eval_frame.set_code_exec_strategy(kernel.__code__, _eval_frame._FrameExecStrategy(_skip, _skip))
+    _eval_frame.set_code_exec_strategy(kernel.__code__, _eval_frame._FrameExecStrategy(_skip, _skip))
     return kernel
 
 
-_find("torch:ops.aten.dropout.default.py_kernels")
-_find("torch:ops.aten.dropout.default._dispatch_cache")
+def argument_types(name: str) -> list[str]:
+    """Empty if PyTorch has no such operator."""
+    packet, _, overload = name.partition(".")
+    operator = getattr(getattr(torch.ops.aten, packet, None), overload or "default", None)
+    return [] if operator is None else [str(argument.type) for argument in operator._schema.arguments]
 
 
-def set_tracing_kernel(operator: Any, key: str, kernel: Callable[..., Any] | None) -> None:
-    """Tracing has a dispatch table of its own, where a kernel of ours would displace a decomposition."""
-    dispatch_key = getattr(torch.DispatchKey, key)
-    if kernel is None:
-        operator.py_kernels.pop(dispatch_key, None)
-    else:
-        operator.py_kernels[dispatch_key] = kernel
-    operator._dispatch_cache.clear()
+# The compiler has no public way to say what backward saves. It reads these entries of a node's `meta`.
 
 
-_find("torch:ops.aten.dropout.default._schema")
-
-
-def schema_of(name: str) -> Any:
-    """Our kernels must agree with an operator's arguments. None if there is no such operator."""
-    operator = getattr(torch.ops.aten, name, None)
-    return None if operator is None else operator.default._schema
-
-
-_current_meta = _find("torch.fx.traceback:get_current_meta")
+def save_for_backward(node: torch.fx.Node) -> None:
+    node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    # At a budget of exactly 0 the compiler ignores that mark. The least budget above saves nothing else.
+    if _find("torch._functorch.config:activation_memory_budget") == 0:
+        node.meta["memory_budget"] = sys.float_info.min
 
 
 @contextmanager
-def as_if_checkpointed() -> Iterator[None]:
-    """Marks what is traced meanwhile. A back end comes too late to call `checkpoint` itself."""
-    meta = _current_meta()
+def recomputed_in_backward() -> Iterator[None]:
+    """Marks what is traced meanwhile."""
+    meta = get_current_meta()
     before = dict(meta)
     meta.update({"recompute": CheckpointPolicy.PREFER_RECOMPUTE, "ac_graph_id": math.inf})
     try:
@@ -107,8 +86,7 @@ def run_inductor(
     graph: Any, inputs: Any, mode: str | None, options: Any, decompositions: dict[Any, Any]
 ) -> Any:
     """Inductor has no public entry for a back end. It takes seconds to import, so that waits until now."""
-    from torch._inductor import compile_fx, decomposition, list_mode_options
-
-    settings = list_mode_options(mode or "default") | (options or {})
-    table = decomposition.select_decomp_table() | decompositions
-    return compile_fx.compile_fx(graph, inputs, config_patches=settings, decompositions=table)
+    settings = _find("torch._inductor:list_mode_options")(mode or "default") | (options or {})
+    table = _find("torch._inductor.decomposition:select_decomp_table")() | decompositions
+    compile_fx = _find("torch._inductor.compile_fx:compile_fx")
+    return compile_fx(graph, inputs, config_patches=settings, decompositions=table)

@@ -1,46 +1,56 @@
 """The seeds and sample ids of explicit calls, as our operators take them."""
 
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
-from torch.utils.checkpoint import checkpoint
 
 from .._api.arguments import STREAM_LENGTH, Seed, as_column, as_indices, key_words
-from ._operators import define
-from ._private import as_if_checkpointed, is_transformed
+from . import _native
+from ._operators import declare, library
+from ._private import is_transformed, save_for_backward, untraced
 
 _WORD = 2**32
 
-in_our_backend = ContextVar("in_our_backend", default=False)
-
-# To save memory a compiler may draw a seed again in backward. It rewinds the generator first only in a
-# checkpoint, and only for an operator that Inductor does not replace, as it does `randint`.
-_seed_operator = define(
-    "draw_seed(Tensor token) -> Tensor",
-    lambda token: token.new_empty((), dtype=torch.int64),
+# It draws what `torch.randint` would, and logs that for a checkpoint. See native/draws.h.
+_draw_seed = declare(
+    "draw_seed(Tensor token, SymInt mask_size, bool is_compiled) -> Tensor",
+    lambda token, *_: token.new_empty((), dtype=torch.int64),
     torch.Tag.nondeterministic_seeded,
 )
+_native.register("blockops::draw_seed")
 
 
-def _compiled_seed() -> Tensor:
-    """Calls with equal arguments are merged, but calls of `empty` never are."""
-    return _seed_operator(torch.empty((), device="cpu"))
+@untraced
+def _draw_saved_seed(token: Tensor, mask_size: int) -> Tensor:
+    """Runs while a compiler traces. Backward must get the 8 bytes from forward, and not draw them again."""
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode  # slow to import
+
+    mode = get_proxy_mode()
+    seed = _draw_seed(token, mask_size, mode is not None)
+    if mode is not None:
+        for node in mode.tracer.graph.find_nodes(op="call_function", target=_draw_seed):
+            save_for_backward(node)
+    return seed
 
 
-def draw_seed() -> Tensor:
-    """One draw whatever the input's size, so that ranks with uneven shards stay in step."""
-    if is_dynamo_compiling():
-        if not torch.compiler.is_exporting() and not is_transformed():
-            return checkpoint(_compiled_seed, use_reentrant=False)
-    elif in_our_backend.get() and not is_transformed():
-        with as_if_checkpointed():
-            return _compiled_seed()
-    return torch.randint(2**63 - 1, (), device="cpu")
+library.define("saved_seed(Tensor token, SymInt mask_size) -> Tensor", tags=torch.Tag.nondeterministic_seeded)
+library.impl("saved_seed", _draw_saved_seed, "CompositeImplicitAutograd")
+_saved_seed = torch.ops.blockops.saved_seed.default
+
+
+def draw_seed(mask_size: int) -> Tensor:
+    """One draw whatever the mask's size, so that ranks with uneven shards stay in step."""
+    if is_transformed():  # vmap has rules for the randomness of PyTorch's operators alone
+        return torch.randint(2**63 - 1, (), device="cpu")
+    # A compiler merges calls with equal arguments, but never calls of `empty`.
+    token = torch.empty((), device="cpu")
+    if is_dynamo_compiling() or type(token) is not Tensor:
+        return _saved_seed(token, mask_size)
+    return _draw_seed(token, mask_size, False)
 
 
 def split_key(seed: Seed | None) -> list[int]:
@@ -65,15 +75,17 @@ def own_ids(sample_ids: Any) -> Tensor | None:
     return ids.to(torch.int64, copy=True)
 
 
-def with_seed(run: Callable[[Tensor | None], Tensor], key: list[int], may_fail: bool) -> Tensor:
+def with_seed(
+    run: Callable[[Tensor | None], Tensor], key: list[int], mask_size: int, may_fail: bool
+) -> Tensor:
     """Gives `run` a drawn seed, unless there is a key. A call that is refused leaves the generator alone."""
     if key:
         return run(None)
     if not may_fail or is_dynamo_compiling():
-        return run(draw_seed())
+        return run(draw_seed(mask_size))
     before = torch.get_rng_state()
     try:
-        return run(draw_seed())
+        return run(draw_seed(mask_size))
     except ValueError:
         torch.set_rng_state(before)
         raise

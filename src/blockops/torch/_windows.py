@@ -18,7 +18,7 @@ class Windows(NamedTuple):
 
     input_shape: Sequence[int]
     outputs: Sequence[int]
-    channels_last: bool
+    channels_last: bool  # of the result, as in PyTorch, where only plain max pooling of volumes keeps it
     kernel: Sequence[int] = ()
     stride: Sequence[int] = ()
     padding: Sequence[int] = ()  # for each axis; or if uneven, all that come before and then all after
@@ -148,7 +148,10 @@ def average_windows(
         size < taps for size, taps in zip(shape[-3:], windows.kernel, strict=True)
     ):
         return None
-    return windows._replace(counts_padding=count_include_pad, divisor=divisor_override or 0)
+    channels_last = windows.channels_last and rank < 3
+    return windows._replace(
+        channels_last=channels_last, counts_padding=count_include_pad, divisor=divisor_override or 0
+    )
 
 
 def adaptive_windows(shape: Shape, strides: Shape, rank: int, output_size: Any) -> Windows | None:
@@ -161,4 +164,4 @@ def adaptive_windows(shape: Shape, strides: Shape, rank: int, output_size: Any) 
     )
     if not all(_is_integer(count, 1) for count in outputs):
         return None
-    return Windows(shape, outputs, _is_channels_last(shape, strides, rank))
+    return Windows(shape, outputs, rank < 3 and _is_channels_last(shape, strides, rank))

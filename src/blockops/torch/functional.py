@@ -10,9 +10,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 from torch import Tensor
-from torch.nn import functional as stock
 
 from .._api.arguments import NoiseShape, Reduction, Seed, Shard
+from . import _stock as stock
 from ._arguments import check_flag, check_number
 from ._attention import route_attention
 from ._dropout import route_dropout

@@ -3,24 +3,22 @@
 
 enum { SEQUENCE_GRADIENT = 1, SEQUENCE_EXTREMUM = 2 };
 
-static bo_dtype read_sequences(call *c, const integers *shape, bo_sequences *sequences)
+static outcome read_sequences(call *c, const integers *shape, bo_sequences *sequences, bo_dtype *taps)
 {
     tensor steps;
-    bo_dtype taps;
-    read_tensor(c, c->arguments[1], &steps);
+    TRY(read_tensor(c, c->arguments[1], &steps));
     const bool is_mask = steps.t.dtype == BO_BOOL, is_ragged = shape->count == 2;
-    require(c,
-            is_mask ? shape->count == 3 && has_shape(&steps, 2, shape->at)
+    REQUIRE(is_mask ? shape->count == 3 && has_shape(&steps, 2, shape->at)
                     : steps.t.dtype == BO_INT64 && steps.t.ndim == 1 && steps.size >= is_ragged,
             "the steps do not suit the input");
     for (int64_t axis = steps.t.ndim - 1, step = 1; axis >= 0 && steps.size; step *= steps.t.shape[axis--])
-        require(c, steps.t.shape[axis] == 1 || steps.steps[axis] == step, "the steps must be contiguous");
+        REQUIRE(steps.t.shape[axis] == 1 || steps.steps[axis] == step, "the steps must be contiguous");
     /* An empty tensor has no address. */
     const void *data = steps.size ? steps.t.data : (void *)shape;
     *sequences = (bo_sequences){steps.t.shape[0] - is_ragged, is_mask || is_ragged ? NULL : data,
                                 is_mask ? data : NULL, is_ragged ? data : NULL};
-    require_ok(c, bo->check_sequences(sequences, shape->count, shape->at, &taps));
-    return taps;
+    TRY_LIBRARY(bo->check_sequences(sequences, shape->count, shape->at, taps));
+    return DONE;
 }
 
 static bool is_empty(const bo_sequences *sequences, int64_t index, int64_t steps)
@@ -45,38 +43,38 @@ static void index_winners(const bo_sequences *sequences, int64_t steps, const bo
 }
 
 /* The last argument chooses the mean over the sum, or the maximum over the minimum. */
-static void own_sequences(call *c)
+static outcome own_sequences(call *c)
 {
     const bool is_first = c->arguments[3], is_extremum = c->variant & SEQUENCE_EXTREMUM;
     const bo_reduction reduction = is_extremum ? (is_first ? BO_MAX : BO_MIN) : is_first ? BO_MEAN : BO_SUM;
     integers shape;
     bo_sequences sequences;
     tensor x, y, indices;
-    read_tensor(c, c->arguments[0], &x);
-    read_integers(c, c->arguments[2], &shape);
-    require(c, is_float(&x), "sequences must hold floats");
-    bo_tensor taps = {.dtype = read_sequences(c, &shape, &sequences), .ndim = 2};
+    TRY(read_tensor(c, c->arguments[0], &x));
+    TRY(read_integers(c, c->arguments[2], &shape));
+    REQUIRE(is_float(&x), "sequences must hold floats");
+    bo_tensor taps = {.ndim = 2};
+    TRY(read_sequences(c, &shape, &sequences, &taps.dtype));
     if (c->variant & SEQUENCE_GRADIENT) {
-        allocate_dense(c, x.t.dtype, shape.count, shape.at, false, &y);
-        require_ok(c, bo->pool_sequences_backward(&sequences, reduction, &x.t, NULL, &y.t, &torch_threads));
-        give(c, y.source);
-        return;
+        TRY(allocate_dense(c, x.t.dtype, shape.count, shape.at, false, &y));
+        TRY_LIBRARY(bo->pool_sequences_backward(&sequences, reduction, &x.t, NULL, &y.t, &torch_threads));
+        return give(c, y.source);
     }
-    require(c, has_shape(&x, shape.count, shape.at), "the input does not have the shape that was given");
-    allocate_dense(c, x.t.dtype, 2, (int64_t[]){sequences.count, shape.at[shape.count - 1]}, false, &y);
+    REQUIRE(has_shape(&x, shape.count, shape.at), "the input does not have the shape that was given");
+    TRY(allocate_dense(c, x.t.dtype, 2, (int64_t[]){sequences.count, shape.at[shape.count - 1]}, false, &y));
     int64_t strides[2];
     if (is_extremum) {
-        allocate_dense(c, BO_INT64, 2, y.t.shape, false, &indices);
+        TRY(allocate_dense(c, BO_INT64, 2, y.t.shape, false, &indices));
         taps.shape = y.t.shape;
         taps.strides = strides;
         bo->lay_out(&(bo_ranking){0}, &taps, strides);
         taps.data = c->scratch = malloc((size_t)(y.size * strides[1] + 1));
-        require(c, c->scratch, "no memory for an argmax");
+        REQUIRE(c->scratch, "no memory for an argmax");
     }
-    require_ok(
-        c, bo->pool_sequences(&sequences, reduction, &x.t, &y.t, is_extremum ? &taps : NULL, &torch_threads));
+    TRY_LIBRARY(
+        bo->pool_sequences(&sequences, reduction, &x.t, &y.t, is_extremum ? &taps : NULL, &torch_threads));
     give(c, y.source);
-    if (!is_extremum) return;
+    if (!is_extremum) return DONE;
     index_winners(&sequences, shape.at[1], &taps, indices.t.data);
-    give(c, indices.source);
+    return give(c, indices.source);
 }

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import os
+import subprocess
 import sysconfig
 import tempfile
 import zlib
@@ -35,6 +36,7 @@ KERNEL_FLAGS = os.environ.get("BLOCKOPS_CFLAGS", "").split()
 # For wheels: only files that include Python.h get these, so the library's objects serve every Python.
 MODULE_FLAGS = os.environ.get("BLOCKOPS_MODULE_CFLAGS", "").split()
 PLATFORM = sysconfig.get_platform()
+IS_MACOS = PLATFORM.startswith("macosx")
 if PLATFORM == "win-amd64":
     # There GCC aligns the stack to 16 bytes, and spills wider vectors as if it were aligned for them.
     FLAGS += ["-Wa,-muse-unaligned-vector-move"]
@@ -42,21 +44,34 @@ if PLATFORM == "win-amd64":
 Unit = tuple[Path, str, list[str]]
 
 
-def targets() -> dict[str, list[str]]:
-    """Files of cpu/simd/ and their flags. The first runs on every CPU of the platform."""
+def split_architectures(compiler: list[str]) -> tuple[list[str], list[list[str]]]:
+    """The command without Apple's `-arch` flags, and the flags of each architecture to compile for.
+
+    A universal2 Python names two, unless ARCHFLAGS replaces them. Other platforms name none.
+    """
+    pairs = itertools.pairwise(["", *compiler])
+    plain = [word for before, word in pairs if "-arch" not in (before, word)]
+    words = os.environ["ARCHFLAGS"].split() if IS_MACOS and "ARCHFLAGS" in os.environ else compiler
+    names = {word for before, word in itertools.pairwise(words) if before == "-arch"}
+    return plain, [["-arch", name] for name in sorted(names)] or [[]]
+
+
+def targets_of(compiler: list[str]) -> dict[str, list[str]]:
+    """Files of cpu/simd/ and their flags. The first runs on every CPU of the compiler's architecture."""
     if only := os.environ.get("BLOCKOPS_TARGET"):
         return {only: []}
-    if PLATFORM.endswith(("x86_64", "amd64")):
+    macros = subprocess.check_output([*compiler, "-E", "-dM", "-x", "c", "-"], input="", text=True).split()
+    if "__x86_64__" in macros:
         return {"sse2": [], **X86_TARGETS}
-    return {"neon" if PLATFORM.endswith(("aarch64", "arm64")) else "generic": []}
+    return {"neon" if "__aarch64__" in macros else "generic": []}
 
 
-def library_units() -> list[Unit]:
+def library_units(targets: dict[str, list[str]]) -> list[Unit]:
     """Each source with the name of its variant and the flags that select it."""
     typed, untyped = CPU / "runtime/typed_kernels.c", CPU / "runtime/target_kernels.c"
     attention, channels = CPU / "attention/kernels.c", CPU / "pool/channels/kernels.c"
     units: list[Unit] = []
-    for dtype, (target, flags) in itertools.product(DTYPES, targets().items()):
+    for dtype, (target, flags) in itertools.product(DTYPES, targets.items()):
         variant = [*flags, f"-DBO_TARGET={target}", f"-DBO_TARGET_{target}"]
         variant += [f"-DBO_DTYPE={dtype}", f"-DBO_DTYPE_{dtype}"]
         # -O1 compiles a third faster, into code about a fifth slower.
@@ -67,23 +82,10 @@ def library_units() -> list[Unit]:
             units.append((untyped, target, [*variant, "-O3"]))
         if dtype in ("float32", "float64"):
             units.append((attention, f"{target}-{dtype}", variant))
-    baseline, *others = targets()
+    baseline, *others = targets
     shared = [f"-DBO_BASELINE={baseline}", *(["-DBO_HAS_X86_TARGETS"] if others else [])]
     plain = set(CPU.rglob("*.c")) - {typed, untyped, attention, channels}
     return units + [(source, "shared", shared) for source in sorted(plain)]
-
-
-def openmp_options() -> list[tuple[list[str], list[str]]]:
-    """Flags for compiling and for linking, in the order to try them."""
-    if os.environ.get("BLOCKOPS_OPENMP") == "0":
-        return []
-    options = [(["-fopenmp"], ["-fopenmp"])]
-    if PLATFORM.startswith("macosx"):
-        # Apple's Clang can compile OpenMP, but has no runtime and refuses the usual flag.
-        homebrew = os.environ.get("HOMEBREW_PREFIX", "/opt/homebrew" if "arm64" in PLATFORM else "/usr/local")
-        libomp = f"{homebrew}/opt/libomp"
-        options += [(["-Xpreprocessor", "-fopenmp", f"-I{libomp}/include"], [f"-L{libomp}/lib", "-lomp"])]
-    return options
 
 
 def is_current(built: Path) -> bool:
@@ -104,26 +106,35 @@ class BuildKernels(build_ext):
         ext.extra_compile_args += MODULE_FLAGS
         if ext.name != kernels.name:
             return super().build_extension(ext)
-        for threading, linking in openmp_options():
-            if self.has_openmp(threading, linking):
-                ext.extra_link_args += linking
-                break
+        # On macOS the threads come from dispatch_apply, as a second OpenMP runtime can crash PyTorch's.
+        if not IS_MACOS and os.environ.get("BLOCKOPS_OPENMP") != "0" and self.has_openmp():
+            threading = ["-fopenmp"]
+            ext.extra_link_args += threading
         else:
-            self.warn("this build has no OpenMP, so blockops will run on one thread")
+            if not IS_MACOS:
+                self.warn("this build has no OpenMP, so blockops will run on one thread")
             # Cython still works out a prange's chunk size.
             threading = ["-Wno-unused-but-set-variable", "-Wno-error=unused-but-set-variable"]
+        # Each architecture has its own kernels. Apple's linker takes the objects that match each slice.
+        compiler, architectures = split_architectures(self.compiler.compiler_so)
+        units = [
+            (source, variant, [*flags, *architecture])
+            for architecture in architectures
+            for source, variant, flags in library_units(targets_of([*compiler, *architecture]))
+        ]
         includes = [f"-I{folder}" for folder in (PACKAGE, *self.include_dirs)]
 
-        def compile_binding() -> str:
+        def compile_binding() -> list[str]:
             (translated,) = cythonize([ext], build_dir="build/cython")[0].sources
             flags = [*BINDING_FLAGS, *MODULE_FLAGS, *includes, *threading]
-            return self.compile_unit((Path(translated), "binding", flags))
+            return [self.compile_unit((Path(translated), "binding", flags + each)) for each in architectures]
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            binding, library = pool.submit(compile_binding), pool.map(self.compile_unit, library_units())
-            objects = [binding.result(), *library]
+            binding, compiled = pool.submit(compile_binding), pool.map(self.compile_unit, units)
+            library = list(compiled)
         # For programs that link the library without Python.
-        Path("build/library.objects").write_text("\n".join(objects[1:]))
+        Path("build/library.objects").write_text("\n".join(library))
+        objects = binding.result() + library
         linked = copy.copy(ext)
         linked.sources, linked.extra_objects, linked.depends = [], objects, objects
         super().build_extension(linked)
@@ -140,20 +151,23 @@ class BuildKernels(build_ext):
             )
         return built
 
-    def has_openmp(self, compiling: list[str], linking: list[str]) -> bool:
+    def has_openmp(self) -> bool:
         with tempfile.TemporaryDirectory() as folder:
             probe = Path(folder, "probe.c")
             probe.write_text("#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n")
             try:
-                objects = self.compiler.compile([str(probe)], folder, extra_postargs=compiling)
-                self.compiler.link_executable(objects, "probe", folder, extra_postargs=linking)
+                objects = self.compiler.compile([str(probe)], folder, extra_postargs=["-fopenmp"])
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
             except (CompileError, LinkError):
                 return False
         return True
 
 
 kernels = Extension(
-    "blockops._kernels", [str(PACKAGE / "_kernels.pyx")], extra_link_args=[*KERNEL_FLAGS], libraries=["m"]
+    "blockops._kernels",
+    [str(PACKAGE / "_kernels.pyx")],
+    extra_link_args=[*KERNEL_FLAGS],
+    libraries=["m", "dl"] if PLATFORM.startswith("linux") else ["m"],
 )
 # It finds PyTorch at run time, and PyTorch's C++ exceptions pass through it.
 torch_glue = Extension(

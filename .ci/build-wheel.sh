@@ -11,7 +11,7 @@ add_libgomp_licence() {
 }
 
 prepare_linux() {
-    local compiler=gcc bundle=build/lib.wheel/blockops.libs
+    local compiler=gcc
     if [ "$PLATFORM" != "$HOST_PLATFORM" ]; then
         compiler=$MACHINE-linux-gnu-gcc
         case $MACHINE in
@@ -22,10 +22,7 @@ prepare_linux() {
     fi
     # Only the link needs the old C library, so the host's wheel has the very objects that `make test` tests.
     export LDSHARED="$compiler -shared --sysroot=$SYSROOT -B$SYSROOT/usr/lib64 -L$SYSROOT/usr/lib64 \
-        -L$SYSROOT/lib64 -L$ENVIRONMENT/lib -s -Wl,--as-needed,-rpath,\$ORIGIN/../blockops.libs"
-    # Under its own name, the loader takes this copy or PyTorch's for both. `auditwheel repair` would rename it.
-    mkdir -p $bundle
-    cp "$ENVIRONMENT/lib/libgomp.so.1" $bundle
+        -L$SYSROOT/lib64 -L$ENVIRONMENT/lib -s -Wl,--as-needed"
     add_libgomp_licence "$PLATFORM"
 }
 
@@ -39,8 +36,14 @@ prepare_windows() {
     (use_platform "$HOST_PLATFORM" && add_libgomp_licence "$PLATFORM")
 }
 
+# Bundles libgomp under a unique name, as PEP 600 asks, and checks the tag.
 audit_linux() {
     local report
+    PATH=$(dirname "$PYTHON"):$PATH quietly "$PYTHON" -m auditwheel repair --no-update-tags \
+        --ldpaths "$ENVIRONMENT/lib" --wheel-dir repaired "$1"
+    mv repaired/*.whl "$1"
+    report=$("$PYTHON" -m zipfile --list "$1")
+    grep -oE "^blockops.libs/libgomp-[0-9a-f]{8}\S*" <<<"$report" || fail "libgomp is missing from: $report"
     report=$("$PYTHON" -m auditwheel show "$1" | tr -s '\n ' ' ')
     grep -oE "consistent with the following platform tag: \"manylinux_2_(5|12|17)_$MACHINE\"" <<<"$report" ||
         fail "$report"

@@ -12,9 +12,9 @@ install_wheel() {
     python=(env "PATH=$venv/bin" python)
     quietly "${python[@]}" -m pip install --no-compile --only-binary :all: "$ROOT"/dist/*-"$TAG".whl "${@:3}"
     site=$("${python[@]}" -c "import site; print(site.getsitepackages()[0])")
-    for file in blockops/{py.typed,_kernels.pyi} blockops.libs/libgomp.so.1 \
-        "$(basename "$site"/blockops-*.dist-info)"/licenses/LICENSE.libgomp.{txt,exception.txt}; do
-        [ -f "$site/$file" ] || fail "$file is missing from the wheel"
+    for file in "$site"/blockops/{py.typed,_kernels.pyi} "$site"/blockops.libs/libgomp-* \
+        "$site"/blockops-*.dist-info/licenses/LICENSE.libgomp.{txt,exception.txt}; do
+        [ -f "$file" ] || fail "$file is missing from the wheel"
     done
 }
 
@@ -36,6 +36,6 @@ echo "The adapters, with the frameworks of the development environment"
 install_wheel adapters "$PYTHON" --no-deps
 "$PYTHON" -c "import os, torch; print(os.path.dirname(torch.__path__[0]))" >"$site/frameworks.pth"
 expect_config "^$site/" "${python[@]}"
-"${python[@]}" -m blockops | grep "^openmp, .*$site/blockops.libs/libgomp.so.1"
+"${python[@]}" -m blockops | grep "^openmp, .*$site/blockops.libs/libgomp-"
 "${python[@]}" -m pytest -q -m "" tests/test_docs.py::test_page \
-    tests/safety/test_importing.py::test_one_openmp_runtime_is_shared_with_torch "$@"
+    tests/safety/test_importing.py::test_one_team_of_threads_is_shared_with_torch "$@"

@@ -4,7 +4,7 @@ HOST_WHEEL := wheel-linux-$(subst x86_64,64,$(shell uname -m))
 OTHER_WHEEL := $(filter-out $(HOST_WHEEL),$(filter wheel-linux-%,$(WHEELS)))
 # The longest come first, so that `make --jobs` ends with both cores at work.
 CI_CHECKS := check-cpus check-sanitizers check-wheel check-clang check-generic check-git-url \
-	check-free-threading check-library
+	check-free-threading check-library check-dispatch
 PLATFORM_CHECKS := check-emulated check-windows check-macos
 DIGEST := build/checks/digest.json
 DIEHARDER_ARGS ?= -a -k 2 -Y 1

@@ -36,7 +36,7 @@ use_platform() {
     linux-64) MACHINE=x86_64 TAG=manylinux2014_x86_64 ;;
     linux-aarch64) MACHINE=aarch64 TAG=manylinux2014_aarch64 ;;
     win-64) MACHINE=x86_64 TAG=win_amd64 ;;
-    osx-arm64) MACHINE=arm64 TAG=macosx_11_0_arm64 packages=(llvm-openmp) ;;
+    osx-arm64) MACHINE=arm64 TAG=macosx_11_0_arm64 ;;
     *) fail "there is no platform '$PLATFORM'" ;;
     esac
     if [[ $PLATFORM = linux-* ]]; then

@@ -1,5 +1,6 @@
 """Fast dropout and pooling for CPUs, with the same bits on any thread count, CPU or layout."""
 
+from . import _loading as _loading
 from . import _moved as _moved
 from ._api.averages import (
     adaptive_avg_pool,

@@ -28,6 +28,14 @@ def sum_of_rows(x):
         lambda x: bo.avg_pool(x[None, :, ::-1], 3),
         lambda x: bo.sequence_pool(x.reshape(1, -1, 70), lengths=[x.size // 70]),
         sum_of_rows,
+        lambda x: np.stack([bo.dropout(x.astype("d"), p, seed=1) for p in (0.1, 0.3)]),
+        lambda x: np.stack([bo.dropout(x, p, seed=1) for p in (0.1, 0.3, 0.4)]),
+        lambda x: bo.alpha_dropout(x.astype("d"), 0.1, seed=1),
+        lambda x: bo.dropout_add(x.astype("d"), x.astype("d"), 0.1, seed=1),
+        lambda x: bo.gaussian_dropout(x.astype("d"), 0.1, seed=1),
+        lambda x: bo.gaussian_noise(x, 0.1, seed=1),
+        lambda x: bo.drop_block(x[None], 0.1, 3, seed=1),
+        lambda x: bo.lp_pool(x[None].astype("d"), 10, 3),
     ],
 )
 def test_the_callers_rounding_changes_no_result(call):

@@ -1,8 +1,7 @@
 """Where the number of threads comes from."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from itertools import permutations
+from itertools import product
 
 import pytest
 from isolation import linux_only, run_python
@@ -10,6 +9,7 @@ from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limi
 
 import blockops as bo
 from blockops import _kernels
+from blockops._api.threads import _threads_from_environment, on_one_thread
 from blockops._core.process import cpu_quota
 
 REPORT = "import blockops as bo; print(bo.get_num_threads())"
@@ -49,36 +49,45 @@ def test_threadpool_limits_do_not_pin_the_default():
     assert (bo.get_num_threads(), _kernels.thread_request()) == (before, 0)
 
 
-@pytest.mark.parametrize("request_before", [None, 5])
-@pytest.mark.parametrize("order", list(permutations(range(3))))
-def test_limits_of_several_threads_may_end_in_any_order(order, request_before):
-    bo.set_num_threads(request_before)
-    before, counts, controller = bo.get_num_threads(), {0: 1, 1: 1, 2: 3}, ThreadpoolController()
-    with ExitStack() as stack:
-        threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in counts]
-        blocks = [controller.wrap(limits=count, user_api="openmp") for count in counts.values()]
-        for thread, block in zip(threads, blocks, strict=True):
-            thread.submit(block.__enter__).result()
-        for index in order:
-            assert bo.get_num_threads() == counts[max(counts)]
-            threads[index].submit(blocks[index].__exit__, None, None, None).result()
-            del counts[index]
-    assert (bo.get_num_threads(), _kernels.thread_request()) == (before, request_before or 0)
+@pytest.mark.parametrize("user_api", [None, "openmp", "blas"])
+@pytest.mark.parametrize("chosen", [None, 1, 2, 5])
+def test_nested_limits_bring_back_the_very_setting_that_held_before(chosen, user_api):
+    bo.set_num_threads(chosen)
+    before = bo.get_num_threads()
+    for outer, inner in product([1, 2, 5], repeat=2):
+        with threadpool_limits(outer, "openmp"):
+            with threadpool_limits(inner, user_api):
+                assert bo.get_num_threads() == (outer if user_api == "blas" else inner)
+            assert bo.get_num_threads() == count_in_a_new_thread() == outer
+        assert (bo.get_num_threads(), _kernels.thread_request()) == (before, chosen or 0)
 
 
-def test_a_limit_on_blas_does_not_bring_back_one_that_has_ended():
-    with ThreadPoolExecutor(1) as other:
-        with threadpool_limits(1, "openmp"):
-            blas = other.submit(threadpool_limits, 1, "blas").result()
-        other.submit(blas.restore_original_limits).result()
-    assert _kernels.thread_request() == 0
+@linux_only
+@pytest.mark.parametrize("user_api", ["openmp", "blas"])
+def test_a_block_does_not_pin_the_count_that_openmp_has_for_one_thread(user_api):
+    """`torch.set_num_threads` sets that count."""
+    counts = run_python(
+        f"""
+        import ctypes, threadpoolctl, blockops as bo
+        set_openmp = ctypes.CDLL(bo._kernels.__file__).omp_set_num_threads
+        set_openmp(1)
+        with threadpoolctl.threadpool_limits(2, {user_api!r}):
+            pass
+        print(bo.get_num_threads())
+        set_openmp(3)
+        print(bo.get_num_threads())
+        """,
+        OMP_NUM_THREADS="4",
+    )
+    assert counts.split() == ["1", "3"]
 
 
 def test_the_end_of_a_block_undoes_what_was_set_inside_it():
-    with threadpool_limits(3, "openmp"):
-        never_ended = threadpool_limits(4, "openmp")
-        bo.set_num_threads(5)
-    assert never_ended and _kernels.thread_request() == 0
+    before = bo.get_num_threads()
+    with threadpool_limits(before + 1, "openmp"):
+        bo.set_num_threads(before + 2)
+        assert bo.get_num_threads() == before + 2
+    assert bo.get_num_threads() == before
 
 
 def test_a_controller_can_be_set_and_set_back():
@@ -88,6 +97,17 @@ def test_a_controller_can_be_set_and_set_back():
     assert count_in_a_new_thread() == before + 1
     ours.set_num_threads(before)
     assert _kernels.thread_request() == 0
+
+
+def test_a_schedulers_task_takes_one_thread_unless_a_count_is_set():
+    default = bo.get_num_threads()
+    with on_one_thread():
+        with on_one_thread():
+            assert (bo.get_num_threads(), count_in_a_new_thread()) == (1, default)
+        assert bo.get_num_threads() == 1
+        with threadpool_limits(default + 1):
+            assert bo.get_num_threads() == default + 1
+    assert bo.get_num_threads() == default
 
 
 def test_threadpool_info_is_plain_data():
@@ -110,6 +130,33 @@ def test_set_num_threads_overrides_omp_num_threads_until_it_is_reset():
         REPORT, "bo.set_num_threads(2)", REPORT, "bo.set_num_threads(None)", REPORT, OMP_NUM_THREADS="37"
     )
     assert counts.split() == ["37", "2", "37"]
+
+
+@pytest.mark.parametrize(
+    ("text", "count"), [("7", 7), (" 7, 2", 7), ("9" * 30, 1024), ("", 0), ("0", 0), ("-3", 0), ("many", 0)]
+)
+def test_omp_num_threads_may_be_a_list_or_no_count(monkeypatch, text, count):
+    monkeypatch.setenv("OMP_NUM_THREADS", text)
+    assert _threads_from_environment() == count
+
+
+@linux_only
+def test_adapters_are_limited_only_by_a_request_or_a_fork():
+    counts = run_python(
+        """
+        import ctypes as c, os, blockops as bo
+        address = c.PYFUNCTYPE(c.c_void_p, c.py_object, c.c_char_p)(("PyCapsule_GetPointer", c.pythonapi))
+        _, threads = (c.c_void_p * 2).from_address(address(bo._kernels.LIMITS, b"blockops._kernels.LIMITS"))
+        limit = c.CFUNCTYPE(c.c_int32, c.c_void_p, c.c_double)(threads)
+        print(limit(None, 1e6))
+        bo.set_num_threads(5)
+        print(limit(None, 1e6), flush=True)
+        os.wait() if os.fork() else print(limit(None, 1e6))
+        """,
+        OMP_NUM_THREADS="2",
+        OMP_THREAD_LIMIT="3",
+    )
+    assert counts.split() == ["1024", "5", "1"]
 
 
 def test_omp_num_threads_is_held_to_our_limit():

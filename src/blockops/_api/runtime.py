@@ -2,12 +2,12 @@
 
 import os
 import platform
-from importlib.metadata import version
 
 import numpy as np
 
 from .. import _kernels
 from .._core.arguments import integer
+from .._core.version import VERSION
 from .threads import get_num_threads
 
 
@@ -32,8 +32,10 @@ def limit_spare_memory(nbytes: int) -> int:
 def show_config() -> None:
     """Prints how blockops was built and how it will run."""
     openmp = _kernels.OPENMP_VERSION or "not available, so this build is single-threaded"
+    if _kernels.USES_DISPATCH:
+        openmp = "not used, as the threads come from dispatch_apply"
     forked = " (a forked process)" if _kernels.in_forked_process() else ""
-    print(f"blockops {version('blockops')}")
+    print(f"blockops {VERSION}")
     print(f"Python {platform.python_version()}, NumPy {np.__version__}, {platform.machine()}")
     print(f"compiler: {_kernels.COMPILER}")
     print(f"instruction set: {isa()} (available: {', '.join(available_isas())})")

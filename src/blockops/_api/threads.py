@@ -1,20 +1,20 @@
 """How many threads the kernels use."""
 
 import os
-import sys
-from importlib.metadata import version
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import threadpoolctl
 
 from .. import _kernels
 from .._core.arguments import integer
 from .._core.process import cpu_quota, was_forked
+from .._core.version import VERSION
 from .._kernels import MAX_THREADS
-from .thread_limits import close_limit, open_limit
 
 
 def set_num_threads(n: int | None) -> None:
-    """Sets the thread count for the whole process. None goes back to following OpenMP.
+    """Sets the thread count for the whole process. None goes back to the default.
 
     Results do not depend on it. A forked process always runs on one thread.
     """
@@ -26,6 +26,16 @@ def get_num_threads() -> int:
     return _kernels.thread_count()
 
 
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """Calls from this thread take no others, unless a count has been set. Other threads are not limited."""
+    before = _kernels.work_alone(True)
+    try:
+        yield
+    finally:
+        _kernels.work_alone(before)
+
+
 class _Controller(threadpoolctl.LibController):
     """OpenMP's own limit holds for one calling thread only, and ours for all of them."""
 
@@ -35,27 +45,20 @@ class _Controller(threadpoolctl.LibController):
     check_symbols = ("blockops_kernels",)
 
     def get_num_threads(self) -> int:
-        return get_num_threads()
+        return _kernels.thread_limit()
 
     def set_num_threads(self, num_threads: int) -> None:
-        # threadpoolctl ends a block by setting the count that it saw at the start. That may have been the
-        # default, or the limit of another thread's block. Only the caller tells which block is meant.
-        caller = sys._getframe(1)
-        count = min(num_threads, MAX_THREADS)
-        if caller.f_code.co_name == "_set_threadpool_limits":
-            open_limit(caller.f_locals["self"], count)
-        elif caller.f_code.co_name == "restore_original_limits":
-            close_limit(caller.f_locals["self"])
-        else:
-            _kernels.request_threads(0)
-            if get_num_threads() != count:
-                _kernels.request_threads(count)
+        _kernels.limit_threads(min(num_threads, MAX_THREADS))
 
     def get_version(self) -> str:
-        return version("blockops")
+        return VERSION
+
+
+def _threads_from_environment() -> int:
+    """The count in OMP_NUM_THREADS, or 0. It may list further counts, which are for nested regions."""
+    count = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(int(count), MAX_THREADS) if count.isdecimal() else 0
 
 
 threadpoolctl.register(_Controller)
-_kernels.configure_threads(
-    0 if os.environ.get("OMP_NUM_THREADS") else cpu_quota() or MAX_THREADS, was_forked()
-)
+_kernels.configure_threads(_threads_from_environment(), cpu_quota() or 0, was_forked())

@@ -30,7 +30,6 @@ def show() -> None:
 
 
 def show_thread_pools() -> None:
-    """Two OpenMP runtimes in this list would slow each other."""
     print("Thread pools")
     for pool in threadpoolctl.threadpool_info():
         print(f"{pool['internal_api']}, {pool['num_threads']} threads: {pool['filepath']}")

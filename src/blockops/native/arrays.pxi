@@ -12,7 +12,6 @@ cdef extern from "native/allocator.h":
     char bo_allocator
     void bo_start_allocator()
     size_t bo_limit_spares(size_t size)
-    void bo_advise_huge_pages(uintptr_t start, size_t size)
 
 cdef enum:
     # NumPy's own allocator is quicker to reach for so few.
@@ -147,10 +146,6 @@ def empty(tuple shape not None, cnp.dtype dtype not None):
 def limit_spare_memory(size_t size):
     """Frees what is kept for reuse now, and returns the old limit."""
     return bo_limit_spares(size)
-
-
-def advise_huge_pages(uintptr_t address, size_t size):
-    bo_advise_huge_pages(address, size)
 
 
 def relocate_results(function):

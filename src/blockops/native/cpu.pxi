@@ -52,8 +52,8 @@ cdef extern from "cpu/blockops.h" nogil:
         double scale, shift, dropped
         const bo_tensor *residual
         const bo_tensor *bias
-    bo_rule bo_scaling_rule(double)
-    bo_rule bo_alpha_rule(double)
+    bo_rule make_scaling_rule "bo_scaling_rule"(double) noexcept
+    bo_rule make_alpha_rule "bo_alpha_rule"(double) noexcept
     bo_status bo_check_mask(const bo_mask *, int32_t, const int64_t *)
     bo_status bo_dropout(const bo_mask *, const bo_rule *, const bo_tensor *, const bo_tensor *,
                          const bo_tensor *, const bo_executor *)
@@ -173,11 +173,33 @@ cdef extern from "cpu/blockops.h" nogil:
 
     const char bo_functions
 
+cdef extern from "cpu/runtime/float_mode.h" nogil:
+    ctypedef struct bo_float_mode:
+        pass
+    bo_float_mode bo_enter_default_mode()
+    void bo_leave_default_mode(bo_float_mode)
+
 MAX_ELEMENTS = BO_MAX_ELEMENTS
 MAX, MIN, MEAN, SUM, LP = BO_MAX, BO_MIN, BO_MEAN, BO_SUM, BO_LP
 FUNCTIONS = PyCapsule_New(<void *>&bo_functions, "blockops._kernels.FUNCTIONS", NULL)
 
 cdef dict ERRORS = {BO_BAD_VALUE: ValueError, BO_BAD_TYPE: TypeError, BO_NO_MEMORY: MemoryError}
+
+
+cdef inline bo_rule in_default_mode(bo_rule (*make)(double) noexcept nogil, double p) noexcept:
+    """Another rounding mode would change the last bits of the rule's constants."""
+    cdef bo_float_mode mode = bo_enter_default_mode()
+    cdef bo_rule rule = make(p)
+    bo_leave_default_mode(mode)
+    return rule
+
+
+cdef inline bo_rule bo_scaling_rule(double p) noexcept:
+    return in_default_mode(make_scaling_rule, p)
+
+
+cdef inline bo_rule bo_alpha_rule(double p) noexcept:
+    return in_default_mode(make_alpha_rule, p)
 
 
 cdef inline int check(bo_status status) except -1:

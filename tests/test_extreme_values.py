@@ -1,5 +1,6 @@
 """Right values at the ends of the range, in long sums, and where values are overwritten."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support import BFLOAT16, FLOATS, assert_close, assert_same, channels_last_view, everywhere, sample
@@ -151,3 +152,43 @@ def test_a_factor_outside_float32_is_refused(library, dtype):
             continue
         with pytest.raises(ValueError, match=f"{name}.*outside the range of float32"):
             call()
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("values", "dtype", "p", "grad", "expected"),
+    [
+        ([1e-30, -1e30, 0], "f4", 2, np.inf, [np.inf, -np.inf, 0]),
+        ([1e-200, 1e200], "f8", 3, -np.inf, -np.inf),
+        ([1, 2], "f2", 2000, np.inf, np.inf),
+        ([2.0**-148, 2.0**126], "f4", 0.5, 2.0**-20, [2.0**117, 2.0**-20]),
+        ([2.0**-148, 2.0**126], "f4", 0.5, 1, [np.inf, 1]),
+        ([2.0**-148, 2.0**126], "f4", 0.5, 0, 0),
+        ([2.0**-128, 3.5 * 2.0**126], "f4", 0.5, 1, [3.5**0.5 * 2.0**127, 1]),
+        ([2.0**-1074, 2.0**1022], "f8", 0.5, 2.0**-48, [2.0**1000, 2.0**-48]),
+        ([1, 1], "f4", 1 / 256, 2.0**-140, 2.0**115),
+        ([1, 1], "f8", 1e-6, 0, 0),
+        ([1, -1], "f4", 1e-6, 1e-45, [np.inf, -np.inf]),
+    ],
+)
+def test_the_gradient_of_lp_is_infinite_only_where_it_should_be(
+    isa, library, values, dtype, p, grad, expected
+):
+    assert_near(
+        library.lp_pool_backward(vector([grad], dtype), vector(values, dtype), p, len(values)), expected, 3e-5
+    )
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("p", [0.05, 0.5, 1, 2, 3, 40])
+@pytest.mark.parametrize("layout", [np.asarray, channels_last_view])
+def test_the_gradient_of_lp_over_the_whole_range(dtype, p, layout):
+    rng, limits = np.random.default_rng(0), ml_dtypes.finfo(dtype)
+    least, most = np.log2(float(limits.smallest_subnormal)), limits.maxexp - 1
+    for shape, window in [((1, 17, 6, 7), (3, 2, 1)), ((1, 2, 4, 40), (2,)), ((1, 3, 5, 9), (3, 1))]:
+        x = rng.choice([-1, 0, 1, 1], shape) * 2 ** rng.uniform(least, most, shape)
+        x = layout(x.astype(dtype))
+        grad = rng.choice([0, 2**-10, 1, 1, np.inf], bo.lp_pool(x, p, *window).shape).astype(dtype)
+        dx = everywhere(bo.lp_pool_backward, grad, x, p, *window)
+        assert not np.isnan(dx.astype(float)).any()
+        assert_close(dx, reference.lp_pool_backward(grad, x, p, *window), 10)

@@ -275,6 +275,9 @@ def lp_pool_backward(grad: ArrayLike, x: ArrayLike, p: float, *window: Any, **op
     windows = Windows(sliding(x.shape, *window, **options))
     grad, values = read_gradient(grad, windows.geometry.output_shape), _inputs(windows, x)
     _, logs, log_norms = _logs(values, p)
-    slopes = np.sign(values) * (1 if p == 1 else np.exp2((logs - log_norms) * (p - 1)))
-    terms = flatten(grad.astype(np.float64), windows.geometry.pooled)[..., None] * slopes
+    grads = flatten(grad.astype(np.float64), windows.geometry.pooled)[..., None]
+    # A slope may leave the range of float64 where its product with the gradient does not.
+    log_slopes = 0 if p == 1 else (logs - log_norms) * (p - 1)
+    third = np.exp2(np.clip(log_slopes / 3, -1000, 1000))
+    terms = np.sign(values) * grads * third * third * third
     return windows.add_to_input(np.where(values == 0, 0, terms)).astype(x.dtype)

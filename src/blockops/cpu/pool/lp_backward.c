@@ -32,14 +32,17 @@ static bool has_sign(const bo_tensor *bases)
     return wide >> 63 || narrow >> 31;
 }
 
+/* A negative factor stands for its fourth power, which is out of range. */
+#define WEIGHED(grad, f) ((f) < 0 ? (grad) * (f) * (f) * (f) * (f) : (grad) * (f))
+
 static void move_doubles(double *restrict grad, double *restrict bases, const double *factors, int64_t count)
 {
-    for (int64_t i = 0; i < count; i++) grad[i] *= factors[i], bases[i] = fabs(bases[i]);
+    for (int64_t i = 0; i < count; i++) grad[i] = WEIGHED(grad[i], factors[i]), bases[i] = fabs(bases[i]);
 }
 
 static void move_floats(float *restrict grad, float *restrict bases, const float *factors, int64_t count)
 {
-    for (int64_t i = 0; i < count; i++) grad[i] *= factors[i], bases[i] = fabsf(bases[i]);
+    for (int64_t i = 0; i < count; i++) grad[i] = WEIGHED(grad[i], factors[i]), bases[i] = fabsf(bases[i]);
 }
 
 /* Multiplies `grad` by the factors, and clears the signs that marked their bases. */

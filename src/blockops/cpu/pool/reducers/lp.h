@@ -46,6 +46,18 @@ BO_INLINE mask serves_as_base(const constants *c, vec norm)
     return less(splat(least), norm) & less(norm, splat(-LOWEST));
 }
 
+/* With a small p the factor may overflow where the gradient does not, and is then given as minus its fourth
+   root. That is kept finite, so that a gradient of 0 stays 0. */
+BO_INLINE vec factor_of(const constants *c, vec sum)
+{
+    const vec infinity = splat(-LOWEST), factor = power(sum, c->inverse_power - 1);
+    const mask overflows = equal(factor, infinity);
+    if (c->power >= 1 || !any(overflows)) return factor;
+    const vec largest = splat(BY_WIDTH(FLT_MAX, DBL_MAX));
+    const vec quarter = any_power(sum, (c->inverse_power - 1) / 4);
+    return choose(overflows, -choose(less(quarter, infinity), quarter, largest), factor);
+}
+
 BO_NOINLINE vec norm_of(constants c, vec sum, vec largest)
 {
     const vec scale = scale_for(&c, largest);
@@ -56,7 +68,7 @@ BO_NOINLINE vec norm_of(constants c, vec sum, vec largest)
     if (c.plan->lp_part == BO_LP_NORM) return norm;
     const mask is_split = is_usable & ~serves_as_base(&c, norm);
     if (c.plan->lp_part == BO_LP_BASE) return choose(is_split, -scale, norm);
-    return choose(is_split, power(sum, c.inverse_power - 1), splat(1));
+    return choose(is_split, factor_of(&c, sum), splat(1));
 }
 
 BO_INLINE vec finish_norm(const constants *c, partial all, const result_context *result)
@@ -66,10 +78,28 @@ BO_INLINE vec finish_norm(const constants *c, partial all, const result_context 
 
 BO_INLINE vec input_magnitude(const constants *c BO_UNUSED, vec input) { return magnitude(input); }
 
+/* A slope may underflow to 0, where an infinite gradient must still give an infinity and not NaN. */
+BO_INLINE vec times_slope(vec grad, vec slope)
+{
+    return grad * (slope + zero_unless(equal(magnitude(grad), splat(-LOWEST)), splat(1)));
+}
+
+/* Below p = 1 a slope may overflow where its product with `grad` does not, and is then taken in quarters. */
+BO_NOINLINE vec times_steep_slope(vec grad, vec input, vec base, real exponent)
+{
+    const vec slope = any_power_of_quotient(input, base, exponent);
+    const mask overflows = equal(slope, splat(-LOWEST)) & less(splat(0), input);
+    if (!any(overflows)) return grad * slope;
+    const vec quarter = any_power_of_quotient(input, base, exponent / 4);
+    return choose(overflows, grad * quarter * quarter * quarter * quarter, grad * slope);
+}
+
 BO_INLINE vec by_slope(const constants *c, vec grad, const tap_context *tap)
 {
+    if (c->power < 1) return times_steep_slope(grad, tap->given, tap->extra, c->power - 1);
     /* At p = 1 the norm has no part in a slope, even if it is infinite. */
-    return grad * power_of_quotient(tap->given, c->power == 1 ? splat(1) : tap->extra, c->power - 1);
+    const vec base = c->power == 1 ? splat(1) : tap->extra;
+    return times_slope(grad, power_of_quotient(tap->given, base, c->power - 1));
 }
 
 BO_INLINE vec finish_slope(const constants *c BO_UNUSED, partial all, const result_context *result)
@@ -99,7 +129,7 @@ BO_INLINE vec finish_root(const constants *c BO_UNUSED, partial all, const resul
 
 BO_INLINE vec by_ratio(const constants *c BO_UNUSED, vec grad, const tap_context *tap)
 {
-    return grad * (tap->given / tap->extra);
+    return times_slope(grad, tap->given / tap->extra);
 }
 
 #define NORM .traits = {.is_sum = true, .tap_work = 4}, SUM

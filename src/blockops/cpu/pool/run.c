@@ -128,6 +128,25 @@ static unsigned fast_dim_of(const bo_view *view)
     return 1u << fastest;
 }
 
+/* An extremum of bools is true or false whichever bytes stand for true, so with no argmax it is enough to
+   normalize the results. Otherwise bools are normalized as they are staged. */
+static bool normalizes_results(const bo_problem *problem, const bo_pool_call *call)
+{
+    return problem->result_dtype == BO_BOOL && !problem->argmax_bytes &&
+           bo_is_contiguous(call->tensors[BO_DST], call->order);
+}
+
+static void normalize_share(void *bools, int64_t begin, int64_t end, int32_t share BO_UNUSED)
+{
+    bo_normalize_bools((char *)bools + begin, end - begin);
+}
+
+static bool converts_source(const bo_problem *problem, const bo_pool_call *call)
+{
+    const bo_dtype dtype = call->tensors[BO_SRC]->dtype;
+    return dtype != problem->dtype || (dtype == BO_BOOL && !normalizes_results(problem, call));
+}
+
 /* `awkward` has a bit for each array that is not contiguous or needs converting. */
 BO_NOINLINE bo_status run_awkward(bo_problem problem, const bo_pool_call *call, unsigned awkward)
 {
@@ -147,8 +166,7 @@ BO_NOINLINE bo_status run_awkward(bo_problem problem, const bo_pool_call *call, 
     bo_plan plan;
     bo_steps slices;
     int64_t pitch[BO_POOL_DIMS], outer;
-    if (awkward == 1u << BO_SRC && !call->tensors[BO_EXTRAS] &&
-        call->tensors[BO_SRC]->dtype == problem.dtype &&
+    if (awkward == 1u << BO_SRC && !call->tensors[BO_EXTRAS] && !converts_source(&problem, call) &&
         find_pitches(&views[BO_SRC], pitch, &outer, &slices)) {
         reaching = (bo_reaching){.src_pitch = pitch, .slices = problem.outer / outer};
         problem.outer = outer;
@@ -157,6 +175,14 @@ BO_NOINLINE bo_status run_awkward(bo_problem problem, const bo_pool_call *call, 
     }
     bo_make_plan(&plan, &problem, &reaching, kernels, call->executor);
     return bo_run_staged(&plan, call, views);
+}
+
+static bo_status run_contiguous(const bo_problem *problem, const bo_pool_call *call)
+{
+    bo_plan plan;
+    bo_make_plan(&plan, problem, NULL, bo_kernels_for(problem->dtype, problem->pooling.reduction),
+                 call->executor);
+    return run_in_place(&plan, call, NULL);
 }
 
 BO_NOINLINE bo_status run_into_temporary(const bo_problem *problem, bo_pool_call call, int array)
@@ -186,7 +212,7 @@ bo_status bo_run_problem(const bo_problem *problem, bo_pool_call call)
                "mean of "
                "integers over windows of differing sizes",
                BO_LONG(taps), BO_LONG(BO_MAX_ARGMAX_TAPS));
-    unsigned awkward = (unsigned)(tensors[BO_SRC]->dtype != problem->dtype) << BO_SRC |
+    unsigned awkward = (unsigned)converts_source(problem, &call) << BO_SRC |
                        (unsigned)(tensors[BO_DST]->dtype != problem->result_dtype) << BO_DST;
     for (int array = 0; array < BO_ARRAYS; array++) {
         if (!tensors[array]) continue;
@@ -195,9 +221,10 @@ bo_status bo_run_problem(const bo_problem *problem, bo_pool_call call)
             if (tensors[read] && bo_may_overlap(tensors[array], tensors[read]))
                 return run_into_temporary(problem, call, array);
     }
-    if (awkward) return run_awkward(*problem, &call, awkward);
-    bo_plan plan;
-    bo_make_plan(&plan, problem, NULL, bo_kernels_for(problem->dtype, problem->pooling.reduction),
-                 call.executor);
-    return run_in_place(&plan, &call, NULL);
+    BO_TRY(awkward ? run_awkward(*problem, &call, awkward) : run_contiguous(problem, &call));
+    if (normalizes_results(problem, &call)) {
+        const int64_t count = bo_size(tensors[BO_DST]);
+        bo_run(call.executor, (double)count, count, normalize_share, tensors[BO_DST]->data);
+    }
+    return BO_OK;
 }

@@ -64,6 +64,7 @@ static void move_box(bo_direction direction, const staged_pass *p, int array, co
     if (direction == BO_OUT && s->stored != s->used) convert(unconverted, s->stored, buffer, s->used, items);
     bo_stage_box(direction, &p->job->views[array], box->begin, box->end, pitch, unconverted);
     if (direction == BO_IN && s->stored != s->used) convert(buffer, s->used, unconverted, s->stored, items);
+    if (direction == BO_IN && s->stored == BO_BOOL) bo_normalize_bools(buffer, items);
 }
 
 static const void *fetch(const bo_pass *pass, const bo_box *box)

@@ -59,6 +59,7 @@ static void add_run(const pooling *job, bo_tally *tally, const char *step_0, bo_
         if (bo_should_stop((double)(count * row))) return;
         bo_copy_axis axes[] = {{count, pitch, row}, {job->features, x->strides[x->ndim - 1], size}};
         bo_copy(buffer, step_0 + step * pitch, size, x->is_swapped, axes, 2);
+        if (x->dtype == BO_BOOL) bo_normalize_bools(buffer, count * row);
         bo_add_steps(tally, buffer, row, count, step, buffer + count * row);
     }
 }
@@ -175,7 +176,7 @@ static void describe_input(pooling *job)
         job->array_end += bo_max(0, bo_max(0, x->shape[axis] - 1) * x->strides[axis]);
         is_aligned &= x->strides[axis] % size == 0;
     }
-    const bool is_readable = is_aligned && !x->is_swapped &&
+    const bool is_readable = is_aligned && !x->is_swapped && x->dtype != BO_BOOL &&
                              (job->features == 1 || x->strides[x->ndim - 1] == size) &&
                              (job->steps_a_row == 1 || job->step_pitch == row);
     job->staged_steps = is_readable ? 0 : bo_round_up(bo_ceil_div(STAGE_BYTES, row), BO_MAX_LANES);

@@ -160,6 +160,15 @@ void bo_stage_whole(bo_direction direction, const bo_tensor *tensor, const bo_or
     bo_run(executor, 2.0 * (double)(size * job.flat.itemsize), size, copy_share, &job);
 }
 
+void bo_normalize_bools(void *buffer, int64_t count)
+{
+    typedef int8_t piece __attribute__((vector_size(16), aligned(1)));
+    int8_t *const bools = buffer;
+    int64_t i = 0;
+    for (; i + 16 <= count; i += 16) *(piece *)(bools + i) = (piece)(*(piece *)(bools + i) == 0) + 1;
+    for (; i < count; i++) bools[i] = bools[i] != 0;
+}
+
 bo_status bo_open_temporary(bo_temporary *temporary, bo_dtype dtype, const bo_tensor *like,
                             const bo_order *order, const char *what)
 {
@@ -182,6 +191,7 @@ static bool needs_temporary(const bo_operand *operand, const bo_operand *all, in
 {
     if (bo_size(operand->tensor) == 0) return false;
     if (!bo_is_contiguous(operand->tensor, order)) return true;
+    if (!operand->is_result && operand->tensor->dtype == BO_BOOL) return true;
     for (int i = 0; operand->is_result && i < count; i++)
         if (all[i].tensor && !all[i].is_result && bo_may_overlap(operand->tensor, all[i].tensor)) return true;
     return false;
@@ -199,7 +209,9 @@ bo_status bo_open_operands(bo_operand *operands, int count, const bo_order *orde
         operand->memory = operand->temporary =
             bo_allocate((double)(bo_size(tensor) * bo_itemsize(tensor->dtype)), "a contiguous copy");
         if (!operand->temporary) return bo_close_operands(BO_NO_MEMORY, operands, i, order, executor);
-        if (!operand->is_result) bo_stage_whole(BO_IN, tensor, order, operand->temporary, executor);
+        if (operand->is_result) continue;
+        bo_stage_whole(BO_IN, tensor, order, operand->temporary, executor);
+        if (tensor->dtype == BO_BOOL) bo_normalize_bools(operand->temporary, bo_size(tensor));
     }
     return BO_OK;
 }

@@ -33,6 +33,9 @@ void bo_stage_out(const bo_view *flat, int64_t first, int64_t count, const void 
 void bo_stage_whole(bo_direction direction, const bo_tensor *tensor, const bo_order *order, void *buffer,
                     const bo_executor *executor);
 
+/* Any byte but 0 is a true bool, and Pillow stores 255. Kernels read bools as integers, which must be 1. */
+void bo_normalize_bools(void *buffer, int64_t count);
+
 /* A contiguous stand-in for a whole result. */
 typedef struct {
     bo_tensor tensor;
@@ -52,7 +55,8 @@ typedef struct {
     void *memory, *temporary;
 } bo_operand;
 
-/* A result that overlaps an input is given a temporary too. After a failure there is nothing to close. */
+/* A result that overlaps an input is given a temporary too, and so is an input of bools, to normalize them.
+   After a failure there is nothing to close. */
 bo_status bo_open_operands(bo_operand *operands, int count, const bo_order *order,
                            const bo_executor *executor);
 /* Delivers the results if `status` is BO_OK, and returns it. */

@@ -1,7 +1,6 @@
 """Arguments that could pass for right ones. tests/safety has those that could take all memory or time."""
 
 import itertools
-import warnings
 
 import numpy as np
 import pytest
@@ -113,17 +112,15 @@ def test_what_suits_no_input_is_refused_when_the_layer_is_made(make, message):
 
 def test_zeros_and_ones_that_could_be_bits():
     x, mask = np.ones((8, 8)), np.ones(8, np.uint8)
-    with pytest.warns(UserWarning, match="packed=True or packed=False") as caught:
-        assert bo.apply_mask(x, mask).sum() == 8
-    assert caught[0].filename == __file__
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        for library in (bo, reference):
-            assert library.apply_mask(x, mask, packed=True).sum() == 8
-            assert library.apply_mask(x, mask, packed=False).sum() == 64
-            assert library.apply_mask(x, np.eye(8), packed=False).sum() == 8
-            assert library.apply_mask(x, 3 * mask).sum() == 16
-            assert library.apply_mask(x.reshape(4, 16), mask).sum() == 8
+    for library in (bo, reference):
+        for shape, given in [((8, 8), mask), ((8, 32), np.ones(32, np.uint8)), ((5,), mask[:1])]:
+            with pytest.raises(ValueError, match="packed=True or packed=False"):
+                library.apply_mask(np.ones(shape), given)
+        assert library.apply_mask(x, mask, packed=True).sum() == 8
+        assert library.apply_mask(x, mask, packed=False).sum() == 64
+        assert library.apply_mask(x, np.eye(8), packed=False).sum() == 8
+        assert library.apply_mask(x, 3 * mask).sum() == 16
+        assert library.apply_mask(x.reshape(4, 16), mask).sum() == 8
     with pytest.raises(ValueError, match=r"mask\[0\] is 3, but must be 0 or 1"):
         bo.apply_mask(x, 3 * mask, packed=False)
     with pytest.raises(TypeError, match="packed as 8 uint8"):

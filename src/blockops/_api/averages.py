@@ -2,13 +2,16 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _kernels
 from .._core.arguments import Ints, Shape, as_shape, flag
 from .._core.arrays import Array, as_comparables, as_floats
+from .._core.lazy import unread
 from .._core.windows import OutputSize, Padding, fixed_divisor
-from .._dense.reductions import float_result
+from .._dense.inputs import read_for_windows, read_gradient
+from .._dense.reductions import as_dtype, float_result
 from .._kernels import MEAN, Geometry, adaptive_geometry, pooled_axes, window_geometry
 
 
@@ -18,16 +21,16 @@ def _divisor(count_include_pad: Any, divisor_override: Any) -> tuple[bool, float
     return flag("count_include_pad", count_include_pad), fixed_divisor(divisor_override)
 
 
-def _input_shape(grad: Array, input_shape: Ints) -> Shape:
+def _input_shape(grad: Any, input_shape: Ints) -> Shape:
     shape = as_shape("input_shape", input_shape)
-    if grad.ndim != len(shape):
+    if len(grad.shape) != len(shape):
         raise ValueError(f"grad has shape {grad.shape}, but input_shape {shape} has another rank")
     return shape
 
 
 def _mean(
     geometry: Geometry,
-    x: Array,
+    x: Any,
     skip_nan: Any,
     dtype: Any,
     out: Any,
@@ -35,13 +38,18 @@ def _mean(
     divisor: float = 0,
 ) -> Array:
     skips_nan = skip_nan is not False and flag("skip_nan", skip_nan)
+    if type(x) is not np.ndarray:
+        dtype = None if dtype is None else as_dtype(dtype)
+        x = read_for_windows(x, as_comparables, geometry, out)
     wanted = None if dtype is None else float_result(dtype, MEAN, x.dtype)
     return _kernels.pool(geometry, MEAN, x, out, False, counts_padding, divisor, 0, skips_nan, wanted)
 
 
 def _spread(
-    geometry: Geometry, grad: Array, out: Any, counts_padding: bool = True, divisor: float = 0
+    geometry: Geometry, grad: Any, out: Any, counts_padding: bool = True, divisor: float = 0
 ) -> Array:
+    if type(grad) is not np.ndarray:
+        grad = read_gradient(grad, geometry, out)
     ranking = _kernels.ranking_of(grad)
     return _kernels.pool_backward(geometry, MEAN, grad, None, ranking, out, counts_padding, divisor)
 
@@ -72,11 +80,11 @@ def avg_pool(
     >>> avg_pool([[[3.0, 6.0, 9.0, 12.0]]], 2, 1, "same", count_include_pad=False)
     array([[[ 4.5,  7.5, 10.5, 12. ]]])
     """
-    x = as_comparables("x", x)
+    array = unread("x", x, as_comparables)
     geometry = window_geometry(
-        x.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
+        array.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
     )
-    return _mean(geometry, x, skip_nan, dtype, out, *_divisor(count_include_pad, divisor_override))
+    return _mean(geometry, array, skip_nan, dtype, out, *_divisor(count_include_pad, divisor_override))
 
 
 def avg_pool_backward(
@@ -95,9 +103,9 @@ def avg_pool_backward(
     out: Array | None = None,
 ) -> Array:
     """The gradient of `avg_pool` with the same arguments, for an input of `input_shape`."""
-    grad = as_floats("grad", grad)
+    array = unread("grad", grad, as_floats)
     geometry = window_geometry(
-        _input_shape(grad, input_shape),
+        _input_shape(array, input_shape),
         axes,
         channels_last,
         kernel_size,
@@ -106,7 +114,7 @@ def avg_pool_backward(
         dilation,
         ceil_mode,
     )
-    return _spread(geometry, grad, out, *_divisor(count_include_pad, divisor_override))
+    return _spread(geometry, array, out, *_divisor(count_include_pad, divisor_override))
 
 
 def adaptive_avg_pool(
@@ -124,8 +132,9 @@ def adaptive_avg_pool(
     >>> adaptive_avg_pool([[[1.0, 2.0, 3.0, 4.0, 5.0]]], 3)
     array([[[1.5, 3. , 4.5]]])
     """
-    x = as_comparables("x", x)
-    return _mean(adaptive_geometry(x.shape, axes, channels_last, output_size), x, skip_nan, dtype, out)
+    array = unread("x", x, as_comparables)
+    geometry = adaptive_geometry(array.shape, axes, channels_last, output_size)
+    return _mean(geometry, array, skip_nan, dtype, out)
 
 
 def adaptive_avg_pool_backward(
@@ -138,11 +147,11 @@ def adaptive_avg_pool_backward(
     out: Array | None = None,
 ) -> Array:
     """The gradient of `adaptive_avg_pool`. `output_size`, if left out, is read from `grad`."""
-    grad = as_floats("grad", grad)
-    shape = _input_shape(grad, input_shape)
+    array = unread("grad", grad, as_floats)
+    shape = _input_shape(array, input_shape)
     if output_size is None:
-        output_size = tuple(grad.shape[axis] for axis in pooled_axes(shape, axes, channels_last))
-    return _spread(adaptive_geometry(shape, axes, channels_last, output_size), grad, out)
+        output_size = tuple(array.shape[axis] for axis in pooled_axes(shape, axes, channels_last))
+    return _spread(adaptive_geometry(shape, axes, channels_last, output_size), array, out)
 
 
 def global_avg_pool(

@@ -1,16 +1,18 @@
 """The public dropout functions."""
 
-import warnings
+import math
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _kernels
-from .._core.arguments import Ints, as_shape, finite, flag, probability
+from .._core.arguments import Ints, Shape, as_shape, finite, flag, probability
 from .._core.arrays import Array, as_bools, as_comparables, as_floats
 from .._core.keys import NoiseShape, Seed, Shard
+from .._core.lazy import check_out, unread
 from .._dense import rules
+from .._dense.inputs import read_for_mask
 from .._dense.rules import Coefficients
 from .._kernels import Mask
 from .._sparse.blocks import SparseBlocks
@@ -80,7 +82,7 @@ def dropout(
     mask, rule = Mask(p, seed, noise_shape, shard, sample_ids), rules.keeping(p, scale)
     if type(x) is SparseBlocks:
         return drop_blocks(x, mask, noise_shape, shard, rule, out)
-    return _kernels.dropout(mask, rule, as_floats("x", x), out)
+    return _kernels.dropout(mask, rule, read_for_mask("x", x, mask, out), out)
 
 
 @overload
@@ -122,7 +124,7 @@ def dropout_backward(
     mask, rule = Mask(p, seed, noise_shape, shard, sample_ids), rules.keeping(p, scale)
     if type(grad) is SparseBlocks:
         return drop_blocks(grad, mask, noise_shape, shard, rule, out)
-    return _kernels.dropout(mask, rule, as_floats("grad", grad), out)
+    return _kernels.dropout(mask, rule, read_for_mask("grad", grad, mask, out), out)
 
 
 def dropout_mask(
@@ -147,9 +149,9 @@ def dropout_mask(
     )
 
 
-def _reads_two_ways(mask: Array, x: Array) -> bool:
-    """Whether a mask of the packed size also broadcasts to `x` as zeros and ones, with another result."""
-    return x.size > 1 and mask.size in (1, x.shape[-1]) and mask.max() == 1
+def _reads_two_ways(mask: Array, shape: Shape) -> bool:
+    """Whether a mask of the packed size also broadcasts to `shape` as zeros and ones, with another result."""
+    return math.prod(shape) > 1 and mask.size in (1, shape[-1]) and mask.max() == 1
 
 
 def apply_mask(
@@ -158,22 +160,23 @@ def apply_mask(
     """`where(mask, x * scale, 0)`, for a bool mask that broadcasts to `x` or a packed one.
 
     A uint8 mask is read as packed. With `packed=False` it is zeros and ones, of any type. One that could be
-    either gives a warning unless `packed` says which it is.
+    either is a ValueError unless `packed` says which it is.
 
     >>> apply_mask([1.0, 2.0, np.inf], [True, True, False], 10)
     array([10., 20.,  0.])
     """
-    x, mask = as_floats("x", x), as_comparables("mask", mask)
-    rule, packed_size = _kernels.factor_rule(finite("scale", scale)), (x.size + 7) // 8
-    packed = None if packed is None else flag("packed", packed)
+    rule = _kernels.factor_rule(finite("scale", scale))
+    packed, array = None if packed is None else flag("packed", packed), unread("x", x, as_floats)
+    shape = array.shape
+    check_out(out, shape)
+    mask, packed_size = as_comparables("mask", mask), (math.prod(shape) + 7) // 8
     if packed is not False and mask.dtype == np.uint8 and mask.shape == (packed_size,):
-        if packed is None and _reads_two_ways(mask, x):
-            warnings.warn(
-                f"mask is read as packed bits, but its zeros and ones also broadcast to x's shape {x.shape}; "
-                "say which is meant with packed=True or packed=False",
-                stacklevel=2,
+        if packed is None and _reads_two_ways(mask, shape):
+            raise ValueError(
+                f"mask could be packed bits, or zeros and ones that broadcast to x's shape {shape}; "
+                "say which is meant with packed=True or packed=False"
             )
-        return _kernels.apply_packed(mask, rule, x, out)
+        return _kernels.apply_packed(mask, rule, as_floats("x", array), out)
     if packed or (packed is None and mask.dtype != np.bool_):
         either = "" if packed else "hold bool, or zeros and ones with packed=False, or "
         raise TypeError(
@@ -181,12 +184,12 @@ def apply_mask(
             f"got {mask.dtype} of shape {mask.shape}"
         )
     try:
-        bools = np.broadcast_to(mask, x.shape)
+        bools = np.broadcast_to(mask, shape)
     except ValueError:
-        raise ValueError(f"mask of shape {mask.shape} does not broadcast to x's shape {x.shape}") from None
+        raise ValueError(f"mask of shape {mask.shape} does not broadcast to x's shape {shape}") from None
     if mask.dtype != np.bool_:
-        bools = np.broadcast_to(as_bools("mask", mask), x.shape)
-    return _kernels.apply_bools(bools, rule, x, out)
+        bools = np.broadcast_to(as_bools("mask", mask), shape)
+    return _kernels.apply_bools(bools, rule, as_floats("x", array), out)
 
 
 def alpha_dropout(
@@ -209,7 +212,8 @@ def alpha_dropout(
     array([ 3.,  3., -1., -1.])
     """
     rule = rules.alpha(probability(p), coefficients)
-    return _kernels.dropout(Mask(p, seed, noise_shape, shard, sample_ids), rule, as_floats("x", x), out)
+    mask = Mask(p, seed, noise_shape, shard, sample_ids)
+    return _kernels.dropout(mask, rule, read_for_mask("x", x, mask, out), out)
 
 
 def alpha_dropout_backward(
@@ -225,7 +229,8 @@ def alpha_dropout_backward(
 ) -> Array:
     """The gradient of `alpha_dropout` with the same arguments: `a * grad` where kept, else 0."""
     rule = _kernels.factor_rule(rules.alpha(probability(p), coefficients).scale)
-    return _kernels.dropout(Mask(p, seed, noise_shape, shard, sample_ids), rule, as_floats("grad", grad), out)
+    mask = Mask(p, seed, noise_shape, shard, sample_ids)
+    return _kernels.dropout(mask, rule, read_for_mask("grad", grad, mask, out), out)
 
 
 def dropout_add(
@@ -247,6 +252,8 @@ def dropout_add(
     >>> dropout_add(np.ones(4), np.full(4, 10.0), 0.5, seed=42, bias=0.5)
     array([13., 13., 10., 10.])
     """
-    x = as_floats("x", x)
-    rule = rules.adding(probability(p), x, residual, bias)
-    return _kernels.dropout(Mask(p, seed, noise_shape, shard, sample_ids), rule, x, out)
+    mask, array = Mask(p, seed, noise_shape, shard, sample_ids), unread("x", x, as_floats)
+    if type(array) is not np.ndarray:
+        rules.check_addends(array.shape, residual, bias)
+        array = read_for_mask("x", array, mask, out)
+    return _kernels.dropout(mask, rules.adding(probability(p), array, residual, bias), array, out)

@@ -2,13 +2,16 @@
 
 from typing import Any, Literal, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _kernels
 from .._core.arguments import Ints, flag, show
-from .._core.arrays import Array, as_comparables, as_floats
+from .._core.arrays import Array, as_comparables
+from .._core.lazy import unread
 from .._core.windows import OutputSize, Padding
 from .._dense.argmax import Argmax
+from .._dense.inputs import read_for_windows, read_gradient
 from .._dense.sequences import SequenceArgmax
 from .._dense.temporal import temporal_geometry
 from .._kernels import MAX, MIN, Geometry, adaptive_geometry, window_geometry
@@ -17,10 +20,13 @@ from .._sparse.pooling import SparseArgmax, pool_blocks, pool_blocks_backward
 
 
 def _extremum(
-    geometry: Geometry, reduction: int, x: Array, return_argmax: Any, skip_nan: Any, out: Any
+    geometry: Geometry, reduction: int, x: Any, return_argmax: Any, skip_nan: Any, out: Any
 ) -> Array | tuple[Array, Argmax]:
     skips_nan = skip_nan is not False and flag("skip_nan", skip_nan)
-    if return_argmax is False or not flag("return_argmax", return_argmax):
+    with_argmax = return_argmax is not False and flag("return_argmax", return_argmax)
+    if type(x) is not np.ndarray:
+        x = read_for_windows(x, as_comparables, geometry, out)
+    if not with_argmax:
         return _kernels.pool(geometry, reduction, x, out, False, True, 0, 0, skips_nan)
     y, ranking, winners = _kernels.pool(geometry, reduction, x, out, True, True, 0, 0, skips_nan)
     return y, Argmax(geometry, ranking, winners)
@@ -84,11 +90,11 @@ def max_pool(
     >>> max_pool([[[1, 5, 2, 3]]], 2)
     array([[[5, 3]]])
     """
-    x = as_comparables("x", x)
+    array = unread("x", x, as_comparables)
     geometry = window_geometry(
-        x.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
+        array.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
     )
-    return _extremum(geometry, MAX, x, return_argmax, skip_nan, out)
+    return _extremum(geometry, MAX, array, return_argmax, skip_nan, out)
 
 
 # fmt: off
@@ -128,11 +134,11 @@ def min_pool(
     >>> min_pool([[[1, 5, 3, 2]]], 2)
     array([[[1, 2]]])
     """
-    x = as_comparables("x", x)
+    array = unread("x", x, as_comparables)
     geometry = window_geometry(
-        x.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
+        array.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
     )
-    return _extremum(geometry, MIN, x, return_argmax, skip_nan, out)
+    return _extremum(geometry, MIN, array, return_argmax, skip_nan, out)
 
 
 # fmt: off
@@ -167,10 +173,9 @@ def adaptive_max_pool(
     >>> adaptive_max_pool([[[1, 2, 3, 4, 5]]], 3)
     array([[[2, 4, 5]]])
     """
-    x = as_comparables("x", x)
-    return _extremum(
-        adaptive_geometry(x.shape, axes, channels_last, output_size), MAX, x, return_argmax, skip_nan, out
-    )
+    array = unread("x", x, as_comparables)
+    geometry = adaptive_geometry(array.shape, axes, channels_last, output_size)
+    return _extremum(geometry, MAX, array, return_argmax, skip_nan, out)
 
 
 # fmt: off
@@ -236,10 +241,9 @@ def temporal_max_pool(
     """
     if isinstance(x, SparseBlocks):
         return pool_blocks(x, kernel_size, stride, relax, return_argmax)
-    x = as_comparables("x", x)
-    return _extremum(
-        temporal_geometry(x.shape, kernel_size, stride, relax), MAX, x, return_argmax, False, None
-    )
+    array = unread("x", x, as_comparables)
+    geometry = temporal_geometry(array.shape, kernel_size, stride, relax)
+    return _extremum(geometry, MAX, array, return_argmax, False, None)
 
 
 # fmt: off
@@ -258,11 +262,12 @@ def max_pool_backward(grad: ArrayLike | SparseBlocks, argmax: Argmax, *, out: An
     """
     if type(argmax) is not Argmax or isinstance(grad, SparseBlocks):
         if isinstance(argmax, SequenceArgmax) and not isinstance(grad, SparseBlocks):
-            return argmax._sequences.pool_backward(MAX, as_floats("grad", grad), argmax._winners, out)
+            grad = read_gradient(grad, argmax._sequences, out)
+            return argmax._sequences.pool_backward(MAX, grad, argmax._winners, out)
         if isinstance(argmax, SparseArgmax) and isinstance(grad, SparseBlocks):
             return pool_blocks_backward(grad, argmax, out)
         raise TypeError(
             f"argmax must be the Argmax that goes with a {type(grad).__name__} grad, got {show(argmax)}"
         )
-    grad = as_floats("grad", grad)
+    grad = read_gradient(grad, argmax._geometry, out)
     return _kernels.pool_backward(argmax._geometry, MAX, grad, argmax._winners, argmax._ranking, out)

@@ -1,11 +1,16 @@
 """The public functions of Gaussian dropout, Gaussian noise and DropBlock."""
 
+from typing import Any
+
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _kernels
 from .._core.arguments import Ints
 from .._core.arrays import Array, as_floats
 from .._core.keys import NoiseShape, Seed, Shard
+from .._core.lazy import unread
+from .._dense.inputs import read_for_mask
 from .._dense.noise import deviation, gaussian_rate
 from .._kernels import Mask
 
@@ -29,7 +34,7 @@ def gaussian_dropout(
     array([0.68 , 1.001, 0.451, 0.72 ])
     """
     mask = Mask(gaussian_rate(p), seed, noise_shape, shard, sample_ids)
-    return _kernels.gaussian_dropout(mask, as_floats("x", x), out)
+    return _kernels.gaussian_dropout(mask, read_for_mask("x", x, mask, out), out)
 
 
 def gaussian_dropout_backward(
@@ -44,7 +49,7 @@ def gaussian_dropout_backward(
 ) -> Array:
     """The gradient of `gaussian_dropout` with the same arguments. It draws the noise again."""
     mask = Mask(gaussian_rate(p), seed, noise_shape, shard, sample_ids)
-    return _kernels.gaussian_dropout(mask, as_floats("grad", grad), out)
+    return _kernels.gaussian_dropout(mask, read_for_mask("grad", grad, mask, out), out)
 
 
 def gaussian_noise(
@@ -65,7 +70,17 @@ def gaussian_noise(
     array([-0.639,  0.002, -1.098, -0.559])
     """
     mask = Mask(0.0, seed, noise_shape, shard, sample_ids)
-    return _kernels.gaussian_noise(mask, deviation(stddev), as_floats("x", x), out)
+    return _kernels.gaussian_noise(mask, deviation(stddev), read_for_mask("x", x, mask, out), out)
+
+
+def _drop_block(
+    name: str, x: Any, mask: Mask, block_size: Any, axes: Any, channels_last: Any, out: Any
+) -> Array:
+    x = unread(name, x, as_floats)
+    if type(x) is not np.ndarray:
+        _kernels.check_drop_block(mask, block_size, axes, channels_last, x.shape)
+        x = read_for_mask(name, x, mask, out)
+    return _kernels.drop_block(mask, block_size, axes, channels_last, x, out)
 
 
 def drop_block(
@@ -104,7 +119,7 @@ def drop_block(
     array([[[1.6, 1.6, 1.6, 1.6, 1.6, 0. , 0. , 0. ]]])
     """
     mask = Mask(p, seed, None, None, sample_ids)
-    return _kernels.drop_block(mask, block_size, axes, channels_last, as_floats("x", x), out)
+    return _drop_block("x", x, mask, block_size, axes, channels_last, out)
 
 
 def drop_block_backward(
@@ -120,4 +135,4 @@ def drop_block_backward(
 ) -> Array:
     """The gradient of `drop_block` with the same arguments. It draws the blocks again."""
     mask = Mask(p, seed, None, None, sample_ids)
-    return _kernels.drop_block(mask, block_size, axes, channels_last, as_floats("grad", grad), out)
+    return _drop_block("grad", grad, mask, block_size, axes, channels_last, out)

@@ -5,7 +5,9 @@ from typing import Literal, overload
 from numpy.typing import ArrayLike
 
 from .._core.arguments import Ints, as_shape, flag
-from .._core.arrays import Array, as_comparables, as_floats
+from .._core.arrays import Array, as_comparables
+from .._core.lazy import unread
+from .._dense.inputs import read_gradient
 from .._dense.reductions import EXTREMA, Reduction, reduction_code
 from .._dense.sequences import SequenceArgmax, read_sequences
 
@@ -53,12 +55,12 @@ def sequence_pool(
     >>> sequence_pool([[[9.0], [-2.0], [-4.0]]], mask=[[0, 1, 1]])
     array([[-3.]])
     """
-    x, code = as_comparables("x", x), reduction_code(reduction)
-    with_argmax = flag("return_argmax", return_argmax)
+    code, with_argmax = reduction_code(reduction), flag("return_argmax", return_argmax)
     if with_argmax and code not in EXTREMA:
         raise ValueError(f"return_argmax is for 'max' and 'min', got reduction {reduction!r}")
-    sequences = read_sequences(x.shape, lengths, mask, offsets)
-    y, winners = sequences.pool(code, x, with_argmax)
+    array = unread("x", x, as_comparables)
+    sequences = read_sequences(array.shape, lengths, mask, offsets)
+    y, winners = sequences.pool(code, as_comparables("x", array), with_argmax)
     return (y, SequenceArgmax(sequences, winners)) if with_argmax else y
 
 
@@ -77,11 +79,11 @@ def sequence_pool_backward(
     >>> sequence_pool_backward([[6.0]], (1, 3, 1), lengths=[2]).ravel()
     array([3., 3., 0.])
     """
-    grad, code = as_floats("grad", grad), reduction_code(reduction)
+    code = reduction_code(reduction)
     if code in EXTREMA:
         raise ValueError(
             f"the gradient of reduction {reduction!r} is max_pool_backward(grad, argmax), "
             "with the argmax that sequence_pool gives for return_argmax=True"
         )
     sequences = read_sequences(as_shape("input_shape", input_shape), lengths, mask, offsets)
-    return sequences.pool_backward(code, grad, None, out)
+    return sequences.pool_backward(code, read_gradient(grad, sequences, out), None, out)

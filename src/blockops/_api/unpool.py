@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from .. import _kernels
 from .._core.arguments import Ints, Shape, as_shape, show
 from .._core.arrays import Array, as_array, as_comparables, as_indices
+from .._core.lazy import check_out, unread
 from .._dense.argmax import Argmax
 
 
@@ -60,23 +61,24 @@ def max_unpool(
     >>> max_unpool([[[5, 3]]], [[[1, 3]]], output_shape=4)
     array([[[0, 5, 0, 3]]])
     """
-    y, argmax = as_comparables("y", y), _as_argmax(argmax)
-    pooled = _pooled_axes(argmax, y.shape, axes, channels_last)
+    values, argmax = unread("y", y, as_comparables), _as_argmax(argmax)
+    pooled = _pooled_axes(argmax, values.shape, axes, channels_last)
     if output_shape is not None:
         shape = as_shape("output_shape", output_shape)
     elif isinstance(argmax, Argmax):
         shape = argmax.input_shape
     else:
         raise ValueError(f"output_shape is needed unless argmax is an Argmax, got argmax {show(argmax)}")
-    if argmax.shape != y.shape:
-        raise ValueError(f"y must have shape {argmax.shape}, that of argmax, got {y.shape}")
+    if argmax.shape != values.shape:
+        raise ValueError(f"y must have shape {argmax.shape}, that of argmax, got {values.shape}")
     if len(shape) == len(pooled):
-        shape = y.shape[: pooled.start] + shape + y.shape[pooled.stop :]
-    if len(shape) != y.ndim or math.prod(filter(None, shape)) > _kernels.MAX_ELEMENTS:
+        shape = values.shape[: pooled.start] + shape + values.shape[pooled.stop :]
+    if len(shape) != len(values.shape) or math.prod(filter(None, shape)) > _kernels.MAX_ELEMENTS:
         raise ValueError(
-            f"output_shape {shape} does not suit y of shape {y.shape}, or exceeds 2**56 elements"
+            f"output_shape {shape} does not suit y of shape {values.shape}, or exceeds 2**56 elements"
         )
-    return _kernels.unpool(y, _flat_indices(argmax, pooled, shape), pooled, shape)
+    indices = _flat_indices(argmax, pooled, shape)
+    return _kernels.unpool(as_comparables("y", values), indices, pooled, shape)
 
 
 def max_unpool_backward(
@@ -88,6 +90,8 @@ def max_unpool_backward(
     out: Array | None = None,
 ) -> Array:
     """The gradient of `max_unpool`: the value of `grad` at each maximum's place, or 0 if overwritten."""
-    grad, argmax = as_comparables("grad", grad), _as_argmax(argmax)
-    pooled = _pooled_axes(argmax, grad.shape, axes, channels_last)
-    return _kernels.unpool(grad, _flat_indices(argmax, pooled, grad.shape), pooled, None, out)
+    values, argmax = unread("grad", grad, as_comparables), _as_argmax(argmax)
+    pooled = _pooled_axes(argmax, values.shape, axes, channels_last)
+    indices = _flat_indices(argmax, pooled, values.shape)
+    check_out(out, indices.shape)
+    return _kernels.unpool(as_comparables("grad", values), indices, pooled, None, out)

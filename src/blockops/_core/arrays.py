@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arguments import show
+from .wrappers import MOST_IMPLIED, MaskedElementsError, converted
 
 Array = NDArray[Any]
 
-_FLOATS = {np.dtype(name) for name in ("float16", "float32", "float64")}
+FLOATS = {np.dtype(name) for name in ("float16", "float32", "float64")}
 _FLOAT_NAMES = "float16, bfloat16, float32 or float64"
-# Of a range or a broadcast list, which take no memory until they are read.
-_MOST_IMPLIED = 2**26
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
@@ -31,21 +30,17 @@ def in_native_order(array: Array) -> Array:
     return array if array.dtype.isnative else array.astype(native(array.dtype))
 
 
-def _converted(value: Any) -> Array:
-    if isinstance(value, range) and value[_MOST_IMPLIED:]:
-        raise ValueError("a range may have 2**26 entries")
-    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
-        return np.from_dlpack(value)
-    return np.asarray(value)
-
-
 def as_array(name: str, value: Any) -> Array:
     """An ndarray, over the same memory if there is one: kernels read any strides and byte order."""
     if type(value) is not np.ndarray:
         if isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array of shape {value.shape}; pass {name}.filled(...)")
         try:
-            value = _converted(value)
+            value = converted(value)
+        except MaskedElementsError:
+            raise TypeError(
+                f"{name} ({type(value).__name__}) holds masked elements; fill them, as numpy.ma.filled does"
+            ) from None
         except ValueError as error:
             raise ValueError(f"{name} is not an array: {show(value)} ({error})") from None
         except (TypeError, RuntimeError, BufferError) as error:
@@ -56,7 +51,7 @@ def as_array(name: str, value: Any) -> Array:
 
 
 def as_floats(name: str, value: Any) -> Array:
-    if type(value) is np.ndarray and value.dtype in _FLOATS:
+    if type(value) is np.ndarray and value.dtype in FLOATS:
         return value
     array = as_array(name, value)
     if not is_float(array.dtype):
@@ -66,7 +61,7 @@ def as_floats(name: str, value: Any) -> Array:
 
 
 def as_comparables(name: str, value: Any) -> Array:
-    if type(value) is np.ndarray and value.dtype in _FLOATS:
+    if type(value) is np.ndarray and value.dtype in FLOATS:
         return value
     array = as_array(name, value)
     if array.dtype.kind not in "biu" and not is_float(array.dtype):
@@ -93,7 +88,7 @@ def as_bools(name: str, array: Array) -> Array:
 def as_column(name: str, value: Any) -> Array:
     """An array with an entry for each sample, which is about to be copied."""
     array = as_array(name, value)
-    if array.size > _MOST_IMPLIED and 0 in array.strides:
+    if array.size > MOST_IMPLIED and 0 in array.strides:
         raise ValueError(f"{name} is broadcast to shape {array.shape}, and the limit is 2**26 entries")
     return array
 

@@ -20,14 +20,18 @@ def reduction_code(reduction: Any) -> int:
     return _CODES[reduction]
 
 
+def as_dtype(dtype: Any) -> np.dtype[Any]:
+    try:
+        return native(np.dtype(dtype))
+    except (TypeError, ValueError):
+        raise TypeError(f"dtype must be a float type, got {show(dtype)}") from None
+
+
 def float_result(dtype: Any, reduction: int, input_dtype: np.dtype[Any]) -> np.dtype[Any] | None:
     """The float type that `dtype=` asks for, or None if it changes nothing."""
     if dtype is None:
         return None
-    try:
-        wanted = native(np.dtype(dtype))
-    except (TypeError, ValueError):
-        raise TypeError(f"dtype must be a float type, got {show(dtype)}") from None
+    wanted = as_dtype(dtype)
     if wanted == _kernels.pooled_dtype(reduction, native(input_dtype)):
         return None
     if reduction in EXTREMA:

@@ -42,7 +42,18 @@ def entries(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
+def _has_masked_elements(value: Any) -> bool:
+    if hasattr(value, "__dask_graph__"):
+        value = value.compute()
+    if hasattr(value, "__array__"):
+        return bool(np.ma.is_masked(np.asanyarray(value)))
+    is_list = isinstance(value, Sequence) and not isinstance(value, str | bytes | range | memoryview)
+    return is_list and any(map(_has_masked_elements, value))
+
+
 def to_numpy(value: Any) -> Array:
+    if np.ma.isMaskedArray(value) or _has_masked_elements(value):
+        raise TypeError(f"a {type(value).__name__} that is masked, or holds masked elements, cannot be read")
     if isinstance(value, range) and value[2**26 :]:
         raise ValueError(f"{value} is too long for an array")
     has_only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")

@@ -45,6 +45,9 @@ def apply_mask(x: ArrayLike, mask: ArrayLike, scale: float = 1.0, *, packed: boo
     if mask.dtype == np.uint8 if packed is None else read_flag("packed", packed):
         if mask.shape != (math.ceil(x.size / 8),):
             raise ValueError(f"a packed mask of shape {mask.shape} does not suit {x.size} elements")
+        could_broadcast = x.size > 1 and len(mask) in (1, x.shape[-1])
+        if packed is None and could_broadcast and mask.any() and np.isin(mask, (0, 1)).all():
+            raise ValueError("mask could be bits, or zeros and ones; give packed=True or packed=False")
         mask = np.unpackbits(mask, count=x.size, bitorder="little").reshape(x.shape)
     if mask.dtype.kind not in "biuf":
         raise TypeError(f"mask cannot hold {mask.dtype}")

@@ -284,6 +284,44 @@ def test_evaluation_does_not_evict_training():
         assert_same(twin.backward(trained), bo.lp_pool_backward(trained, x, 2, 2))
 
 
+@pytest.mark.parametrize("training", [True, False])
+def test_a_call_in_the_other_mode_is_not_taken_for_the_one_that_waits(layer, training):
+    y, call = layer.train(training)(X), layer.last_call
+    expected = copy.deepcopy(layer).backward(y)
+    layer.train(not training)(-X)
+    with pytest.raises(RuntimeError, match=r"no_grad.*last_call"):
+        layer.train(training).backward(y)
+    assert_same(layer.backward(y, call), expected)
+
+
+def test_a_validation_that_evicts_the_training_call_is_not_taken_for_it():
+    layer = bo.Dropout(seed=1)
+    layer.pending_limit = 20_000
+    layer(X), layer.eval()(X), layer(X), layer.train()
+    for twin in (layer, pickle.loads(pickle.dumps(layer))):
+        with pytest.raises(RuntimeError, match=r"no_grad.*last_call"):
+            twin.backward(X)
+
+
+def test_a_change_of_mode_alone_leaves_backward_as_it_is():
+    layer = bo.Dropout(seed=1)
+    y = layer(X)
+    assert_same(layer.eval().backward(X), y)
+    layer(X)
+    assert_same(layer.train().backward(X), X)
+    # A validation between two steps needs no no_grad.
+    layer.eval()(X)
+    y = layer.train()(X)
+    assert_same(layer.backward(X), y)
+
+
+def test_a_reused_buffer_does_not_change_the_gradient():
+    layer, buffer = bo.LpPool(2, 2), np.array([[[3.0, 4.0]]])
+    layer(buffer)
+    buffer[...] = 4, 3
+    assert_close(layer.backward([[[1.0]]]), np.array([[[0.6, 0.8]]]))
+
+
 def test_backward_never_steps_over_a_forgotten_call():
     layer = bo.Dropout(seed=1)
     layer.pending_limit = 20_000
@@ -444,6 +482,35 @@ def test_layers_never_share_an_automatic_stream():
     with pytest.raises(ValueError, match="p must"):
         bo.Dropout(2)
     assert bo.Dropout().key == keys[0]
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_copies_of_a_layer_drop_other_elements(duplicate):
+    bo.manual_seed(11)
+    layer = bo.Dropout(0.5)
+    network = bo.Sequential(*(duplicate(layer) for _ in range(3)))
+    assert [each.key for each in network] == [bo.Key(11, stream) for stream in (1, 2, 3)]
+    assert np.mean(network(np.ones(100_000)) != 0) == pytest.approx(0.125, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    "config", [each for each in CONFIGS if "seed" in each], ids=lambda each: each["type"]
+)
+def test_a_copy_takes_a_new_stream_and_keeps_its_waiting_calls(config):
+    layer = bo.create_layer(config | {"seed": None})
+    y = layer(X)
+    first, again = copy.deepcopy(bo.Sequential(layer, layer))
+    assert first is again and first.key.stream != layer.key.stream
+    assert pickle.loads(pickle.dumps(layer)).key == layer.key
+    assert_same(first.backward(y), layer.backward(y))
+
+
+def test_a_copy_keeps_a_key_that_was_given_but_not_one_that_was_loaded():
+    given, resumed = bo.Dropout(), bo.Dropout()
+    given.key = bo.Key(5, 6, 7)
+    resumed.load_state_dict(bo.Dropout().state_dict())
+    assert copy.deepcopy(given).key == copy.deepcopy(pickle.loads(pickle.dumps(given))).key == given.key
+    assert copy.deepcopy(resumed).key != resumed.key
 
 
 def test_users_can_register_layers():

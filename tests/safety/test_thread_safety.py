@@ -62,3 +62,27 @@ def test_layers_made_at_once_get_streams_of_their_own():
     with ThreadPoolExecutor(CALLERS) as pool:
         keys = list(pool.map(lambda _: bo.Dropout().key, range(500)))
     assert len(set(keys)) == len(keys)
+
+
+def test_calls_of_one_layer_that_overlap_get_masks_of_their_own():
+    class Meeting(bo.AlphaDropout):
+        @staticmethod
+        def _drop(x, **options):
+            barrier.wait(60)
+            return bo.dropout_mask(x.shape, seed=options["seed"])
+
+    barrier, layer = threading.Barrier(2), Meeting(seed=1)
+    with ThreadPoolExecutor(2) as pool:
+        masks = {mask.tobytes() for mask in pool.map(layer, [np.ones(64)] * 2)}
+    assert masks == {bo.dropout_mask(64, seed=bo.Key(1, 0, step)).tobytes() for step in (0, 1)}
+
+
+def test_backward_does_not_take_another_threads_call_for_its_own():
+    layer, ones = bo.Dropout(seed=1), np.ones(64)
+    with ThreadPoolExecutor(1) as pool:
+        theirs = pool.submit(layer, ones).result()
+        assert np.array_equal(layer.backward(ones), theirs)
+        layer(ones)
+        pool.submit(layer, ones).result()
+    with pytest.raises(RuntimeError, match="another thread's"):
+        layer.backward(ones)

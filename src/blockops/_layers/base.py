@@ -11,10 +11,11 @@ import numpy as np
 from .._core.arguments import Ints, Shape, flag, show
 from .._core.arrays import as_array, as_floats
 from .._core.formats import FORMAT_VERSION, check_format
+from .._core.lazy import unread
 from .._dense.rules import scale_array
 from .._sparse.blocks import SparseBlocks
 from .._sparse.dropout import scale_blocks
-from .calls import Call, Entry, PendingCalls, held_bytes
+from .calls import Call, Entry, PendingCalls, held_bytes, lock
 from .context import context
 
 _Layer = TypeVar("_Layer", bound="Layer")
@@ -130,7 +131,7 @@ class RecordingLayer(Layer):
         return y
 
     def _keep_call(self, shape: Shape, saved: dict[str, Any], nbytes: int) -> None:
-        """The one step of a forward call that changes the layer, so it comes after all that can fail."""
+        """It changes the layer, so it comes after all that can fail."""
         call, forgotten, undoings = None, _NONE, context.undoings
         if context.records:
             # The constructor of a named tuple takes twice as long.
@@ -138,13 +139,11 @@ class RecordingLayer(Layer):
             limit = self.pending_limit if training else self.pending_limit / _EVALUATION_SHARE
             forgotten = self._pending.push(call, nbytes, training, limit)
         if undoings is not None:
-            undoings.append(partial(self._undo_forward, dict(vars(self)), call, forgotten))
+            undoings.append(partial(self._undo_forward, self.last_call, call, forgotten))
         self.last_call = call
 
-    def _undo_forward(
-        self, attributes: dict[str, Any], call: Call | None, forgotten: tuple[Entry, ...]
-    ) -> None:
-        self.__dict__ = attributes
+    def _undo_forward(self, last_call: Call | None, call: Call | None, forgotten: tuple[Entry, ...]) -> None:
+        self.last_call = last_call
         if call is not None:
             self._pending.discard(call)
             self._pending.restore(forgotten)
@@ -166,12 +165,12 @@ class RecordingLayer(Layer):
         """
         pending = self._pending
         if call is None:
-            call = pending.latest(self)
+            call = pending.latest(self, bool(self.training))
         else:
             check_call(self, call)
         shape, saved, _ = call
         if type(grad) is not np.ndarray and not isinstance(grad, SparseBlocks):
-            grad = as_array("grad", grad)
+            grad = unread("grad", grad, as_array)
         if grad.shape != shape:
             raise ValueError(f"grad has shape {grad.shape}, but its forward call gave {shape}")
         result = self._backward(grad, saved, out)
@@ -184,12 +183,14 @@ class RecordingLayer(Layer):
         attributes = {
             name: value for name, value in vars(self).items() if name not in ("_pending", "last_call")
         }
-        entries = self._pending.entries.values()
+        with lock:
+            entries = list(self._pending.entries.values())
         return {
             "format_version": FORMAT_VERSION,
             "attributes": attributes,
-            "pending": [call[:2] for _, call, _, _ in entries],
-            "modes": [training for *_, training in entries],
+            "pending": [call[:2] for _, call, *_ in entries],
+            "modes": [training for *_, training, _ in entries],
+            "has_forgotten": list(self._pending.has_forgotten),
             "last_call": self.last_call and self.last_call[:2],
         }
 
@@ -198,6 +199,7 @@ class RecordingLayer(Layer):
         vars(self).update(state["attributes"])
         self.clear_state()
         self.last_call = state["last_call"] and Call._make((*state["last_call"], type(self)))
+        self._pending.has_forgotten = list(state.get("has_forgotten", (False, False)))
         modes = state.get("modes") or [True] * len(state["pending"])
         for (shape, saved), training in zip(state["pending"], modes, strict=True):
             self._pending.push(Call(shape, saved, type(self)), held_bytes(saved), training, math.inf)

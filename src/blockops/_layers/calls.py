@@ -1,5 +1,7 @@
 """The forward calls that a layer has still to differentiate."""
 
+import os
+import threading
 from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -7,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.arguments import Shape
-from .._core.arrays import Array
 from .._dense.argmax import Argmax
 from .._sparse.pooling import SparseArgmax
 
@@ -15,6 +16,13 @@ from .._sparse.pooling import SparseArgmax
 RECORD_BYTES = 1024
 _GEOMETRY_BYTES = 1536
 _STRUCTURE_BYTES = 4096
+
+_MODES = "evaluation", "training"
+
+#: Guards every layer's calls and step. It is never held while a kernel runs.
+lock = threading.RLock()
+if hasattr(os, "fork"):
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
 class Call(NamedTuple):
@@ -49,16 +57,8 @@ def held_bytes(saved: dict[str, Any]) -> int:
     return nbytes
 
 
-def detached(array: Array) -> Array:
-    """The array, or a copy if it may keep more memory alive than its own."""
-    owner: Any = array
-    while getattr(owner, "base", None) is not None:
-        owner = owner.base
-    return array if isinstance(owner, np.ndarray) and owner.nbytes <= array.nbytes else array.copy("K")
-
-
-# A call's place in time, the call, its bytes, and whether it was made in training.
-Entry = tuple[int, Call, int, bool]
+# A call's place in time, the call, its bytes, whether it was made in training, and its thread.
+Entry = tuple[int, Call, int, bool, int]
 
 
 class PendingCalls:
@@ -71,45 +71,68 @@ class PendingCalls:
 
     def __init__(self) -> None:
         self.entries: OrderedDict[int, Entry] = OrderedDict()
-        self.nbytes = [0, 0]  # in evaluation and in training
         self.count = 0
-        self.has_forgotten = False
+        # Both are for evaluation and for training.
+        self.nbytes = [0, 0]
+        self.has_forgotten = [False, False]
 
     def push(self, call: Call, nbytes: int, training: bool, limit: float) -> tuple[Entry, ...]:
         """Returns what it forgot to keep the calls of this mode within `limit`."""
-        self.count += 1
-        self.entries[id(call[1])] = self.count, call, nbytes, training
-        self.nbytes[training] += nbytes
-        return () if self.nbytes[training] <= limit else self._forget(training, max(limit, nbytes))
+        with lock:
+            self.count += 1
+            self.entries[id(call[1])] = self.count, call, nbytes, training, threading.get_ident()
+            self.nbytes[training] += nbytes
+            return () if self.nbytes[training] <= limit else self._forget(training, max(limit, nbytes))
 
     def _forget(self, training: bool, limit: float) -> tuple[Entry, ...]:
         # Older calls of the other mode go too: past a gap, backward would pair them with other gradients.
         forgotten: list[Entry] = []
         while self.nbytes[training] > limit:
-            forgotten += self.discard(next(iter(self.entries.values()))[1])
-            self.has_forgotten = True
+            _, call, _, mode, _ = next(iter(self.entries.values()))
+            forgotten += self.discard(call)
+            self.has_forgotten[mode] = True
         return tuple(forgotten)
 
-    def latest(self, layer: object) -> Call:
-        for entry in reversed(self.entries.values()):
-            return entry[1]
-        advice = "; older calls were forgotten, so raise its pending_limit" if self.has_forgotten else ""
+    def latest(self, layer: object, training: bool) -> Call:
+        """Refuses it if an earlier call, of the layer's present mode or of this thread, may be meant."""
+        with lock:
+            for _, call, _, mode, thread in reversed(self.entries.values()):
+                if mode != training and (self.nbytes[training] or self.has_forgotten[training]):
+                    raise RuntimeError(
+                        f"{layer} cannot tell which call to differentiate: the latest was in {_MODES[mode]}, "
+                        f"but one in {_MODES[training]} waits too. Make calls that need no gradient under "
+                        "no_grad(), or keep the layer's last_call and pass it to backward"
+                    )
+                if thread != threading.get_ident() and self._has_own_call(mode):
+                    raise RuntimeError(
+                        f"{layer} cannot tell which call to differentiate: the latest was another thread's, "
+                        "but one of this thread waits too. Give each thread its own copy of the layer"
+                    )
+                return call
+        advice = "; older calls were forgotten, so raise its pending_limit" if any(self.has_forgotten) else ""
         raise RuntimeError(
             f"backward before forward: {layer} has no forward call left to differentiate{advice}"
         )
 
+    def _has_own_call(self, training: bool) -> bool:
+        """Calls that are left from an earlier validation do not count beside one in training."""
+        own = threading.get_ident()
+        return any(thread == own and (mode or not training) for *_, mode, thread in self.entries.values())
+
     def discard(self, call: Call) -> tuple[Entry, ...]:
         """Returns its entry, if it was pending."""
-        entry = self.entries.pop(id(call[1]), None)
-        if entry is None:
-            return ()
-        self.nbytes[entry[3]] -= entry[2]
-        return (entry,)
+        with lock:
+            entry = self.entries.pop(id(call[1]), None)
+            if entry is None:
+                return ()
+            self.nbytes[entry[3]] -= entry[2]
+            return (entry,)
 
     def restore(self, removed: tuple[Entry, ...]) -> None:
         """Puts entries back in their places."""
-        for _, _, nbytes, training in removed:
-            self.nbytes[training] += nbytes
-        if removed:
-            entries = sorted([*self.entries.values(), *removed], key=lambda entry: entry[0])
-            self.entries = OrderedDict((id(entry[1].saved), entry) for entry in entries)
+        with lock:
+            for _, _, nbytes, training, _ in removed:
+                self.nbytes[training] += nbytes
+            if removed:
+                entries = sorted([*self.entries.values(), *removed], key=lambda entry: entry[0])
+                self.entries = OrderedDict((id(entry[1].saved), entry) for entry in entries)

@@ -1,8 +1,10 @@
 """The dropout layers."""
 
+import copy
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,15 +14,18 @@ from .._api import dropout as functions
 from .._core.arguments import Ints, Shape, as_shape, flag, frozen, integer, probability
 from .._core.arrays import Array, as_array, as_floats
 from .._core.keys import CheckedWords, Key, NoiseShape, Seed, Shard, as_noise_shape, key_words
+from .._core.lazy import is_lazy
 from .._dense import rules
 from .._dense.rules import Coefficients
 from .._sparse.blocks import SparseBlocks, require_blocks
 from . import streams
 from .base import RecordingLayer, scaled
-from .calls import RECORD_BYTES
+from .calls import RECORD_BYTES, lock
+from .context import context
 from .registry import built_in
 from .signatures import DropsArrays, DropsEither
 
+_NoiseLayer = TypeVar("_NoiseLayer", bound="_Noise")
 _STEPS = 2**32
 _WHERE = "seed", "noise_shape", "shard", "sample_ids"
 
@@ -30,6 +35,8 @@ class _Noise(RecordingLayer):
 
     #: The step of the latest mask, until the key is set. The next pass repeats it, or takes the next.
     _last_step: int | None = None
+    #: Whether the user has assigned `key`, so that the stream is no longer of the layer's own choice.
+    _was_given_key = False
 
     def __init__(
         self, p: float, seed: Seed | None, inplace: bool, noise_shape: NoiseShape, resample: bool
@@ -37,7 +44,7 @@ class _Noise(RecordingLayer):
         super().__init__()
         self.p, self.noise_shape = p, as_noise_shape(noise_shape)
         self.inplace, self.resample = flag("inplace", inplace), flag("resample", resample)
-        self.key = streams.unused_key() if seed is None else Key(*key_words(seed))
+        self._start_at(streams.unused_key() if seed is None else seed)
         self.seed = seed if seed is None or isinstance(seed, Key) else self._words[0]
 
     @property
@@ -56,7 +63,11 @@ class _Noise(RecordingLayer):
 
     @key.setter
     def key(self, value: Seed) -> None:
-        self._words, self._last_step = key_words(value), None
+        self._start_at(value)
+        self._was_given_key = True
+
+    def _start_at(self, key: Seed) -> None:
+        self._words, self._last_step = key_words(key), None
         streams.claim(self.key)
 
     def _next_step(self) -> int:
@@ -81,14 +92,19 @@ class _Noise(RecordingLayer):
         where: dict[str, Any] = {"seed": 0} | {name: saved[name] for name in _WHERE if name in saved}
         return functions.dropout_mask(shape, saved.get("p", 0), packed=packed, **where)
 
+    def _check_call(self, shape: Shape, shard: Shard | None, sample_ids: ArrayLike | None) -> None:
+        _kernels.Mask(self._p, 0, self._noise_shape(len(shape)), shard, sample_ids).check(shape)
+
     def output_shape(self, shape: Ints) -> Shape:
         shape = as_shape("shape", shape)
-        _kernels.Mask(self._p, 0, self._noise_shape(len(shape))).check(shape)
+        self._check_call(shape, None, None)
         return shape
 
     def forward(self, x: Any, *, shard: Shard | None = None, sample_ids: ArrayLike | None = None) -> Any:
         """`shard` and `sample_ids` are those of `dropout`. Evaluation may return `x` itself."""
         out = self._overwritten(x) if self.inplace else None
+        if type(x) is not np.ndarray and self.training and is_lazy(x):
+            self._check_call(x.shape, shard, sample_ids)
         x = self._checked(x)
         if not self.training:
             factor = self._evaluation_factor()
@@ -96,17 +112,31 @@ class _Noise(RecordingLayer):
             return self._record(
                 x if is_result else scaled("x", x, factor, out if factor != 1 else None), factor=factor
             )
-        key, shape, nbytes = self._next_words(), x.shape, RECORD_BYTES
-        saved = self._options()
-        saved["p"], saved["seed"], saved["noise_shape"] = self._p, key, self._noise_shape(len(shape))
-        saved["shard"], saved["sample_ids"] = shard, sample_ids
-        y = self._forward(x, saved, out)
-        if sample_ids is not None:
-            ids = saved["sample_ids"] = as_array("sample_ids", sample_ids).copy()
-            nbytes += ids.nbytes
-        self._keep_call(shape, saved, nbytes)
-        self._last_step = key[2]
+        shape, nbytes, saved = x.shape, RECORD_BYTES, self._options()
+        # The step is taken before the kernel runs, or a call in another thread would get the same mask.
+        with lock:
+            key, step_before = self._next_words(), self._last_step
+            self._last_step = key[2]
+        try:
+            saved["p"], saved["seed"], saved["noise_shape"] = self._p, key, self._noise_shape(len(shape))
+            saved["shard"], saved["sample_ids"] = shard, sample_ids
+            y = self._forward(x, saved, out)
+            if sample_ids is not None:
+                ids = saved["sample_ids"] = as_array("sample_ids", sample_ids).copy()
+                nbytes += ids.nbytes
+            self._keep_call(shape, saved, nbytes)
+        except BaseException:
+            self._give_back(key[2], step_before)
+            raise
+        if context.undoings is not None:
+            context.undoings.append(partial(self._give_back, key[2], step_before))
         return y
+
+    def _give_back(self, step: int, step_before: int | None) -> None:
+        """Returns the step of a failed call, unless another thread has taken a later one."""
+        with lock:
+            if self._last_step == step:
+                self._last_step = step_before
 
     def _overwritten(self, x: Any) -> Any:
         if not isinstance(x, np.ndarray):
@@ -155,7 +185,7 @@ class _Noise(RecordingLayer):
         last_step = state.get("last_step")
         if last_step is not None:
             last_step = integer("last_step", last_step, 0, _STEPS)
-        self.key = Key(state["seed"], state["stream"])
+        self._start_at(Key(state["seed"], state["stream"]))
         self._p, self._words = p, (*self._words[:2], step)
         # A step that was edited to lie elsewhere holds.
         self._last_step = last_step if last_step in (step - 1, step) else None
@@ -169,6 +199,20 @@ class _Noise(RecordingLayer):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         streams.claim(Key(*self._words[:2]))
+
+    def __copy__(self: _NoiseLayer) -> _NoiseLayer:
+        return object.__new__(type(self))._become_copy(self.__getstate__())
+
+    def __deepcopy__(self: _NoiseLayer, memo: dict[int, Any]) -> _NoiseLayer:
+        twin = memo[id(self)] = object.__new__(type(self))
+        return twin._become_copy(copy.deepcopy(self.__getstate__(), memo))
+
+    def _become_copy(self: _NoiseLayer, state: dict[str, Any]) -> _NoiseLayer:
+        """Networks are built from copies of one block, and those must not drop the same elements."""
+        self.__setstate__(state)
+        if self.seed is None and not self._was_given_key:
+            self._start_at(streams.unused_key())
+        return self
 
 
 @built_in

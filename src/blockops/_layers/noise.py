@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _kernels
 from .._api import noise as functions
-from .._core.arguments import Ints, Shape, as_shape, flag, frozen, show
+from .._core.arguments import Ints, Shape, flag, frozen, show
 from .._core.arrays import Array, as_floats
 from .._core.keys import NoiseShape, Seed
 from .._dense.noise import deviation, gaussian_rate
@@ -171,12 +171,11 @@ class DropBlock(_DenseNoise):
     def _options(self) -> dict[str, Any]:
         return {"block_size": self.block_size, "axes": self.axes, "channels_last": self.channels_last}
 
-    def output_shape(self, shape: Ints) -> Shape:
-        shape = as_shape("shape", shape)
+    def _check_call(self, shape: Shape, shard: Any, sample_ids: Any) -> None:
         _kernels.check_drop_block(
             _kernels.Mask(self._p, 0), self.block_size, self.axes, self.channels_last, shape
         )
-        return shape
+        super()._check_call(shape, shard, sample_ids)
 
     def last_mask(self, *, packed: bool = False) -> Array:
         shape, saved, _ = self._latest_call("mask")

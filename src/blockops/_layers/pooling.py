@@ -3,18 +3,19 @@
 from collections.abc import Callable
 from typing import Any, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._api import averages, extrema, lp, unpool
 from .._core.arguments import Ints, Shape, as_shape, flag, frozen, show
 from .._core.arrays import Array, as_array, as_comparables, as_floats
+from .._core.lazy import unread
 from .._core.windows import OutputSize, Padding, fixed_divisor, lp_power, temporal_window
 from .._dense.argmax import Argmax
 from .._dense.temporal import temporal_geometry
 from .._kernels import adaptive_geometry, check_axes, check_output_size, check_window, window_geometry
 from .._sparse.blocks import SparseBlocks, require_blocks
 from .base import RecordingLayer
-from .calls import detached
 from .context import context
 from .gaps import mean_backward
 from .registry import built_in
@@ -34,6 +35,14 @@ class _Pooling(PoolsArrays, RecordingLayer):
     def _options(self) -> dict[str, Any]:
         """The keywords of the layer's function."""
         return {"axes": self.axes, "channels_last": self.channels_last}
+
+    def _read_floats(self, x: Any) -> Array:
+        """A lazy input is read only if its shape suits the layer."""
+        x = unread("x", x, as_floats)
+        if type(x) is np.ndarray:
+            return x
+        self.output_shape(x.shape)
+        return as_floats("x", x)
 
 
 class _Windowed(_Pooling):
@@ -105,7 +114,7 @@ class _Mean(_Pooling):
     _spread: Any
 
     def _pool(self, x: ArrayLike, **options: Any) -> Array:
-        x = as_floats("x", x)
+        x = self._read_floats(x)
         y = self._forward(x, skip_nan=self.skip_nan, **options)
         if self.skip_nan and context.records:
             options["is_number"] = x == x
@@ -255,7 +264,7 @@ class GlobalAvgPool(AdaptiveAvgPool):
 
 @built_in
 class LpPool(_Windowed):
-    """`lp_pool` as a layer. Backward reads the input again, so leave it unchanged until then."""
+    """`lp_pool` as a layer. It keeps a copy of the input for backward."""
 
     def __init__(
         self,
@@ -275,9 +284,9 @@ class LpPool(_Windowed):
         self.p = lp_power(p)
 
     def forward(self, x: ArrayLike) -> Array:
-        x, options = as_floats("x", x), {"p": self.p, **self._window()}
+        x, options = self._read_floats(x), {"p": self.p, **self._window()}
         y = lp.lp_pool(x, **options)
-        return self._record(y, x=detached(x) if context.records else x, **options)
+        return self._record(y, x=x.copy("K") if context.records else x, **options)
 
     def _backward(self, grad: Any, saved: dict[str, Any], out: Any) -> Any:
         return lp.lp_pool_backward(grad, out=out, **saved)
@@ -295,7 +304,9 @@ class MaxUnpool(_Pooling):
     ) -> Array:
         if argmax is None:
             raise TypeError("MaxUnpool needs the argmax of the pooling that it undoes: layer(y, argmax)")
-        y = unpool.max_unpool(as_comparables("x", x), argmax, output_shape=output_shape, **self._options())
+        y = unpool.max_unpool(
+            unread("x", x, as_comparables), argmax, output_shape=output_shape, **self._options()
+        )
         if context.records and not isinstance(argmax, Argmax):
             argmax = as_array("argmax", argmax).copy("K")
         return self._record(y, argmax=argmax, **self._options())

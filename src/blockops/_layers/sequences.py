@@ -8,6 +8,7 @@ from .._api.extrema import max_pool_backward
 from .._api.sequences import Steps, sequence_pool, sequence_pool_backward
 from .._core.arguments import Ints, Shape, as_shape
 from .._core.arrays import Array, as_floats
+from .._core.lazy import unread
 from .._dense.reductions import EXTREMA, Reduction, reduction_code
 from .._dense.sequences import read_sequences
 from .base import RecordingLayer
@@ -42,11 +43,11 @@ class SequencePool(PoolsArrays, RecordingLayer):
                 x, self.reduction, lengths=lengths, mask=mask, offsets=offsets, return_argmax=True
             )
             return self._record(y, argmax=argmax)
-        x = as_floats("x", x)
-        sequences = read_sequences(x.shape, lengths, mask, offsets)
-        y, _ = sequences.pool(reduction_code(self.reduction), x, False)
+        array = unread("x", x, as_floats)
+        sequences = read_sequences(array.shape, lengths, mask, offsets)
+        y, _ = sequences.pool(reduction_code(self.reduction), as_floats("x", array), False)
         return self._record(
-            y, input_shape=x.shape, reduction=self.reduction, **{sequences.form: sequences.steps}
+            y, input_shape=array.shape, reduction=self.reduction, **{sequences.form: sequences.steps}
         )
 
     def output_shape(self, shape: Ints, *, offsets: Steps = None) -> Shape:

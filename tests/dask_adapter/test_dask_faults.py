@@ -10,6 +10,7 @@ from wrong_arguments import assert_all_are_refused
 
 import blockops as bo
 import blockops.dask as bd
+from blockops import reference
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and sets a Linux limit")
@@ -41,3 +42,33 @@ def test_an_object_with_only_dlpack_is_an_array():
     wrapped.dtype = "of its own kind"
     actual = bd.dropout_add(wrapped, wrapped, seed=0, sample_ids=OnlyDLPack([5, 1])).compute()
     assert_same(actual, bo.dropout_add(x, x, seed=0, sample_ids=[5, 1]))
+
+
+@pytest.mark.parametrize("chunks", [1, 2, 3, 4])
+def test_masked_chunks_under_a_plain_meta(chunks):
+    def hidden(missing):
+        values = da.from_array(np.array([1.0, -9999, 3, 5]), chunks)
+        return values.map_blocks(np.ma.masked_equal, missing, meta=np.empty(0))
+
+    for call in [
+        lambda x: bd.block_reduce(x, 4),
+        lambda x: bd.max_pool(x, 3, 1, axes=0),
+        lambda x: bd.adaptive_avg_pool(x, 3, axes=0),
+        lambda x: bd.avg_pool_backward(x, 8, 2, axes=0),
+        lambda x: bd.dropout(x, seed=0),
+        lambda x: bd.dropout_add(np.ones(4), x, seed=0),
+        lambda x: bo.block_reduce(x, 4),
+        lambda x: reference.block_reduce(x, 4),
+    ]:
+        with pytest.raises(TypeError, match="masked"):
+            np.asarray(call(hidden(-9999)))
+    assert bd.block_reduce(hidden(0), 4).compute().tolist() == [-2497.5]
+
+
+@pytest.mark.parametrize("chunks", [1, 3, 4, 8])
+def test_true_stored_as_any_byte(chunks):
+    x = da.from_array(np.uint8([1, 255, 7, 0, 255, 255, 1, 128]).view(bool), chunks)
+    assert bd.block_reduce(x, 4, "sum").compute().tolist() == [3, 4]
+    assert bd.global_avg_pool(x, axes=0, dtype=float).compute().tolist() == [0.875]
+    for pool, first in [(bd.max_pool, [0, 4]), (bd.min_pool, [3, 4])]:
+        assert pool(x, 4, axes=0, return_argmax=True)[1].flat_indices().compute().tolist() == first

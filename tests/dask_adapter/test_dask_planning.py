@@ -18,6 +18,7 @@ CALLS = {
     "alpha_dropout_backward": lambda m, x: m.alpha_dropout_backward(x, seed=1),
     "avg_pool": lambda m, x: -m.avg_pool(-m.max_pool(x, 2, 1), 3, 1, 1),
     "avg_pool_backward": lambda m, x: m.avg_pool_backward(x, (2, 3, 18, 16), 2),
+    "aligned max_pool_backward": lambda m, x: m.max_pool_backward(*m.max_pool(x, 2, return_argmax=True)),
     "block_reduce": lambda m, x: m.block_reduce(x, 2),
     "dropout": lambda m, x: m.dropout(m.max_pool(x, 2), seed=1, sample_ids=[7, 3]),
     "dropout_add": lambda m, x: m.dropout_add(x, -x, seed=1, bias=X[0, 0, 0]),
@@ -42,11 +43,13 @@ def check_every_function():
     assert da.array_expr_enabled()
     assert {name for name in bd.__all__ if "pool" in name} <= set(CALLS)
     # Rechunking is a step that gets another name in the graph.
-    x = abs(da.from_array(X, chunks=5)).rechunk((1, 2, 4, 3))
-    for name, call in CALLS.items():
-        lazy, expected = call(bd, x), call(bo, X)
-        assert isinstance(lazy, da.Array) and lazy.dtype == expected.dtype, name
-        np.testing.assert_allclose(lazy.compute(), expected, 1e-5, err_msg=name)
+    for chunks in (1, 2, 4, 3), (1, 2, 9, 4):
+        x = abs(da.from_array(X, chunks=5)).rechunk(chunks)
+        for name, call in CALLS.items():
+            lazy, expected = call(bd, x), call(bo, X)
+            assert isinstance(lazy, da.Array) and lazy.dtype == expected.dtype, name
+            np.testing.assert_allclose(lazy.compute(), expected, 1e-5, err_msg=name)
+            np.testing.assert_allclose((lazy * 2)[1:].compute(), expected[1:] * 2, 1e-5, err_msg=name)
 
     y, argmax = bd.max_pool(x, 2, return_argmax=True)
     expected = bo.max_pool(X, 2, return_argmax=True)[1]

@@ -35,9 +35,17 @@ def within(part: Box, whole: Box) -> tuple[slice, ...]:
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(part, whole, strict=True))
 
 
-def assemble(box: Box, dtype: np.dtype[Any], boxes: list[Box], *arrays: Array) -> Array:
-    """The values in `box`, from arrays that hold disjoint `boxes`. What none holds is zero."""
-    parts = [common(box, held) for held in boxes]
+def _unmasked(chunk: Any) -> Array:
+    """The `meta` of a Dask array need not show that its chunks are masked arrays."""
+    array = np.asanyarray(chunk)
+    if np.ma.is_masked(array):
+        raise TypeError("a chunk of the input holds masked elements; fill them with dask.array.ma.filled")
+    return np.asarray(array)
+
+
+def assemble(box: Box, dtype: np.dtype[Any], boxes: list[Box], *chunks: Any) -> Array:
+    """The values in `box`, from chunks that hold disjoint `boxes`. What none holds is zero."""
+    parts, arrays = [common(box, held) for held in boxes], [_unmasked(chunk) for chunk in chunks]
     if parts == [box]:
         return np.asarray(arrays[0][within(box, boxes[0])])
     allocate = np.empty_like if sum(map(size_of, parts)) == size_of(box) else np.zeros_like

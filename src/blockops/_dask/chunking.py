@@ -1,37 +1,60 @@
 """Chooses the chunks of a pooling's results."""
 
-import itertools
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import dask
 import dask.array as da
+import numpy as np
 from dask.utils import parse_bytes
 
-from .._api.arguments import Axis, Shape
+from .._api.arguments import Array, Axis, Shape
 from .._kernels import Geometry
 from .boxes import Chunks
 from .inputs import as_chunks
 from .windows import Windows
 
 
-def _cut(size: int, cuts: Iterable[int]) -> Shape:
-    edges = sorted({0, size, *(cut for cut in cuts if 0 < cut < size)})
-    return tuple(stop - start for start, stop in itertools.pairwise(edges))
+def _edges(sizes: Shape) -> Array:
+    """Where each chunk starts, and where the last one stops."""
+    return np.array((0, *sizes), np.int64).cumsum()
+
+
+def _cut(size: int, cuts: Array) -> Shape:
+    """`cuts` rise from 0."""
+    sizes = np.diff(np.minimum(cuts, size), append=size)
+    return tuple(sizes[sizes > 0].tolist())
 
 
 def _output_sizes(axis: Axis, input_sizes: Shape) -> Shape:
     inputs, windows = (axis.size, axis.outputs) if axis.adaptive else (axis.stride, 1)
-    cuts = {-(-edge * windows // inputs) for edge in itertools.accumulate(input_sizes)}
-    return _cut(axis.outputs, cuts)
+    return _cut(axis.outputs, -(-_edges(input_sizes) * windows // inputs))
 
 
-def _input_sizes(geometry: Geometry, dim: int, output_sizes: Shape) -> Shape:
-    axis = geometry.axes[dim - geometry.first_axis]
-    edges = (edge for edge in itertools.accumulate(output_sizes) if edge < axis.outputs)
-    starts = (int(geometry.window_spans(dim, range(edge, edge + 1))[0, 0]) for edge in edges)
-    return _cut(axis.size, (start + axis.before for start in starts))
+def _input_sizes(axis: Axis, output_sizes: Shape) -> Shape:
+    inputs, windows = (axis.size, axis.outputs) if axis.adaptive else (axis.stride, 1)
+    edges = _edges(output_sizes)
+    return _cut(axis.size, edges[edges < axis.outputs] * inputs // windows)
+
+
+def _is_aligned_along(axis: Axis, input_sizes: Shape, output_sizes: Shape) -> bool:
+    if len(input_sizes) != len(output_sizes) or 0 in output_sizes:
+        return False
+    inputs, windows = _edges(input_sizes)[1:-1], _edges(output_sizes)[1:-1]
+    if axis.adaptive:
+        return np.array_equal(inputs * axis.outputs, windows * axis.size)
+    starts = windows * axis.stride - axis.before
+    stops_before = starts - axis.stride + (axis.kernel - 1) * axis.dilation + 1
+    return bool(((stops_before <= inputs) & (inputs <= starts)).all())
+
+
+def is_aligned(geometry: Windows, inputs: Chunks, outputs: Chunks) -> bool:
+    """Whether the windows of each chunk of the output lie within the input's chunk of the same index."""
+    axes = dict(zip(geometry.pooled, geometry.axes, strict=True))
+    return all(
+        _is_aligned_along(axes[dim], *sizes) if dim in axes else sizes[0] == sizes[1]
+        for dim, sizes in enumerate(zip(inputs, outputs, strict=True))
+    )
 
 
 def output_chunks(geometry: Windows, chunks: Chunks) -> Chunks:
@@ -47,11 +70,7 @@ def input_chunks(geometry: Geometry, grad: da.Array, wanted: Any) -> Chunks:
     if wanted is not None:
         return as_chunks(wanted, geometry.input_shape, grad.dtype)
     leading, trailing = grad.chunks[: geometry.first_axis], grad.chunks[geometry.pooled.stop :]
-    chunks = (
-        *leading,
-        *(_input_sizes(geometry, dim, grad.chunks[dim]) for dim in geometry.pooled),
-        *trailing,
-    )
+    chunks = *leading, *map(_input_sizes, geometry.axes, grad.chunks[geometry.first_axis :]), *trailing
     if math.prod(map(max, chunks)) * grad.dtype.itemsize <= parse_bytes(dask.config.get("array.chunk-size")):
         return chunks
     return as_chunks((*leading, *["auto"] * len(geometry.axes), *trailing), geometry.input_shape, grad.dtype)

@@ -1,17 +1,19 @@
 """Builds a Dask array whose tasks read any boxes of other arrays."""
 
 from collections.abc import Callable
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any
 
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
+from dask.layers import ArraySliceDep
 from dask.task_spec import Task, TaskRef
 
 from .._api.arguments import Array
 from .boxes import Box, Chunks, Grid, Index, assemble, common, size_of, within
-from .planning import array_of, key_name
+from .planning import array_of, key_name, named
 from .tasks import run_task
 
 
@@ -23,6 +25,13 @@ def _copy_of(chunk: Array, where: tuple[slice, ...]) -> Array:
     return chunk[where].copy(order="K")
 
 
+def _make_own_chunk(
+    function: Callable[..., Any], place: tuple[slice, ...], source_place: tuple[slice, ...], *chunks: Array
+) -> Any:
+    box, held = (tuple(range(span.start, span.stop) for span in spans) for spans in (place, source_place))
+    return run_task(function, box, held, *chunks)
+
+
 class Graph:
     """The tasks of one operation. Its `sources` and `settings` decide the keys."""
 
@@ -31,9 +40,23 @@ class Graph:
         self.sources: list[Any] = sources
         self.token = tokenize(label, [source.name for source in sources], settings)
         self.name = f"{label}-{self.token}"
-        self.grids = {source.name: Grid(source.chunks) for source in sources}
-        self.key_names = {source.name: key_name(source) for source in sources}
         self.tasks: dict[Any, Task] = {}
+        self.chunk_function: Callable[..., Any] | None = None
+
+    @cached_property
+    def grids(self) -> dict[str, Grid]:
+        return {source.name: Grid(source.chunks) for source in self.sources}
+
+    @cached_property
+    def key_names(self) -> dict[str, str]:
+        return {source.name: key_name(source) for source in self.sources}
+
+    def add_all_chunks(self, function: Callable[..., Any]) -> None:
+        """Makes each chunk from the sources' chunks of its own index, in a layer that lists no tasks.
+
+        The sources are chunked alike. `function` takes the chunk's box, the sources' box and their chunks.
+        """
+        self.chunk_function = function
 
     def add_step(self, role: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
         """A task whose result only other tasks of this graph use."""
@@ -59,7 +82,19 @@ class Graph:
         return Task(None, assemble, box, source.dtype, boxes, *pieces)
 
     def array(self, chunks: Chunks, dtype: np.dtype[Any]) -> da.Array:
-        return array_of(self.name, self.tasks, self.sources, chunks, meta_of(len(chunks), dtype))
+        meta, dims = meta_of(len(chunks), dtype), tuple(range(len(chunks)))
+        if self.chunk_function is None:
+            return array_of(self.name, self.tasks, self.sources, chunks, meta)
+        operands = ArraySliceDep(chunks), ArraySliceDep(self.sources[0].chunks), *self.sources
+        return da.blockwise(
+            partial(_make_own_chunk, self.chunk_function),
+            dims,
+            *(each for operand in operands for each in (operand, dims)),
+            adjust_chunks=dict(enumerate(chunks)),
+            align_arrays=False,
+            meta=meta,
+            **named(self.name),
+        )
 
     def arrays(self, chunks: Chunks, *dtypes: np.dtype[Any]) -> list[da.Array]:
         """The results of a graph whose chunks are tuples, with one array for each of `dtypes`."""

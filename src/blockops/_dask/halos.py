@@ -1,6 +1,7 @@
 """Pooling in which a task reads whole windows: its chunk, and a halo from the neighbouring ones."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -10,6 +11,7 @@ from .. import _kernels
 from .._api.arguments import Array
 from .._kernels import MAX, MEAN, Geometry, ranking_of
 from .boxes import Box, Chunks, Grid, assemble
+from .chunking import is_aligned
 from .graph import Graph
 from .windows import Windows
 
@@ -64,10 +66,20 @@ def average_gradient(
     return _cropped(geometry, windows, inputs, gradient)
 
 
+def _pool_own_chunk(
+    pool: Callable[..., Any], geometry: Windows, options: Any, windows: Box, held: Box, chunk: Array
+) -> Any:
+    inputs = assemble(geometry.inputs_under(windows), chunk.dtype, [held], chunk)
+    return pool(geometry, windows, inputs, *options)
+
+
 def add_forward(
     graph: Graph, geometry: Windows, chunks: Chunks, x: da.Array, pool: Callable[..., Any], *options: Any
 ) -> None:
     """Gives each chunk of the output the inputs under its windows."""
+    if is_aligned(geometry, x.chunks, chunks):
+        graph.add_all_chunks(partial(_pool_own_chunk, pool, geometry, options))
+        return
     for index, windows in Grid(chunks):
         inputs = graph.read(x, geometry.inputs_under(windows))
         graph.add_chunk(index, pool, geometry, windows, inputs, *options)

@@ -17,9 +17,8 @@ def as_checked(name: str, value: Any, check: Callable[[str, Any], Array]) -> Any
     if isinstance(value, SparseBlocks):
         raise TypeError(f"{name} must be a dense array, got {value}")
     has_only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
-    is_in_memory = (
-        isinstance(value, np.ndarray | np.generic) or has_only_dlpack or not hasattr(value, "dtype")
-    )
+    is_sliceable = all(hasattr(value, member) for member in ("dtype", "shape", "__getitem__"))
+    is_in_memory = isinstance(value, np.ndarray | np.generic) or has_only_dlpack or not is_sliceable
     return check(name, value) if is_in_memory else value
 
 

@@ -18,6 +18,7 @@ from .._api.extrema import max_pool, min_pool
 from .._kernels import MAX, MEAN, Geometry
 from . import planes
 from .boxes import Box, Chunks, Grid, common, shape_of, size_of, within
+from .chunking import is_aligned
 from .graph import Graph
 from .tasks import run_task
 from .windows import Windows, along, pooled_spans, winner_positions
@@ -43,7 +44,9 @@ def _tiles(axis: Axis) -> bool:
     return axis.adaptive or axis == Axis(axis.outputs * axis.kernel, axis.outputs, axis.kernel, axis.kernel)
 
 
-def suits(geometry: Geometry, input_chunks: Chunks) -> bool:
+def suits(geometry: Geometry, input_chunks: Chunks, output_chunks: Chunks) -> bool:
+    if is_aligned(geometry, input_chunks, output_chunks):
+        return False
     longest = map(max, input_chunks[geometry.first_axis :])
     return all(map(_tiles, geometry.axes)) and any(
         chunk < (axis.size if axis.adaptive else axis.kernel)

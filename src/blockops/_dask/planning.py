@@ -18,6 +18,11 @@ def key_name(array: da.Array) -> str:
     return str(next(flatten(keys))[0])
 
 
+def named(name: str) -> dict[str, Any]:
+    """The keyword that names a blockwise step. An expression's name must change with those of its inputs."""
+    return {"token" if IS_PLANNED else "name": name}
+
+
 def array_of(name: str, tasks: dict[Any, Any], sources: list[Any], chunks: Chunks, meta: Array) -> da.Array:
     if not IS_PLANNED:
         graph = HighLevelGraph.from_collections(name, tasks, dependencies=sources)

@@ -33,7 +33,7 @@ def _extremum(x: da.Array, geometry: Geometry, reduction: int, return_argmax: An
     return_argmax, skips_nan = flag("return_argmax", return_argmax), flag("skip_nan", skip_nan)
     graph = Graph("max_pool" if reduction == MAX else "min_pool", [x], geometry, return_argmax, skips_nan)
     chunks = output_chunks(geometry, x.chunks)
-    if partials.suits(geometry, x.chunks):
+    if partials.suits(geometry, x.chunks, chunks):
         partials.add_forward(
             graph, geometry, chunks, x, partials.extremum_steps(reduction, skips_nan), return_argmax
         )
@@ -58,7 +58,7 @@ def _average(
     ).dtype
     graph = Graph("avg_pool", [x], geometry, counts_padding, divisor, skips_nan, result_dtype)
     chunks = output_chunks(geometry, x.chunks)
-    if partials.suits(geometry, x.chunks):
+    if partials.suits(geometry, x.chunks, chunks):
         steps = partials.sum_steps(skips_nan, result_dtype)
         partials.add_forward(graph, geometry, chunks, x, steps, x.dtype, divisor, MEAN, result_dtype)
     else:
@@ -76,7 +76,7 @@ def _average_gradient(
     core.avg_pool(np.zeros(1, grad.dtype), 1, axes=0, divisor_override=divisor)
     chunks = input_chunks(geometry, grad, wanted_chunks)
     label = "avg_pool_backward"
-    if partials.suits(geometry, chunks):
+    if partials.suits(geometry, chunks, grad.chunks):
         return input_gradient(label, geometry, chunks, partials.average_gradient, [grad], divisor)
     return input_gradient(label, geometry, chunks, halos.average_gradient, [grad], counts_padding, divisor)
 
@@ -185,7 +185,8 @@ def max_pool_backward(grad: ArrayLike, argmax: LazyArgmax) -> da.Array:
         )
     lazy, geometry, chunks = as_lazy("grad", grad, as_floats), argmax._geometry, argmax._input_chunks
     geometry.check_gradient(lazy.shape)
-    spread = partials.maximum_gradient if partials.suits(geometry, chunks) else halos.maximum_gradient
+    is_partial = partials.suits(geometry, chunks, lazy.chunks)
+    spread = partials.maximum_gradient if is_partial else halos.maximum_gradient
     return input_gradient("max_pool_backward", geometry, chunks, spread, [lazy, argmax._taps])
 
 

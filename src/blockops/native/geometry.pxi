@@ -108,12 +108,20 @@ cdef class Geometry:
 
     def part(self, tuple windows not None):
         """The geometry in which the inputs under some windows give just those."""
+        cdef bo_axis axis
         axes = []
         for i, dim in enumerate(self.pooled):
             span = span_within(windows[dim], self.g.axes[<int>i].outputs)
-            require(not self.g.axes[<int>i].adaptive or span.end - span.begin == self.g.axes[<int>i].outputs,
-                    "adaptive windows cannot be parted")
-            axes.append(Axis(**bo_part_of_axis(&self.g.axes[<int>i], span)))
+            axis = self.g.axes[<int>i]
+            if axis.adaptive:
+                # Their pattern starts again wherever a window starts exactly on an input's edge.
+                require(span.begin * axis.size % axis.outputs == 0 == span.end * axis.size % axis.outputs,
+                        "adaptive windows can be parted only where their pattern repeats")
+                axis.size = (span.end - span.begin) * axis.size // axis.outputs
+                axis.outputs = span.end - span.begin
+            else:
+                axis = bo_part_of_axis(&axis, span)
+            axes.append(Axis(**axis))
         return Geometry(tuple(map(len, self.inputs_under(windows))), self.first_axis, axes)
 
     def window_spans(self, int dim, windows):

@@ -1,5 +1,7 @@
 """What the JAX tests share. Importing it skips a module if JAX is missing, and asks for four devices."""
 
+import inspect
+
 import numpy as np
 import pytest
 
@@ -9,7 +11,7 @@ jax.config.update("jax_num_cpu_devices", 4)
 import blockops as bo  # noqa: E402
 import blockops.jax as bj  # noqa: E402
 
-__all__ = ["LOWERINGS", "bj", "compiled", "jax", "jnp", "key_of", "run", "with_gradient"]
+__all__ = ["LOWERINGS", "bj", "compiled", "jax", "jnp", "key_of", "parameters", "run", "with_gradient"]
 
 jnp = jax.numpy
 LOWERINGS = "native", "plain"
@@ -39,6 +41,12 @@ def with_gradient(function):
         return y, backward(grad)[0]
 
     return both
+
+
+def parameters(function):
+    return [
+        (name, given.kind, given.default) for name, given in inspect.signature(function).parameters.items()
+    ]
 
 
 def key_of(jax_key):

@@ -117,7 +117,7 @@ def test_a_handler_refuses_a_call_that_does_not_suit_it(handler):
 
 
 def test_our_declarations_match_the_header_that_jaxlib_ships():
-    header = Path(bj.__file__).parent / "native/xla.h"
+    header = Path(__file__).parents[2] / "src/blockops/jax/native/xla.h"
     text = header.read_text()
     claims = [f"(int)xla_{name} == (int)XLA_FFI_{name}" for name in re.findall(r"xla_(\w+) = ", text)]
     # XLA goes on serving handlers that were made for an earlier minor version.
@@ -131,6 +131,8 @@ def test_our_declarations_match_the_header_that_jaxlib_ships():
                 claims.append(f"sizeof((({ours} *)0)->{field}) == sizeof((({theirs} *)0)->{field})")
     assert len(claims) > 150
     source = f'#include "{header}"\n#include "xla/ffi/api/c_api.h"\n'
+    # Releases of XLA differ in this type's name.
+    source += "#define XLA_FFI_Extension_Base __typeof__(*((XLA_FFI_CallFrame *)0)->extension_start)\n"
     source += "".join(f'_Static_assert({claim}, "{claim}");\n' for claim in claims)
     compiler = sysconfig.get_config_var("CC").split()
     command = [*compiler, "-fsyntax-only", "-xc", f"-I{jax.ffi.include_dir()}", "-"]

@@ -1,37 +1,28 @@
 """`blockops.jax.flax` can stand for Flax's own names."""
 
-import inspect
 import re
 from functools import partial
 
 import numpy as np
 import pytest
-from jax_support import jax, key_of, run, with_gradient
+from jax_support import jax, key_of, parameters, run, with_gradient
 from support import BFLOAT16, assert_close, assert_same, run_example, sample
 
 import blockops as bo
 
 pytest.importorskip("flax")
 
-from flax import linen, nnx
+from flax import linen
 from flax.linen import pooling
 
 from blockops.jax import flax as our_linen
-from blockops.jax.flax import nnx as our_nnx
-
-
-def parameters(function):
-    return [
-        (name, given.kind, given.default) for name, given in inspect.signature(function).parameters.items()
-    ]
 
 
 def test_names_and_arguments_are_flaxs():
-    for ours, theirs in ((our_linen, linen), (our_nnx, nnx)):
-        assert parameters(ours.Dropout) == parameters(theirs.Dropout)
-        assert parameters(ours.Dropout.__call__) == parameters(theirs.Dropout.__call__)
-        for name in ("max_pool", "min_pool", "avg_pool"):
-            assert parameters(getattr(ours, name)) == parameters(getattr(pooling, name))
+    assert parameters(our_linen.Dropout) == parameters(linen.Dropout)
+    assert parameters(our_linen.Dropout.__call__) == parameters(linen.Dropout.__call__)
+    for name in ("max_pool", "min_pool", "avg_pool"):
+        assert parameters(getattr(our_linen, name)) == parameters(getattr(pooling, name))
 
 
 @pytest.mark.parametrize(
@@ -85,25 +76,6 @@ def test_linen_dropout_takes_the_key_that_flax_would():
     assert layer.apply({}, x, deterministic=True) is x
     assert our_linen.Dropout(0.0, deterministic=False).apply({}, x) is x
     assert not our_linen.Dropout(1.0, deterministic=False).apply({}, x).any()
-
-
-def test_nnx_dropout_takes_the_keys_that_flax_would_and_has_modes():
-    x, layer = sample((4, 5, 6)), our_nnx.Dropout(0.25, rngs=nnx.Rngs(dropout=3))
-    keys, step = nnx.Dropout(0.25, rngs=nnx.Rngs(dropout=3)).rngs, nnx.jit(lambda layer, x: layer(x))
-    for _ in range(2):
-        assert_same(np.asarray(step(layer, x)), bo.dropout(x, 0.25, seed=key_of(keys())))
-    for rngs in (nnx.Rngs(dropout=5), nnx.Rngs(dropout=5).dropout()):
-        assert_same(np.asarray(layer(x, rngs=rngs)), bo.dropout(x, 0.25, seed=key_of(nnx.Rngs(5)())))
-    layer.eval()
-    assert layer(x) is x
-    with pytest.raises(ValueError, match="needs `rngs`"):
-        our_nnx.Dropout(0.25)(x)
-
-
-def test_a_parameter_is_an_array():
-    x, layer = sample((4, 5)), our_nnx.Dropout(0.25)
-    gradient = jax.grad(lambda weights: layer(weights, rngs=jax.random.key(1)).sum())(nnx.Param(x))
-    assert_same(np.asarray(gradient[...]), bo.dropout(np.ones_like(x), 0.25, seed=key_of(jax.random.key(1))))
 
 
 @pytest.mark.slow

@@ -114,6 +114,34 @@ def test_extrema_of_integers_and_of_an_empty_batch(lowering):
     jax.tree.map(assert_same, run(lowering, lambda: calls(bj)), calls(reference))
 
 
+@each_lowering
+@pytest.mark.parametrize("is_traced", [True, False])
+def test_true_may_be_stored_as_any_byte(lowering, is_traced):
+    stored = np.random.default_rng(0).choice(np.uint8([0, 0, 1, 2, 128, 255]), (4, 7, 19))
+    x, grad = sample(stored.shape), sample((4, 19))
+
+    def calls(module, bools, mask):
+        windows, sequences = (
+            partial(module.max_pool, bools, 3),
+            partial(module.sequence_pool, bools, mask=mask),
+        )
+        (y, argmax), (least, argmin) = windows(return_argmax=True), sequences("min", return_argmax=True)
+        exact = y, least, windows(), module.min_pool(bools, 2), sequences("max")
+        means = module.avg_pool(bools, 2, dtype="float32"), module.sequence_pool(x, mask=mask)
+        if module is bj:
+            dx = with_gradient(partial(bj.sequence_pool, mask=mask))(x, grad)[1]
+        else:
+            dx = module.sequence_pool_backward(grad, x.shape, mask=mask)
+        return exact, (argmax.flat_indices(), argmin.flat_indices()), (*means, dx)
+
+    odd = stored.view(bool), stored[..., 0].copy().view(bool)
+    found = run(lowering, partial(calls, bj), *odd) if is_traced else run(lowering, lambda: calls(bj, *odd))
+    expected = calls(reference, stored != 0, stored[..., 0] != 0)
+    assert [y.tobytes() for y in found[0]] == [y.tobytes() for y in expected[0]]
+    assert [y.tolist() for y in found[1]] == [y.tolist() for y in expected[1]]
+    jax.tree.map(assert_close, found[2], expected[2])
+
+
 def test_an_argmax_is_a_compact_pytree():
     x = sample((3, 2, 4, 8, 8))
     _, argmax = jax.jit(jax.vmap(lambda x: bj.max_pool(x, 2, return_argmax=True)))(x)

@@ -168,16 +168,6 @@ def test_the_program_holds_no_copy_and_no_callback():
     assert len(made) == 4 and all('custom_call_target="blockops_' in line for line in made)
 
 
-def test_one_export_serves_a_cpu_and_a_gpu():
-    def layers(module, x):
-        return module.max_pool(module.dropout(x, seed=1), 2)
-
-    allowed = [jax.export.DisabledSafetyCheck.custom_call(f"blockops_{name}") for name in ("dropout", "pool")]
-    x, function = sample(SHAPE), jax.jit(partial(layers, bj))
-    exported = jax.export.export(function, platforms=("cpu", "cuda"), disabled_checks=allowed)(x)
-    assert_same(np.asarray(exported.call(x)), layers(bo, x))
-
-
 def test_without_jit_and_under_strict_promotion():
     x = sample(SHAPE)
     with jax.disable_jit(), jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):

@@ -3,6 +3,7 @@
 The functions have the NumPy ones' arguments, without `out`. `blockops.jax.flax` has Flax's names.
 """
 
+from . import _serialization  # noqa: F401
 from ._dropout import alpha_dropout, dropout, dropout_add, dropout_mask
 from ._noise import drop_block, gaussian_dropout, gaussian_noise
 from ._pooling import (

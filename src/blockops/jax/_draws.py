@@ -7,16 +7,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, ShapeDtypeStruct, lax
 from jax.sharding import PartitionSpec
 
 from .. import _kernels
-from .._api.arguments import Shape, Shard, as_noise_shape, whole_of
-from ._operands import as_words, from_words, is_unknown, read_key, stand_in
+from .._api.arguments import STREAM_LENGTH, Shape, Shard, as_noise_shape, whole_of
+from ._operands import are_below, as_words, from_words, is_unknown, read_key, stand_in
 from ._operation import Labels, Layout, Operation
 from ._sharding import place_of_part
+from ._symbolic import fixed, is_symbolic, restored
 
 Place = Shard | PartitionSpec | None
 RATE = 2  # its place among the operands
@@ -38,16 +40,44 @@ class Draws:
         )
         indices = jnp.zeros(box, jnp.uint64)
         for axis, noise in enumerate(self.noise_shape):
-            if axis == 0 and len(sample_ids):
-                places = from_words(sample_ids).reshape(-1, *[1] * (len(box) - 1))
-            elif noise > 1:
+            if axis == 0 and has_ids(sample_ids):
+                places = jnp.expand_dims(from_words(sample_ids), range(1, len(box)))
+            elif noise != 1:
                 places = (
                     lax.broadcasted_iota(jnp.uint64, box, axis) + np.uint64(self.origin[axis]) + offset[axis]
                 )
             else:
                 continue
-            indices += places * np.uint64(math.prod(self.noise_shape[axis + 1 :]))
+            indices += places * _product(self.noise_shape[axis + 1 :])
         return indices
+
+
+def _product(sizes: Shape) -> Any:
+    """As a uint64. A symbolic size may be an int32, so the factors are widened first."""
+    if not is_symbolic(sizes):
+        return np.uint64(math.prod(sizes))
+    return math.prod(jnp.asarray(size).astype(jnp.uint64) for size in sizes)
+
+
+def has_ids(sample_ids: Array) -> bool:
+    return sample_ids.shape[0] != 0
+
+
+def _read_noise_shape(noise_shape: Any, whole_shape: Shape) -> Shape:
+    """A size for each axis. The library has checked all but the symbolic ones."""
+    noise = as_noise_shape(fixed(noise_shape))
+    if noise is None:
+        return whole_shape
+    if isinstance(noise_shape, tuple | list):
+        noise = tuple(
+            own if is_symbolic([own]) else size for size, own in zip(noise, noise_shape, strict=True)
+        )
+    noise = (1,) * (len(whole_shape) - len(noise)) + noise
+    if any(entry not in (None, 1, size) for entry, size in zip(noise, whole_shape, strict=True)):
+        raise ValueError(
+            f"noise_shape {noise_shape} does not broadcast to the whole array's shape {whole_shape}"
+        )
+    return tuple(1 if entry == 1 else size for entry, size in zip(noise, whole_shape, strict=True))
 
 
 def read_draws(
@@ -55,18 +85,21 @@ def read_draws(
 ) -> tuple[Draws, list[Any]]:
     """Also returns the four operands that choose the draws: key, rate, offset and sample ids."""
     key, offset = read_key(seed), np.zeros(len(shape), np.uint32)
+    whole_shape = shape
     if isinstance(shard, PartitionSpec):
         if len(shard) > len(shape):
             raise ValueError(f"shard {shard} has more entries than the array of shape {shape} has axes")
         whole_shape, starts = place_of_part(shard, shape)
-        shard, offset = Shard(whole_shape, (0,) * len(shape)), _as_offset(starts)
-    checked = _kernels.Mask(0.0, 0, noise_shape, shard, stand_in(sample_ids))
-    checked.check(shape)
-    whole, noise = whole_of(shard, shape), as_noise_shape(noise_shape)
-    noise = whole.shape if noise is None else (1,) * (len(shape) - len(noise)) + noise
-    sizes = tuple(size if entry is None else entry for entry, size in zip(noise, whole.shape, strict=True))
+        shard, offset = Shard(fixed(whole_shape), (0,) * len(shape)), _as_offset(starts)
+    elif isinstance(shard, Shard) and is_symbolic(shape):
+        raise TypeError(f"an array of symbolic shape {shape} may not fit in a Shard; use sample_ids for rows")
+    checked = _kernels.Mask(0.0, 0, fixed(noise_shape), shard, stand_in(sample_ids))
+    checked.check(fixed(shape))
+    whole = whole_of(shard, fixed(shape))
+    whole_shape = restored(whole.shape, whole_shape)
     ids = sample_ids if is_unknown(sample_ids) else () if sample_ids is None else checked.sample_ids
-    return Draws(shape, whole.shape, whole.origin, sizes), [key, rate, offset, as_words(ids)]
+    draws = Draws(shape, whole_shape, whole.origin, _read_noise_shape(noise_shape, whole_shape))
+    return draws, [key, rate, offset, as_words(ids)]
 
 
 def _as_offset(starts: Sequence[Any]) -> Any:
@@ -105,12 +138,33 @@ class Random(Operation):
             return tuple(axis if size == self.draws.shape[axis] else None for axis, size in enumerate(shape))
 
         ids = self.key_place + 3
-        choosers: list[Labels] = [(None,), (None,), (None,), (0 if shapes[ids][0] else None, None)]
+        choosers: list[Labels] = [(None,), (None,), (None,), (None if shapes[ids][0] == 0 else 0, None)]
         operands = [*map(labels_of, shapes[: self.key_place]), *choosers, *map(labels_of, shapes[ids + 1 :])]
         return operands, [labels_of(self.draws.shape)]
 
     def checked_operands(self) -> slice:
         return slice(self.key_place + 1, self.key_place + 4)
+
+    def accepts(self, rate: Array) -> Array:
+        return (rate >= 0) & (rate <= 1)
+
+    @property
+    def row_shape(self) -> Shape:
+        """Of the draws of one sample."""
+        return self.draws.noise_shape[1:]
+
+    def validity(self, *operands: Array) -> Array:
+        rate, _, sample_ids = operands[self.checked_operands()]
+        is_valid = self.accepts(added(list(rate.astype(float))))
+        if not has_ids(sample_ids):
+            return is_valid
+        if is_symbolic(self.row_shape):
+            with jax.enable_x64():
+                return is_valid & (
+                    from_words(sample_ids) < np.uint64(STREAM_LENGTH) // _product(self.row_shape)
+                )
+        row_size = 1 if 0 in self.draws.shape else math.prod(self.row_shape)
+        return is_valid & are_below(sample_ids, STREAM_LENGTH // row_size)
 
     def shift(self, operands: Sequence[Array], starts: Sequence[Any]) -> Sequence[Array]:
         place = self.key_place + 2

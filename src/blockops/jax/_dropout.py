@@ -14,6 +14,7 @@ from .._api.arguments import (
     Coefficients,
     Ints,
     NoiseShape,
+    Shape,
     adding,
     alpha,
     as_comparables,
@@ -26,6 +27,8 @@ from . import _stream
 from ._draws import RATE, Place, Random, added, read_draws, total
 from ._operands import Seed, compute_type, is_unknown, read_array, read_rate, zeros_like
 from ._primitive import run
+from ._refusal import refused_unless
+from ._symbolic import fixed, is_symbolic, restored
 
 SCALE, AFFINE, ADD = range(3)  # the library's bo_formula
 _RESIDUAL, _BIAS = 5, 6  # their places among the operands
@@ -143,10 +146,30 @@ def dropout_mask(
     packed: bool = False,
 ) -> Array:
     """The mask that `dropout` applies to an array of `shape`. True means kept."""
-    rate, shape = lax.stop_gradient(read_rate(p, probability)), as_shape("shape", shape)
-    draws, operands = read_draws(shape, rate, seed, noise_shape, shard, sample_ids)
-    (kept,) = run(DropoutMask(draws, np.dtype(bool)), *operands)
-    return jnp.packbits(kept.ravel(), bitorder="little") if flag("packed", packed) else kept
+    rate = lax.stop_gradient(read_rate(p, probability))
+    draws, (key, rate, offset, ids) = read_draws(
+        _read_shape(shape), rate, seed, noise_shape, shard, sample_ids
+    )
+    operation = DropoutMask(draws, np.dtype(bool))
+    if is_unknown(p) or is_unknown(sample_ids):
+        rule = "p must be between 0 and 1" + (
+            "" if sample_ids is None else ", and sample_ids must be in range"
+        )
+        rate, ids = refused_unless(operation.validity(key, rate, offset, ids), rule, rate, ids)
+    (kept,) = run(operation, key, rate, offset, ids)
+    return _packed(kept) if flag("packed", packed) else kept
+
+
+def _read_shape(shape: Any) -> Shape:
+    sizes, given = as_shape("shape", fixed(shape)), shape if isinstance(shape, tuple | list) else (shape,)
+    return restored(sizes, tuple(given)) if is_symbolic(given) else sizes
+
+
+def _packed(kept: Array) -> Array:
+    """`jnp.packbits` cannot pad a symbolic size to whole bytes."""
+    count = (kept.size + 7) // 8
+    bits = lax.pad(kept.ravel(), False, [(0, 8 * count - kept.size, 0)])
+    return jnp.packbits(bits.reshape(count, 8), axis=1, bitorder="little").reshape(count)
 
 
 def alpha_dropout(

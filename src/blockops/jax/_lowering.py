@@ -14,7 +14,8 @@ from jax.interpreters import mlir
 from jax.sharding import AbstractMesh
 
 from .. import _kernels
-from . import _handlers
+from . import _handlers, _private
+from ._operands import zeros_and_ones
 from ._operation import Levels, Operation, over_levels
 from ._sharding import partitioned
 
@@ -50,20 +51,30 @@ def _call_handler(
     return jax.ffi.ffi_call(f"blockops_{operation.handler}", list(results))(*operands, **attributes)
 
 
-def _lower(function: Callable[..., Any], context: Any, values: Sequence[Any]) -> Any:
+def lower_function(function: Callable[..., Any], context: Any, values: Sequence[Any]) -> Any:
     """Types are stripped of their meshes: from here on, XLA works out the shardings."""
     bare = context.replace(avals_in=[ShapedArray(aval.shape, aval.dtype) for aval in context.avals_in])
     with jax.sharding.use_abstract_mesh(AbstractMesh((), ())):
         return mlir.lower_fun(function, multiple_results=True)(bare, *values)
 
 
+def _plain_results(operation: Operation, *operands: Array) -> list[Array]:
+    """A bad traced value gives NaN. For results that have none, see _refusal.py."""
+    operands = tuple(map(zeros_and_ones, operands))
+    y, *others = operation.plain(*operands)
+    validity = operation.validity(*operands)
+    if validity is not None and jnp.issubdtype(y.dtype, jnp.floating):
+        y = jnp.where(jnp.expand_dims(validity, range(validity.ndim, y.ndim)), y, jnp.nan)
+    return [y, *others]
+
+
 def lower_plainly(context: Any, *values: Any, operation: Operation, levels: Levels) -> Any:
     def plain(*operands: Array) -> list[Array]:
         wide = jax.enable_x64(operation.needs_64_bits or jax.enable_x64.value)
         with wide, jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-            return over_levels(operation.plain, levels)(*operands)
+            return over_levels(partial(_plain_results, operation), levels)(*operands)
 
-    return _lower(plain, context, values)
+    return lower_function(plain, context, values)
 
 
 def lower_natively(context: Any, *values: Any, operation: Operation, levels: Levels) -> Any:
@@ -73,7 +84,7 @@ def lower_natively(context: Any, *values: Any, operation: Operation, levels: Lev
     is_partly_manual = is_manual and any(
         size > 1 for axis, size in devices.mesh.shape.items() if axis not in devices.manual_axes
     )
-    if operation.handler is None or is_partly_manual:
+    if operation.handler is None or is_partly_manual or _private.is_exporting(context):
         return lower_plainly(context, *values, operation=operation, levels=levels)
     results = [ShapeDtypeStruct(aval.shape, aval.dtype) for aval in context.avals_out]
     call = partial(_call_handler, operation, levels)
@@ -81,7 +92,9 @@ def lower_natively(context: Any, *values: Any, operation: Operation, levels: Lev
     mesh = None if is_manual else devices.abstract_mesh or jax.sharding.get_abstract_mesh()
     if mesh is None or mesh.size == 1 or mesh.size != devices.num_devices:
         may_fail_alone = is_manual and devices.mesh.size > 1
-        return _lower(lambda *operands: call(operands, results, may_fail_alone), context, values)
+        return lower_function(lambda *operands: call(operands, results, may_fail_alone), context, values)
     module = context.module_context.replace(axis_context=dataclasses.replace(devices, abstract_mesh=mesh))
     context = context.replace(module_context=module)
-    return _lower(lambda *operands: partitioned(call, operation, levels, operands, results), context, values)
+    return lower_function(
+        lambda *operands: partitioned(call, operation, levels, operands, results), context, values
+    )

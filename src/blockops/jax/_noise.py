@@ -18,6 +18,7 @@ from . import _stream
 from ._draws import RATE, Draws, Place, Random, added, read_draws, total
 from ._operands import Seed, compute_type, read_array, read_rate, stand_in
 from ._primitive import run
+from ._symbolic import fixed, is_symbolic, require_fixed
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class Gaussian(Random):
 
     def stddev(self, rate: Array) -> Array:
         return jnp.sqrt(rate / (1 - rate)) if self.multiplies else rate
+
+    def accepts(self, rate: Array) -> Array:
+        if self.multiplies:
+            return (rate >= 0) & (rate < 1)
+        return (rate >= 0) & jnp.isfinite(rate.astype(compute_type(self.dtype)))
 
     def plain(self, *operands: Array) -> list[Array]:
         x, key, rate, offset, sample_ids = operands
@@ -66,14 +72,29 @@ class DropBlock(Random):
     def attributes(self) -> dict[str, Any]:
         return {"first_axis": self.first_axis, "block_size": self.block_size}
 
+    @property
+    def block(self) -> Shape:
+        """Its size on every axis."""
+        sizes = dict(enumerate(self.block_size, self.first_axis))
+        return tuple(
+            min(sizes[axis], size) if axis in sizes else 1 for axis, size in enumerate(self.draws.shape)
+        )
+
+    @property
+    def places(self) -> Shape:
+        """Where a block may start."""
+        return tuple(size - length + 1 for size, length in zip(self.draws.shape, self.block, strict=True))
+
+    @property
+    def row_shape(self) -> Shape:
+        return self.places[1:]
+
     def plain(self, *operands: Array) -> list[Array]:
         x, key, rate, offset, sample_ids = operands
-        if not x.size:
+        if 0 in x.shape:
             return [x]
         pooled = slice(self.first_axis, self.first_axis + len(self.block_size))
-        block = [1] * x.ndim
-        block[pooled] = map(min, self.block_size, x.shape[pooled])
-        places = tuple(size - length + 1 for size, length in zip(x.shape, block, strict=True))
+        block, places = self.block, self.places
         covered = float(math.prod(block) * math.prod(places[pooled]))
         start_rate = jnp.minimum(total(rate) * math.prod(x.shape[pooled]) / covered, 1)
         indices = Draws(places, places, (0,) * x.ndim, places).indices(jnp.zeros_like(offset), sample_ids)
@@ -160,8 +181,9 @@ def drop_block(
     """`blockops.drop_block` of a JAX array. `p`, `seed` and `sample_ids` may be traced."""
     rate, x = lax.stop_gradient(read_rate(p, probability)), read_array("x", x, as_floats)
     mask = _kernels.Mask(0.0, 0, None, None, stand_in(sample_ids))
-    first_axis, block_size = _kernels.check_drop_block(mask, block_size, axes, channels_last, x.shape)
+    first_axis, block_size = _kernels.check_drop_block(mask, block_size, axes, channels_last, fixed(x.shape))
+    require_fixed(x.shape, first_axis, len(block_size))
     if first_axis and sample_ids is None:
-        sample_ids = np.arange(len(x))
+        sample_ids = (jnp if is_symbolic(x.shape[:1]) else np).arange(x.shape[0])
     draws, operands = read_draws(x.shape, rate, seed, None, None, sample_ids)
     return run(DropBlock(draws, x.dtype, first_axis, block_size), x, *operands)[0]

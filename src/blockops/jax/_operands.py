@@ -6,10 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.core import Tracer
 
 from .._api.arguments import Key, key_words, native
+from ._symbolic import fixed
 
 Seed = Array | int | np.integer | Key
 _LONGEST_RAW_KEY = 4
@@ -26,7 +27,7 @@ def _holds_keys(array: Any) -> bool:
 
 def zeros_like(array: Any) -> Any:
     """For NumPy's readers, and without memory. None stays None."""
-    return None if array is None else np.broadcast_to(np.zeros((), array.dtype), array.shape)
+    return None if array is None else np.broadcast_to(np.zeros((), array.dtype), fixed(array.shape))
 
 
 def stand_in(value: Any) -> Any:
@@ -49,6 +50,11 @@ def read_array(name: str, value: Any, reader: Callable[[str, Any], np.ndarray]) 
     return jnp.asarray(array.astype(native(array.dtype), copy=False))
 
 
+def zeros_and_ones(array: Array) -> Array:
+    """NumPy may store True as any byte but 0, and many of XLA's operations go by the byte."""
+    return jnp.asarray(array).astype(jnp.uint8) > 0 if array.dtype == bool else array
+
+
 def compute_type(dtype: Any) -> np.dtype[Any]:
     return np.dtype(np.float64 if dtype == np.float64 else np.float32)
 
@@ -58,14 +64,24 @@ def as_words(integers: Any) -> Any:
     if not isinstance(integers, Array):
         return np.array(integers, "<i8")[..., None].view("<u4")
     if integers.dtype.itemsize == 8:
-        return lax.bitcast_convert_type(integers, jnp.uint32)
-    high = jnp.where(integers < 0, np.uint32(2**32 - 1), np.uint32(0))
+        high = (integers >> 32).astype(jnp.uint32)
+    else:
+        high = jnp.where(integers < 0, np.uint32(2**32 - 1), np.uint32(0))
     return jnp.stack([integers.astype(jnp.uint32), high], -1)
 
 
 def from_words(words: Array) -> Array:
     """Needs 64-bit types."""
     return words[..., 1].astype(jnp.uint64) << 32 | words[..., 0]
+
+
+def are_below(words: Array, limit: Any) -> Array:
+    """Whether each integer is at least 0 and less than `limit`, which may be symbolic if below 2**31."""
+    low, high = words[..., 0], words[..., 1]
+    if not isinstance(limit, int):
+        return (high == 0) & (low < jnp.asarray(limit).astype(jnp.uint32))
+    high_limit, low_limit = map(np.uint32, divmod(limit, 2**32))
+    return (high < high_limit) | ((high == high_limit) & (low < low_limit))
 
 
 def read_rate(value: Any, reader: Callable[[Any], float]) -> Any:

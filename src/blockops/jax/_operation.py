@@ -59,6 +59,10 @@ class Operation:
         """Those whose values the handler may refuse."""
         raise NotImplementedError
 
+    def validity(self, *operands: Array) -> Array | None:
+        """In plain JAX, whether the handler would accept them: one bool, or one for each row of a result."""
+        raise NotImplementedError
+
     def shift(self, operands: Sequence[Array], starts: Sequence[Any]) -> Sequence[Array]:
         """One device's operands, with any axes of vmap, where its part of an item begins at `starts`."""
         return operands

@@ -21,12 +21,13 @@ from .._api.arguments import (
 from .._kernels import MAX, MEAN, MIN, Geometry, adaptive_geometry, window_geometry
 from ._operands import read_array, zeros_like
 from ._reductions import Pool, pool
+from ._symbolic import fixed
 from ._windows import Windows
 
 
 def _extremum(geometry: Geometry, reduction: int, x: Array, return_argmax: Any, skip_nan: Any) -> Any:
     skips_nan, with_argmax = flag("skip_nan", skip_nan), flag("return_argmax", return_argmax)
-    return pool(Pool(Windows.of(geometry), x.dtype, reduction, x.dtype, skips_nan, with_argmax), x)
+    return pool(Pool(Windows.of(geometry, x.shape), x.dtype, reduction, x.dtype, skips_nan, with_argmax), x)
 
 
 def _mean(geometry: Geometry, x: Array, skip_nan: Any, dtype: Any, **divisor: Any) -> Array:
@@ -36,7 +37,9 @@ def _mean(geometry: Geometry, x: Array, skip_nan: Any, dtype: Any, **divisor: An
     if wanted is None:
         as_floats("x", zeros_like(x))
     result_dtype = x.dtype if wanted is None else jax.dtypes.canonicalize_dtype(wanted)
-    return pool(Pool(Windows.of(geometry), x.dtype, MEAN, jnp.dtype(result_dtype), skips_nan, **divisor), x)
+    return pool(
+        Pool(Windows.of(geometry, x.shape), x.dtype, MEAN, jnp.dtype(result_dtype), skips_nan, **divisor), x
+    )
 
 
 def max_pool(
@@ -59,7 +62,7 @@ def max_pool(
     """
     x = read_array("x", x, as_comparables)
     geometry = window_geometry(
-        x.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
+        fixed(x.shape), axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
     )
     return _extremum(geometry, MAX, x, return_argmax, skip_nan)
 
@@ -80,7 +83,7 @@ def min_pool(
     """`blockops.min_pool` of a JAX array."""
     x = read_array("x", x, as_comparables)
     geometry = window_geometry(
-        x.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
+        fixed(x.shape), axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
     )
     return _extremum(geometry, MIN, x, return_argmax, skip_nan)
 
@@ -96,7 +99,7 @@ def adaptive_max_pool(
 ) -> Any:
     """`blockops.adaptive_max_pool` of a JAX array."""
     x = read_array("x", x, as_comparables)
-    geometry = adaptive_geometry(x.shape, axes, channels_last, output_size)
+    geometry = adaptive_geometry(fixed(x.shape), axes, channels_last, output_size)
     return _extremum(geometry, MAX, x, return_argmax, skip_nan)
 
 
@@ -124,7 +127,9 @@ def temporal_max_pool(
 ) -> Any:
     """Max pooling over the time axis of `(T, F)` or `(B, T, F)`."""
     x = read_array("x", x, as_comparables)
-    return _extremum(temporal_geometry(x.shape, kernel_size, stride, relax), MAX, x, return_argmax, False)
+    return _extremum(
+        temporal_geometry(fixed(x.shape), kernel_size, stride, relax), MAX, x, return_argmax, False
+    )
 
 
 def avg_pool(
@@ -145,7 +150,7 @@ def avg_pool(
     """`blockops.avg_pool` of a JAX array. Integers need a float type as `dtype`."""
     x = read_array("x", x, as_comparables)
     geometry = window_geometry(
-        x.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
+        fixed(x.shape), axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
     )
     counts_padding, divisor = flag("count_include_pad", count_include_pad), fixed_divisor(divisor_override)
     return _mean(geometry, x, skip_nan, dtype, counts_padding=counts_padding, divisor=divisor)
@@ -162,7 +167,7 @@ def adaptive_avg_pool(
 ) -> Array:
     """`blockops.adaptive_avg_pool` of a JAX array."""
     x = read_array("x", x, as_comparables)
-    return _mean(adaptive_geometry(x.shape, axes, channels_last, output_size), x, skip_nan, dtype)
+    return _mean(adaptive_geometry(fixed(x.shape), axes, channels_last, output_size), x, skip_nan, dtype)
 
 
 def global_avg_pool(

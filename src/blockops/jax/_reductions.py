@@ -33,11 +33,14 @@ class Groups(Protocol):
     def labels(self) -> tuple[Labels, Labels, list[Labels]]:
         """Those of the input, the result and the steps."""
 
+    def validity(self, *steps: Array) -> Array | None:
+        """As an operation's."""
+
     def sums(self, x: Array, *steps: Array, pooling: "Pool") -> Array:
         """The means or sums, in plain JAX as the methods below."""
 
-    def winners(self, x: Array, *steps: Array, pooling: "Pool") -> Array:
-        """The argmax."""
+    def extrema(self, x: Array, *steps: Array, pooling: "Pool") -> tuple[Array, Array]:
+        """Their values, and the argmax."""
 
     def indices(self, argmax: Array, *steps: Array) -> Array:
         """The flat indices of an argmax, which may have more leading axes."""
@@ -61,6 +64,9 @@ class Pooling(Operation):
 
     def checked_operands(self) -> slice:
         return slice(1, 2)
+
+    def validity(self, *operands: Array) -> Array | None:
+        return self.groups.validity(*operands[1:])
 
 
 @dataclass(frozen=True)
@@ -99,6 +105,16 @@ class Pool(Linear):
         return [ShapeDtypeStruct(self.groups.output_shape, dtype) for dtype in dtypes]
 
     @property
+    def identity(self) -> Any:
+        """The value that never beats another as an extremum."""
+        ends: tuple[Any, Any]
+        if jnp.issubdtype(self.dtype, jnp.integer):
+            ends = jnp.iinfo(self.dtype).min, jnp.iinfo(self.dtype).max
+        else:
+            ends = (False, True) if self.dtype == bool else (-np.inf, np.inf)
+        return self.dtype.type(ends[self.reduction == MIN])
+
+    @property
     def wide_dtype(self) -> np.dtype[Any]:
         """What a sum is made in."""
         return max(
@@ -111,8 +127,8 @@ class Pool(Linear):
             return [
                 self.groups.sums(x.astype(self.wide_dtype), *steps, pooling=self).astype(self.result_dtype)
             ]
-        argmax = self.groups.winners(x, *steps, pooling=self).astype(self.groups.argmax_dtype)
-        return [self.groups.pick(x, self.groups.indices(argmax, *steps)), argmax][: 1 + self.with_argmax]
+        y, argmax = self.groups.extrema(x, *steps, pooling=self)
+        return [y, argmax.astype(self.groups.argmax_dtype)][: 1 + self.with_argmax]
 
     def jvp(self, operands: Sequence[Array], tangents: dict[int, Array]) -> tuple[list[Array], Array]:
         if self.reduction in (MAX, MIN):
@@ -200,7 +216,12 @@ class Argmax:
 
     @property
     def input_shape(self) -> Shape:
-        return self.shape[: len(self.shape) - len(self._groups.output_shape)] + self._groups.input_shape
+        # The groups know nothing of vmap, or of the batch with which an exported program was called.
+        many, few, _ = self._groups.labels()
+        depth = len(self.shape) - len(few)
+        kept = dict(zip(few, self.shape[depth:], strict=True))
+        sizes = zip(many, self._groups.input_shape, strict=True)
+        return self.shape[:depth] + tuple(size if label is None else kept[label] for label, size in sizes)
 
     @property
     def nbytes(self) -> int:

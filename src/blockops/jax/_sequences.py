@@ -1,6 +1,6 @@
 """Pooling of padded or ragged sequences."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import jax
@@ -22,11 +22,19 @@ from .._api.arguments import (
     reduction_code,
 )
 from .._kernels import MAX, MEAN
-from ._operands import as_words, is_unknown, read_array, stand_in
+from ._operands import are_below, as_words, is_unknown, read_array, stand_in, zeros_and_ones
 from ._operation import Labels
 from ._reductions import Pool, pool
+from ._refusal import refused_unless
+from ._symbolic import fixed, is_symbolic
 
 _FORMS = "lengths", "mask", "offsets"  # in the order of native/pooling.h
+_RULES = {
+    "lengths": "lengths must be whole numbers, from 0 to the length of the time axis",
+    "mask": "each entry of mask must be 0 or 1",
+    "offsets": "offsets must be whole numbers that rise from 0 to the number of steps",
+}
+_WRONG = 2  # in a mask that was not bools, each entry but 0 and 1
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,8 @@ class Sequences:
     @property
     def argmax_dtype(self) -> np.dtype[Any]:
         """Offsets may be traced, so one sequence may have all the steps."""
-        return np.min_scalar_type(max(0, self.input_shape[-2] - 1))
+        length = self.input_shape[-2]
+        return np.dtype(np.uint32) if is_symbolic([length]) else np.min_scalar_type(max(0, length - 1))
 
     def attributes(self) -> dict[str, Any]:
         return {"form": _FORMS.index(self.form)}
@@ -57,15 +66,26 @@ class Sequences:
             return (None, 1), (None, 1), [(None, None)]
         return (0, None, 1), (0, 1), [(0, None)]
 
+    def validity(self, *steps: Array) -> Array:
+        if self.form == "mask":
+            return (steps[0].astype(jnp.uint8) != _WRONG).all(-1)
+        length = self.input_shape[-2]
+        in_range = are_below(steps[0], length + 1)
+        if self.form == "lengths":
+            return in_range
+        offsets = steps[0][:, 0]
+        are_ends = (offsets[0] == 0) & (offsets[-1] == jnp.asarray(length).astype(jnp.uint32))
+        return in_range.all() & are_ends & (offsets[:-1] <= offsets[1:]).all()
+
     def _counts(self, steps: Array) -> Array:
         if self.form == "mask":
-            return jnp.count_nonzero(steps, axis=-1)[..., None]
+            return zeros_and_ones(steps).sum(-1, int, keepdims=True)
         low_words = jnp.asarray(steps)[..., :1].astype(int)
         return jnp.diff(low_words, axis=-2) if self.form == "offsets" else low_words
 
     def _owners(self, steps: Array) -> Array:
         """With offsets, each step's sequence."""
-        return jnp.searchsorted(steps[:, 0], jnp.arange(self.input_shape[0], dtype=jnp.uint32), "right") - 1
+        return jnp.zeros(self.input_shape[0], int).at[steps[1:, 0]].add(1, mode="drop").cumsum()
 
     def _reduce(self, name: str, x: Array, steps: Array, identity: Any) -> Array:
         if self.form == "offsets":
@@ -79,14 +99,16 @@ class Sequences:
             return totals
         return totals / jnp.maximum(self._counts(steps[0]), 1).astype(x.dtype)
 
-    def winners(self, x: Array, *steps: Array, pooling: Pool) -> Array:
-        if not x.size or not self.count:
+    def extrema(self, x: Array, *steps: Array, pooling: Pool) -> tuple[Array, Array]:
+        argmax = self._winners(x, *steps, pooling=pooling)
+        return self.pick(x, self.indices(argmax, *steps)), argmax
+
+    def _winners(self, x: Array, *steps: Array, pooling: Pool) -> Array:
+        if 0 in (*x.shape, self.count):
             return jnp.zeros(self.output_shape, int)
         length, is_max = x.shape[-2], pooling.reduction == MAX
         x = x.astype(jnp.uint8) if x.dtype == bool else x
-        is_float = jnp.issubdtype(x.dtype, jnp.floating)
-        ends = (-np.inf, np.inf) if is_float else (jnp.iinfo(x.dtype).min, jnp.iinfo(x.dtype).max)
-        best = self._reduce("max" if is_max else "min", x, steps[0], x.dtype.type(ends[not is_max]))
+        best = self._reduce("max" if is_max else "min", x, steps[0], x.dtype.type(pooling.identity))
         numbers = jnp.arange(length)[:, None]
         if self.form == "offsets":
             owners = self._owners(steps[0])
@@ -95,14 +117,19 @@ class Sequences:
             best = best[:, None]
         # A NaN ranks before any extremum, and that before any other step.
         ranks = jnp.where(jnp.isnan(x), 0, jnp.where(x == best, 1, 2)) * length + numbers
-        return self._reduce("min", ranks, steps[0], 3 * length) % length
+        return self._reduce("min", ranks, steps[0], jnp.iinfo(ranks.dtype).max) % length
 
     def indices(self, argmax: Array, *steps: Array) -> Array:
         starts = jnp.asarray(steps[0])[..., :-1, :1].astype(int) if self.form == "offsets" else 0
-        return jnp.where(self._counts(steps[0]) > 0, argmax.astype(int) + starts, -1)
+        indices = jnp.where(self._counts(steps[0]) > 0, argmax.astype(int) + starts, -1)
+        if steps[0].dtype == bool:
+            return indices
+        # See `_marked`. No array has such an index.
+        is_marked = steps[0][..., :1] == _WRONG if self.form == "mask" else steps[0][..., :1, 1:] != 0
+        return jnp.where(is_marked.any(-1, keepdims=True), np.iinfo(np.int32).min, indices)
 
     def pick(self, x: Array, indices: Array) -> Array:
-        if not x.size:
+        if 0 in x.shape:
             return jnp.zeros(self.output_shape, x.dtype)
         places = indices if self.form == "offsets" else indices[:, None]
         picked = jnp.take_along_axis(x, places, -2, mode="clip").reshape(indices.shape)
@@ -112,10 +139,19 @@ class Sequences:
 def _traced_steps(form: str, steps: Array) -> Any:
     """Values that the NumPy function refuses become ones that the handler refuses."""
     if form == "mask":
-        return steps if steps.dtype == bool else jnp.where((steps == 0) | (steps == 1), steps, 2).astype("u1")
+        return (
+            steps
+            if steps.dtype == bool
+            else jnp.where((steps == 0) | (steps == 1), steps, _WRONG).astype("u1")
+        )
     if jnp.issubdtype(steps.dtype, jnp.floating):
         steps = jnp.where(jnp.floor(steps) == steps, steps, -1).astype(int)
     return as_words(steps)
+
+
+def _marked(groups: Sequences, steps: Array) -> Array:
+    """An Argmax has no NaN. So if any of its steps is bad, all become a value that `indices` looks for."""
+    return jnp.where(groups.validity(steps).all(), steps, np.array(_WRONG, steps.dtype))
 
 
 def sequence_pool(
@@ -140,11 +176,17 @@ def sequence_pool(
     form = given_form(forms)
     given, known = forms[form], stand_in(forms[form])
     if is_unknown(given) and form == "offsets" and known.ndim == 1 and known.dtype != bool and x.ndim:
-        known = np.linspace(0, x.shape[0], len(as_column(form, known))).astype(np.int64)
-    checked = read_sequences(x.shape, **{form: known})
+        known = np.linspace(0, fixed(x.shape[0]), len(as_column(form, known))).astype(np.int64)
+    checked = read_sequences(fixed(x.shape), **{form: known})
     if is_unknown(given):
         steps = _traced_steps(form, given)
     else:
         steps = checked.steps if form == "mask" else as_words(checked.steps)
-    groups = Sequences(x.shape, checked.output_shape[0], form)
-    return pool(Pool(groups, x.dtype, code, x.dtype, with_argmax=with_argmax), x, steps)
+    groups = Sequences(x.shape, steps.shape[0] - 1 if form == "offsets" else x.shape[0], form)
+    may_be_bad = steps.dtype != bool and (is_unknown(given) or is_symbolic([x.shape[-2]]))
+    if may_be_bad and not jnp.issubdtype(x.dtype, jnp.floating):
+        (steps,) = refused_unless(groups.validity(steps), _RULES[form], steps)
+    results = pool(Pool(groups, x.dtype, code, x.dtype, with_argmax=with_argmax), x, steps)
+    if may_be_bad and with_argmax:
+        return results[0], replace(results[1], _steps=(_marked(groups, steps),))
+    return results

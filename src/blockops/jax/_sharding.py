@@ -7,7 +7,8 @@ from typing import Any
 
 from jax import Array, ShapeDtypeStruct, lax
 from jax.experimental.custom_partitioning import ArrayMapping, SdyShardingRule, custom_partitioning
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec, use_abstract_mesh
 
 from .._api.arguments import Shape
 from ._operation import Labels, Layout, Levels, Operation, batched_layout, over_levels
@@ -85,10 +86,12 @@ def partitioned(
         may_fail_alone = not all(sharding.is_fully_replicated for sharding in taken[checked])
 
         def part(*arrays: Array) -> list[Array]:
-            starts = place_of_part(made[0].spec, parts[0].shape)[1][len(levels) :]
-            if function := operation.for_part(parts[0].shape[len(levels) :], starts):
-                return over_levels(function, levels)(*arrays)
-            return list(call(operation.shift(arrays, starts), parts, may_fail_alone))
+            # XLA asks for this while it compiles, under the caller's mesh. A part lies on one device.
+            with use_abstract_mesh(AbstractMesh((), ())):
+                starts = place_of_part(made[0].spec, parts[0].shape)[1][len(levels) :]
+                if function := operation.for_part(parts[0].shape[len(levels) :], starts):
+                    return over_levels(function, levels)(*arrays)
+                return list(call(operation.shift(arrays, starts), parts, may_fail_alone))
 
         return mesh, part, made, tuple(taken)
 
@@ -98,4 +101,6 @@ def partitioned(
 
     spread = custom_partitioning(whole)
     spread.def_partition(partition, infer, sharding_rule=_rule(layout))
-    return spread(*operands)
+    # JAX's compilation cache goes by the module, which would otherwise hold only the address of a callback.
+    with set_xla_metadata(blockops=f"{operation} under vmap {levels}"):
+        return spread(*operands)

@@ -3,16 +3,18 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from .._api.arguments import Axis, Shape
 from .._kernels import MAX, Geometry
 from ._operation import Labels
 from ._reductions import Pool
+from ._symbolic import fixed, require_fixed, restored
 
 
 class _Taps(NamedTuple):
@@ -43,6 +45,16 @@ class _Taps(NamedTuple):
         return jnp.where(is_own, self.gather(x), 0).sum(-1)
 
 
+def _winner(pooling: Pool, first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Of two values, each with the number of its tap. XLA may compare them in any order."""
+    (a, a_tap), (b, b_tap) = first, second
+    a_is_nan, b_is_nan = jnp.isnan(a), jnp.isnan(b)
+    wins_by_nan = (b_is_nan & ~a_is_nan) if pooling.skips_nan else (a_is_nan & ~b_is_nan)
+    wins_tie = ((a == b) | (a_is_nan & b_is_nan)) & (a_tap < b_tap)
+    wins = (a > b if pooling.reduction == MAX else a < b) | wins_by_nan | wins_tie
+    return lax.select(wins, a, b), lax.select(wins, a_tap, b_tap)
+
+
 @dataclass(frozen=True)
 class Windows:
     input_shape: Shape
@@ -53,16 +65,18 @@ class Windows:
     folds_batch: ClassVar[bool] = True
 
     @classmethod
-    def of(cls, geometry: Geometry) -> "Windows":
-        return cls(geometry.input_shape, geometry.first_axis, geometry.axes)
+    def of(cls, geometry: Geometry, shape: Shape) -> "Windows":
+        """`geometry` is that of `fixed(shape)`."""
+        require_fixed(shape, geometry.first_axis, len(geometry.pooled))
+        return cls(shape, geometry.first_axis, geometry.axes)
 
     @property
     def geometry(self) -> Geometry:
-        return Geometry(self.input_shape, self.first_axis, self.axes)
+        return Geometry(fixed(self.input_shape), self.first_axis, self.axes)
 
     @property
     def output_shape(self) -> Shape:
-        return self.geometry.output_shape
+        return restored(self.geometry.output_shape, self.input_shape)
 
     @property
     def argmax_dtype(self) -> np.dtype[Any]:
@@ -75,6 +89,9 @@ class Windows:
         pooled = self.geometry.pooled
         labels = tuple(None if axis in pooled else axis for axis in range(len(self.input_shape)))
         return labels, labels, []
+
+    def validity(self, *steps: Array) -> None:
+        return None
 
     def _from_innermost(self) -> Iterator[_Taps]:
         geometry = self.geometry
@@ -100,22 +117,18 @@ class Windows:
         means = totals / (pooling.divisor or (counts - skipped).astype(x.dtype))
         return jnp.where(skipped == inputs, jnp.nan, means)
 
-    def winners(self, x: Array, *steps: Array, pooling: Pool) -> Array:
+    def extrema(self, x: Array, *steps: Array, pooling: Pool) -> tuple[Array, Array]:
         """The first in C order is the first winner of the first row that holds one."""
-        plain, skipping = (jnp.max, jnp.nanmax) if pooling.reduction == MAX else (jnp.min, jnp.nanmin)
-        argmax, inner_taps = jnp.zeros(x.shape, int), 1
+        loser = np.nan if pooling.skips_nan and jnp.issubdtype(x.dtype, jnp.floating) else pooling.identity
+        start = np.array(loser, x.dtype), jnp.array(jnp.iinfo(jnp.result_type(int)).max, int)
+        argmax, inner_taps = None, 1
         for taps in self._from_innermost():
             values = taps.gather(x)
-            best = (skipping if pooling.skips_nan else plain)(values, -1, keepdims=True)
-            wins = values == best
-            if not pooling.skips_nan:
-                has_nan = jnp.isnan(values).any(-1, keepdims=True)
-                wins = jnp.where(has_nan, jnp.isnan(values), wins)
-            winner = wins.argmax(-1, keepdims=True)
-            numbers = taps.numbers() * inner_taps + taps.gather(argmax)
-            x, argmax = (jnp.take_along_axis(array, winner, -1)[..., 0] for array in (values, numbers))
+            numbers = taps.numbers() * inner_taps + (0 if argmax is None else taps.gather(argmax))
+            candidates = values, jnp.broadcast_to(numbers, values.shape)
+            x, argmax = lax.reduce(candidates, start, partial(_winner, pooling), [x.ndim])
             inner_taps *= taps.axis.kernel
-        return argmax
+        return x, jnp.asarray(argmax)
 
     def indices(self, argmax: Array, *steps: Array) -> Array:
         rest, indices, pitch = argmax.astype(int), jnp.zeros((), int), 1

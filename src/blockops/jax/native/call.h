@@ -178,13 +178,19 @@ static failure read_batch(const xla_CallFrame *frame, batch *b)
     return SUCCESS;
 }
 
+static bool has_nan(bo_dtype dtype)
+{
+    return dtype == BO_FLOAT16 || dtype == BO_BFLOAT16 || dtype == BO_FLOAT32 || dtype == BO_FLOAT64;
+}
+
 /* Bytes of all ones are a NaN of every float type. */
 static void spoil(const bo_tensor *result)
 {
-    if (bytes_of(result)) memset(result->data, result->dtype == BO_BOOL ? 0 : 0xFF, bytes_of(result));
+    if (bytes_of(result)) memset(result->data, 0xFF, bytes_of(result));
 }
 
-/* If one device fails alone, the others wait for it until XLA ends the process. So there it gives NaN. */
+/* If one device fails alone, the others wait for it until XLA ends the process. So there it gives NaN.
+   For a result that has no NaN, `require` has already failed on every device. */
 static failure run_item(const batch *b, int64_t index)
 {
     const int count = b->operand_count + b->result_count;
@@ -201,7 +207,8 @@ static failure run_item(const batch *b, int64_t index)
                 tensors[i].data = (char *)tensors[i].data + index % sizes[axis] * b->strides[i][axis];
     const failure failed = b->run(&(item){&b->given, tensors, tensors + b->operand_count, b->operand_count,
                                           b->result_count, b->item_executor});
-    if (failed.code != xla_Error_Code_INVALID_ARGUMENT || !integer(b->given.may_fail_alone)) return failed;
+    const bool gives_nan = integer(b->given.may_fail_alone) && has_nan(tensors[b->operand_count].dtype);
+    if (failed.code != xla_Error_Code_INVALID_ARGUMENT || !gives_nan) return failed;
     for (int i = b->operand_count; i < count; i++) spoil(&tensors[i]);
     return SUCCESS;
 }

@@ -3,11 +3,12 @@
 
 #include "dropout.h"
 #include "pooling.h"
+#include "refusal.h"
 
 // clang-format off
 #define KERNELS(X) \
     X(dropout) X(dropout_mask) X(gaussian_dropout) X(gaussian_noise) X(drop_block) \
-    X(pool) X(pool_backward) X(pool_sequences) X(pool_sequences_backward)
+    X(pool) X(pool_backward) X(pool_sequences) X(pool_sequences_backward) X(require)
 // clang-format on
 
 #define DEFINE_HANDLER(name) \

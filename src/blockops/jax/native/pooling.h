@@ -2,7 +2,7 @@
 #ifndef BO_JAX_POOLING_H
 #define BO_JAX_POOLING_H
 
-#include "call.h"
+#include "masks.h"
 
 /* `numbers` holds a mean's divisor. */
 static failure read_pooling(const attributes *given, bo_pooling *pooling)
@@ -97,7 +97,7 @@ static failure read_sequences(const item *call, const bo_tensor *input, bo_seque
 }
 
 /* (x, steps) -> y, [argmax] */
-static failure pool_sequences(const item *call)
+static failure reduce_sequences(const item *call)
 {
     const bo_tensor *x = call->operands;
     bo_pooling pooling;
@@ -109,8 +109,10 @@ static failure pool_sequences(const item *call)
                                       call->executor));
 }
 
+static failure pool_sequences(const item *call) { return run_on_zeros_and_ones(reduce_sequences, call); }
+
 /* (grad, steps, [argmax]) -> dx */
-static failure pool_sequences_backward(const item *call)
+static failure spread_sequences(const item *call)
 {
     const bo_tensor *grad = call->operands, *dx = call->results;
     bo_pooling pooling;
@@ -121,6 +123,11 @@ static failure pool_sequences_backward(const item *call)
     const bo_tensor *argmax = is_extremum(&pooling) ? grad + 2 : NULL;
     return outcome(
         bo->pool_sequences_backward(&sequences, pooling.reduction, grad, argmax, dx, call->executor));
+}
+
+static failure pool_sequences_backward(const item *call)
+{
+    return run_on_zeros_and_ones(spread_sequences, call);
 }
 
 #endif

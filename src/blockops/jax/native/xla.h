@@ -136,7 +136,7 @@ typedef struct {
     xla_Api_Version api_version;
     const void *internal_api;
     xla_Error *(*XLA_FFI_Error_Create)(xla_Error_Create_Args *);
-    void *XLA_FFI_Error_GetMessage;
+    void *unused_error_details;
     void (*XLA_FFI_Error_Destroy)(xla_Error_Destroy_Args *);
     void *unused[8];
     xla_Error *(*XLA_FFI_ThreadPool_Schedule)(xla_ThreadPool_Schedule_Args *);

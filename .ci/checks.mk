@@ -3,8 +3,8 @@ WHEELS := wheel-win-64 wheel-linux-aarch64 wheel-linux-64
 HOST_WHEEL := wheel-linux-$(subst x86_64,64,$(shell uname -m))
 OTHER_WHEEL := $(filter-out $(HOST_WHEEL),$(filter wheel-linux-%,$(WHEELS)))
 # The longest come first, so that `make --jobs` ends with both cores at work.
-CI_CHECKS := check-cpus check-sanitizers check-wheel check-clang check-generic check-git-url \
-	check-free-threading check-library check-dispatch
+CI_CHECKS := check-cpus check-sanitizers check-wheel check-newest-jax check-clang check-generic \
+	check-git-url check-free-threading check-library check-dispatch
 PLATFORM_CHECKS := check-emulated check-windows check-macos
 DIGEST := build/checks/digest.json
 DIEHARDER_ARGS ?= -a -k 2 -Y 1
@@ -27,7 +27,7 @@ $(DIGEST): $(VENV)/.built $(VENV)/.extra-test tests/digest.py tests/support.py $
 	$(BIN)/python tests/digest.py --write $@
 
 check-sanitizers check-wheel: adapters
-check-wheel: $(HOST_WHEEL)
+check-wheel check-newest-jax: $(HOST_WHEEL)
 check-cpus: $(HOST_WHEEL) $(OTHER_WHEEL)
 check-emulated: $(OTHER_WHEEL)
 check-windows: wheel-win-64 $(VENV)/.extra-torch

@@ -1,17 +1,11 @@
 """How a task runs on a worker."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-
-@cache
-def _openmp() -> ThreadpoolController:
-    # OpenMP's limit holds for the calling thread alone; that of blockops' own controller is process-wide.
-    return ThreadpoolController().select(internal_api="openmp")
+from .._api.threads import on_one_thread
 
 
 def run_task(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
@@ -19,5 +13,5 @@ def run_task(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> 
 
     The kernels are silent about NaN and overflow, so the NumPy steps between them are too.
     """
-    with _openmp().limit(limits=1), np.errstate(all="ignore"):
+    with on_one_thread(), np.errstate(all="ignore"):
         return function(*arguments, **keywords)

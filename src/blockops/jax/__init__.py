@@ -3,6 +3,11 @@
 The functions have the NumPy ones' arguments, without `out`. `blockops.jax.flax` has Flax's names.
 """
 
+import sys
+
+if sys.version_info < (3, 11):
+    raise ImportError("blockops.jax needs Python 3.11 or later, as JAX 0.10.2 does")
+
 from . import _serialization  # noqa: F401
 from ._dropout import alpha_dropout, dropout, dropout_add, dropout_mask
 from ._noise import drop_block, gaussian_dropout, gaussian_noise

@@ -5,12 +5,14 @@
 #include "aten_pooling.h"
 #include "attention.h"
 #include "random.h"
+#include "runtime/float_mode.h"
 #include "sequences.h"
 
 /* A signature has a letter for each argument: Tensor, List, String, Generator or Number, in lower case if
    optional. */
 #define WINDOWS "LLNLLLLNNN"
 #define ATTENTION "TTTtttNLNn"
+enum { IS_OWN = 1 << 8 };
 // clang-format off
 #define POOL(X, name, variant, signature) X(name, "aten::" #name, aten_pool, variant, signature)
 #define POOLS(X, d, variant) \
@@ -22,7 +24,7 @@
     POOL(X, adaptive_max_pool##d##_backward, variant | ADAPTIVE | MAXIMUM | BACKWARD, "TTT") \
     POOL(X, _adaptive_avg_pool##d, variant | ADAPTIVE, "TL") \
     POOL(X, _adaptive_avg_pool##d##_backward, variant | ADAPTIVE | BACKWARD, "TT")
-#define OWN(X, name, body, variant, signature) X(name, "blockops_native::" #name, body, variant, signature)
+#define OWN(X, name, body, variant, signature) X(name, "blockops_native::" #name, body, IS_OWN | variant, signature)
 #define OPERATORS(X) \
     POOLS(X, 2d, 0) POOLS(X, 3d, VOLUMES) \
     X(bernoulli, "aten::bernoulli_.float", aten_bernoulli, 0, "TNg") \
@@ -72,10 +74,18 @@ static void keep_interruption(void)
     PyGILState_Release(state);
 }
 
+/* Constants such as 1 / (1 - p) must not follow the caller's rounding. PyTorch's own kernels must. */
+static outcome in_default_mode(outcome (*body)(call *), call *c)
+{
+    const bo_float_mode before = bo_enter_default_mode();
+    const outcome ending = body(c);
+    return bo_leave_default_mode(before), ending;
+}
+
 static void run(outcome (*body)(call *), int variant, const char *signature, value *stack)
 {
     call c = {.arguments = stack, .variant = variant};
-    const outcome ending = latest_ending = body(&c);
+    const outcome ending = latest_ending = variant & IS_OWN ? in_default_mode(body, &c) : body(&c);
     if (ending == INTERRUPTED) keep_interruption();
     value results[sizeof c.results / sizeof *c.results];
     const int result_count = ending == DONE ? c.result_count : 0;

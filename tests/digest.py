@@ -3,8 +3,8 @@
 Digests are written on one thread, and checked on three with every available instruction set,
 or only the one that BLOCKOPS_ISA names. It needs neither pytest nor hypothesis.
 
-The digests of `promised` are stored in tests/saved/, so its calls and their inputs never change.
-Add other calls to `everything`.
+The digests of `promised`, `minima`, `noises` and `any_reductions` are stored in tests/saved/, so their
+calls and inputs never change. Add other calls to `everything`.
 """
 
 import argparse

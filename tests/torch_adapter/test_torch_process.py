@@ -66,3 +66,16 @@ def test_ctrl_c_ends_a_call_of_minutes(call):
         signal.signal(signal.SIGPROF, before)
     assert time.process_time() - start < 20
     assert torch.equal(ours.max_pool2d(torch.ones(4, 4, 256, 256), 2), torch.ones(4, 4, 128, 128))
+
+
+@pytest.mark.skipif(sys.platform != "linux" or platform.machine() != "x86_64", reason="uses x86 glibc's constant")
+def test_the_callers_rounding_changes_no_result():
+    x, libm, toward_zero = torch.linspace(1, 2, 500), ctypes.CDLL("libm.so.6"), 0xC00
+    rates = [n / 20 for n in range(1, 20)]
+    expected = [ours.alpha_dropout(x.double(), p, True, seed=1) for p in rates]
+    libm.fesetround(toward_zero)
+    try:
+        actual = [ours.alpha_dropout(x.double(), p, True, seed=1) for p in rates]
+    finally:
+        libm.fesetround(0)
+    assert torch.equal(torch.stack(actual), torch.stack(expected))

@@ -1,5 +1,7 @@
 """What the adapter owes the process: its floating-point mode, and Ctrl-C."""
 
+import ctypes
+import platform
 import signal
 import sys
 import time
@@ -13,7 +15,7 @@ import blockops as bo
 import blockops.torch as bt
 from blockops.torch import functional as ours
 
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs a timer's signal")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs a timer's signal, or glibc")
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -68,12 +70,12 @@ def test_ctrl_c_ends_a_call_of_minutes(call):
     assert torch.equal(ours.max_pool2d(torch.ones(4, 4, 256, 256), 2), torch.ones(4, 4, 128, 128))
 
 
-@pytest.mark.skipif(sys.platform != "linux" or platform.machine() != "x86_64", reason="uses x86 glibc's constant")
+@linux_only
 def test_the_callers_rounding_changes_no_result():
-    x, libm, toward_zero = torch.linspace(1, 2, 500), ctypes.CDLL("libm.so.6"), 0xC00
+    x, libm = torch.linspace(1, 2, 500), ctypes.CDLL("libm.so.6")
     rates = [n / 20 for n in range(1, 20)]
     expected = [ours.alpha_dropout(x.double(), p, True, seed=1) for p in rates]
-    libm.fesetround(toward_zero)
+    libm.fesetround(0xC00 if platform.machine() == "x86_64" else 0xC00000)  # toward zero
     try:
         actual = [ours.alpha_dropout(x.double(), p, True, seed=1) for p in rates]
     finally:

@@ -331,9 +331,14 @@ def test_inputs_and_the_result_may_be_changed_afterwards(attend, dtype):
 
 
 def test_our_functions_may_stand_in_pytorchs_place(monkeypatch):
-    x, mask = randn(2, 4, 9, 8), randn(9, 9)
+    """Each of these calls is one that we leave to PyTorch."""
+
+    class Tagged(torch.Tensor):
+        pass
+
+    x = randn(2, 4, 9, 8)
     calls = {
-        "scaled_dot_product_attention": (x, x, x, mask, 0.0, True),
+        "scaled_dot_product_attention": (x.as_subclass(Tagged), x, x),
         "dropout": (x, 0.5, False),
         "avg_pool2d": (x.long(), 2),
     }

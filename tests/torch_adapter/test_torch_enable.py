@@ -1,5 +1,6 @@
 """enable() and disable(): what is replaced, what is not, and what is left behind."""
 
+import asyncio
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -117,6 +118,20 @@ def test_blocks_of_two_threads_may_overlap(first_to_end):
             assert replaced() == ALL
             pool.submit(block.__exit__, None, None, None).result()
     assert not replaced()
+
+
+def test_blocks_of_two_tasks_may_overlap():
+    async def hold(turns):
+        with bt.enable():
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            assert bt.is_enabled()
+
+    async def both():
+        await asyncio.gather(hold(1), hold(3))
+
+    asyncio.run(both())
+    assert not bt.is_enabled()
 
 
 def test_switching_beside_running_threads():
@@ -445,6 +460,7 @@ def test_batched_and_dual_gradients(f):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no TorchScript tracer")
 @pytest.mark.parametrize("pool", [stock.max_pool2d, bt.functional.max_pool2d])
 def test_a_torchscript_trace_holds_pytorchs_operators(pool):
     with bt.enable():

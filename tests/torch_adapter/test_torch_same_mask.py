@@ -8,14 +8,15 @@ import contextlib
 import itertools
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional as stock
-from torch.utils.checkpoint import CheckpointPolicy, checkpoint, create_selective_checkpoint_contexts
-from torch_support import run_script, seeded
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
+from torch_support import drawn_masks, run_script, seeded
 
 import blockops.torch as bt
 from blockops.torch import functional as ours
@@ -236,15 +237,21 @@ def test_a_checkpoint_that_does_not_restore_the_generator_is_refused(call, reent
         assert not agrees_or_raises(*forward(run, [CALLS[call]]))
 
 
-@pytest.mark.parametrize("setting", SETTINGS)
-def test_a_policy_that_skips_some_draws(setting):
-    def policy(context, operator, *_, **__):
-        is_saved = operator in (aten.native_dropout.default, torch.ops.blockops.draw_seed.default)
-        return CheckpointPolicy.MUST_SAVE if is_saved else CheckpointPolicy.PREFER_RECOMPUTE
+@pytest.mark.parametrize("call", ["dropout", "explicit"])
+def test_a_checkpoint_beside_a_thread_that_keeps_drawing(call):
+    torch.manual_seed(random.Random(f"drawing {call}").getrandbits(32))
+    with bt.enable(), beside(partial(torch.rand, 2000)):
+        for _ in range(100):
+            agrees_or_raises(*forward(RUNS["not reentrant"], [CALLS[call]]))
 
-    with setting():
-        for names in itertools.permutations(["native_dropout", "explicit", "attention", "dropout"]):
-            agrees_or_raises(*forward(selective(policy), [CALLS[name] for name in names]))
+
+def test_a_policy_that_skips_some_draws():
+    run = selective([aten.native_dropout.default, torch.ops.blockops.draw_seed.default])
+    calls = [CALLS[name] for name in ("explicit", "attention", "dropout")]
+    torch.manual_seed(456)
+    with bt.enable():
+        for order in itertools.permutations([*calls, lambda a: torch.native_dropout(a, 0.5, True)[0]]):
+            agrees_or_raises(*forward(run, order))
 
 
 @pytest.mark.parametrize(
@@ -256,6 +263,52 @@ def test_a_transformer_layer_under_a_selective_checkpoint(saved):
     with bt.enable():
         gradients = [torch.autograd.grad(seeded(run, x).sin().sum(), x) for run in runs]
     torch.testing.assert_close(*gradients, rtol=0, atol=0)
+
+
+def test_another_thread_drops_within_a_checkpoint():
+    """Its draw is in the log, at the very state that the recomputation starts from."""
+    interruptions = [threading.Thread(target=stock.dropout, args=[torch.ones(SHAPE)])]
+
+    def interrupted(a):
+        while interruptions:
+            interruptions[0].start(), interruptions.pop().join()
+        return stock.dropout(a)
+
+    with bt.enable():
+        assert not agrees_or_raises(*seeded(forward, RUNS["reentrant"], [interrupted]))
+
+
+@pytest.mark.parametrize("run", ["reentrant", "not reentrant"])
+def test_backward_in_another_thread(run):
+    torch.manual_seed(random.Random(f"elsewhere {run}").getrandbits(32))
+    with bt.enable():
+        passed = forward(RUNS[run], list(CALLS.values()))
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(assert_agrees, *passed).result()
+
+
+def test_one_seed_serves_switches_inside_the_checkpoint():
+    for setting in SETTINGS * 2:
+        torch.manual_seed(123)
+        assert_agrees(*forward(RUNS["reentrant"], [setting()(stock.dropout)]))
+
+
+@pytest.mark.parametrize("run", ["reentrant", "not reentrant"])
+def test_compiled_autograd_after_the_block(run):
+    torch.manual_seed(random.Random(f"compiled autograd {run}").getrandbits(32))
+    with bt.enable():
+        x, y = forward(RUNS[run], [stock.dropout, stock.dropout1d])
+    with torch._dynamo.config.patch(compiled_autograd=True):
+        torch.compile(lambda: y.sum().backward(), backend="aot_eager")()
+    torch.testing.assert_close(x.grad, y.detach())
+
+
+def test_switched_off_nothing_is_refused():
+    x = torch.ones(1000, requires_grad=True)
+    y = x * x
+    y.register_hook(stock.dropout)
+    torch.manual_seed(321)
+    assert 400 < torch.autograd.grad(y.sum(), x, create_graph=True)[0].count_nonzero() < 600
 
 
 def test_a_generator_of_ones_own():
@@ -273,8 +326,9 @@ def test_a_new_mask_may_be_drawn_during_backward():
     x = torch.ones(1000, requires_grad=True)
     x.register_hook(lambda grad: ours.dropout(stock.dropout(grad)))
     with bt.enable():
-        x.sum().backward()
-    assert 150 < x.grad.count_nonzero() < 350
+        seeded(x.sum().backward)
+    first, second = drawn_masks(1000, 1000)
+    assert torch.equal(x.grad != 0, first & second)
 
 
 @pytest.mark.slow

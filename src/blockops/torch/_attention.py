@@ -14,7 +14,10 @@ from ._glue import takes_attention
 from ._operators import PLAIN_TYPES, as_autocast_would, is_plain, suits_operators
 from ._private import TRACED_TYPES
 from ._seeds import draw_seed, own_ids, split_key, with_seed
+from ._support import RELEASE
 from ._unfused_attention import Call, needs_unfused, unfused
+
+_TILED_RANKS = (3, 4) if RELEASE >= (2, 16) else (4,)
 
 
 def _broadcast(first: Shape, second: Shape) -> Shape | None:
@@ -71,12 +74,13 @@ def _is_tiled_by_pytorch(tensors: Sequence[Any], p: float, has_groups: bool) -> 
     query, key, value, mask = tensors
     return (
         p == 0
-        and all(x.dim() == 4 and x.stride(-1) == 1 for x in (query, key, value))
-        and query.shape[0] == key.shape[0] == value.shape[0]
-        and key.shape[1] == value.shape[1]
-        and (has_groups or query.shape[1] == key.shape[1])
+        and query.dim() in _TILED_RANKS
+        and all(x.dim() == query.dim() and x.stride(-1) == 1 for x in (key, query, value))
+        and query.shape[:-3] == key.shape[:-3] == value.shape[:-3]
+        and key.shape[-3] == value.shape[-3]
+        and (has_groups or query.shape[-3] == key.shape[-3])
         and query.shape[-1] == value.shape[-1]
-        and (mask is None or (mask.dim() in (2, 4) and not mask.requires_grad))
+        and (mask is None or (mask.dim() in (2, query.dim()) and not mask.requires_grad))
     )
 
 

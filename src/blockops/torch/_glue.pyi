@@ -9,6 +9,7 @@ def connect(
     default_generator: Generator,
     running_node: Callable[[], object],
     next_node_number: Callable[[], int],
+    compiled_autograd_flag: tuple[str, str],
 ) -> tuple[tuple[str, str], ...]:
     """Finds PyTorch's functions. Returns each kernel's operator and signature."""
 

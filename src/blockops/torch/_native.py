@@ -7,7 +7,7 @@ import torch
 
 from .. import _kernels
 from . import _glue
-from ._private import argument_types, next_node_number, running_node
+from ._private import COMPILED_AUTOGRAD_FLAG, argument_types, next_node_number, running_node
 from ._support import OLDEST, UnsupportedPyTorchError
 
 _REQUIRED = {"Tensor": "T", "List[int]": "L", "Generator": "G", "int": "N", "float": "N", "bool": "N"}
@@ -24,7 +24,13 @@ def _address(name: str) -> int:
 
 _SIGNATURES = dict(
     _glue.connect(
-        _kernels.FUNCTIONS, _kernels.LIMITS, _address, torch.default_generator, running_node, next_node_number
+        _kernels.FUNCTIONS,
+        _kernels.LIMITS,
+        _address,
+        torch.default_generator,
+        running_node,
+        next_node_number,
+        COMPILED_AUTOGRAD_FLAG,
     )
 )
 ATEN_OPERATORS = [name for name in _SIGNATURES if name.startswith("aten::")]

@@ -18,7 +18,8 @@ from ._private import untraced
 # PyTorch's attention comes here for all that its own tiled kernel refuses, which includes any dropout.
 _UNFUSED_ATTENTION = "aten::_scaled_dot_product_attention_math"
 # That operator is built from others, so our kernel stands above autograd, and in Python. Inference mode skips
-# autograd. Export would stop decomposing an operator with a CPU kernel, so there we take the key before.
+# autograd. A CPU kernel would stop export from decomposing the operator, so for that mode we use
+# BackendSelect, which the dispatcher tries just before CPU. Each maps to where PyTorch's own kernel is.
 _ATTENTION_KEYS = {"AutogradCPU": "AutogradCPU", "BackendSelect": "CPU"}
 
 

@@ -92,5 +92,7 @@ def route_maximum(
         return _pool_padded(
             stock, x, windows, least, dilation=windows.dilation, return_indices=return_indices
         )
+    if rank == 1 and windows.kernel and not (return_indices or (x.requires_grad and torch.is_grad_enabled())):
+        windows = windows._replace(channels_last=False)  # as PyTorch's separate kernel for this case gives
     y, argmax = operators.max_pool(x, *windows)
     return (y, operators.max_pool_indices(argmax, *windows)) if return_indices else y

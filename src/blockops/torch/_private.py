@@ -39,6 +39,7 @@ is_view = _find("torch:Tensor._is_view")
 running_node = _find("torch:_C._current_autograd_node")
 next_node_number = _find("torch:autograd._get_sequence_nr")
 _find("torch:autograd.graph.Node._sequence_nr")
+COMPILED_AUTOGRAD_FLAG = "torch._dynamo.compiled_autograd", "in_compiled_autograd_region"
 # Our kernels read an operator's arguments by position, and would crash on others.
 _find("torch:ops.aten.dropout.default._schema")
 # `torch.compiler.disable` takes over a second to import.

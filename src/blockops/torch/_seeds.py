@@ -1,6 +1,7 @@
 """The seeds and sample ids of explicit calls, as our operators take them."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,13 @@ def _draw_saved_seed(token: Tensor, mask_size: int) -> Tensor:
     mode = get_proxy_mode()
     seed = _draw_seed(token, mask_size, mode is not None)
     if mode is not None:
-        for node in mode.tracer.graph.find_nodes(op="call_function", target=_draw_seed):
+        nodes = mode.tracer.graph.find_nodes(op="call_function", target=_draw_seed)
+        for node in nodes:
             save_for_backward(node)
+        # Each draw waits for the one before. A reentrant checkpoint compiles its block with and without
+        # gradients, and both graphs must draw in one order.
+        for earlier, later in pairwise(nodes):
+            later.update_arg(0, earlier)
     return seed
 
 

@@ -3,6 +3,8 @@
 import torch
 
 OLDEST = "2.13"
+# Without any suffix, as a nightly build's version sorts before its release.
+RELEASE = tuple(map(int, torch.__version__.split(".")[:2]))
 
 
 class UnsupportedPyTorchError(ImportError, RuntimeError):
@@ -11,6 +13,5 @@ class UnsupportedPyTorchError(ImportError, RuntimeError):
         super().__init__(f"blockops.torch needs PyTorch {OLDEST} or later, and found {found}")
 
 
-# Only the release counts, as a nightly build's version sorts before it.
-if tuple(map(int, torch.__version__.split(".")[:2])) < tuple(map(int, OLDEST.split("."))):
+if tuple(map(int, OLDEST.split("."))) > RELEASE:
     raise UnsupportedPyTorchError

@@ -1,7 +1,7 @@
 """The switch: which families of PyTorch's operators are ours.
 
-Each thread has at most one choice, and the newest of all holds for the process. A block ends by putting its
-own thread's earlier choice back, so blocks in several threads may overlap in any way.
+Each open block has a choice, and so has each thread that has switched for good. The newest of all holds for
+the process, so blocks in several threads or tasks may overlap in any way.
 """
 
 from collections.abc import Callable
@@ -21,18 +21,31 @@ Choice = tuple[int, int]
 _DROPOUT, _POOLING, _ATTENTION = 1, 2, 4
 
 _lock, _clock = RLock(), count(1)
-# No thread has the number 0, so its choice is never removed.
+# By thread, or for a block by minus the time of its choice. Nothing owns the first, so it stays.
 _choices: dict[int, Choice] = {0: (0, 0)}
 
 
-def _choose(thread: int, choice: Choice | None) -> Choice | None:
-    """Returns the thread's choice before."""
+def _open_block(bits: int) -> int:
     with _lock:
-        before = _choices.pop(thread, None)
-        if choice is not None:
-            _choices[thread] = choice
+        now = next(_clock)
+        _choices[-now] = now, bits
+        set_switch(bits)
+    return -now
+
+
+def _put_back(thread: int, choice: Choice | None) -> None:
+    if choice is None:
+        _choices.pop(thread, None)
+    else:
+        _choices[thread] = choice
+
+
+def _close_block(block: int, thread: int, before: Choice | None) -> None:
+    """It also undoes any switch for good that the thread made inside the block."""
+    with _lock:
+        del _choices[block]
+        _put_back(thread, before)
         set_switch(max(_choices.values())[1])
-    return before
 
 
 def _decorate(function: Function, bits: int) -> Function:
@@ -42,38 +55,42 @@ def _decorate(function: Function, bits: int) -> Function:
     @wraps(function)
     def switched(*arguments: Any, **keywords: Any) -> Any:
         thread = get_ident()
-        before = _choose(thread, (next(_clock), bits))
+        before, block = _choices.get(thread), _open_block(bits)
         try:
             return function(*arguments, **keywords)
         finally:
-            _choose(thread, before)
+            _close_block(block, thread, before)
 
     return cast(Function, switched)
 
 
 class _Switch:
-    """It takes effect when it is made, as it cannot know whether it will be used in a `with` statement."""
+    """It switches for good when it is made, and takes that back if it is used as a block or a decorator."""
 
-    __slots__ = "_before", "_bits", "_is_in_effect", "_thread"
+    __slots__ = "_before", "_bits", "_blocks", "_is_unused", "_thread"
 
     def __init__(self, bits: int) -> None:
-        self._bits, self._thread, self._is_in_effect = bits, get_ident(), True
-        self._before = _choose(self._thread, (next(_clock), bits))
+        self._bits, self._thread, self._is_unused = bits, get_ident(), True
+        self._blocks: list[tuple[int, int, Choice | None]] = []
+        with _lock:
+            self._before = _choices.get(self._thread)
+            _choices[self._thread] = next(_clock), bits
+            set_switch(bits)
 
     def __enter__(self) -> None:
-        if not self._is_in_effect:
-            _Switch.__init__(self, self._bits)
-        elif get_switch() != self._bits:
-            _choose(self._thread, (next(_clock), self._bits))
+        thread = get_ident()
+        with _lock:
+            if self._is_unused:
+                self._is_unused = False
+                _put_back(self._thread, self._before)
+            self._blocks.append((_open_block(self._bits), thread, _choices.get(thread)))
 
     def __exit__(self, *exception: object) -> None:
-        self._is_in_effect = False
-        _choose(self._thread, self._before)
+        _close_block(*self._blocks.pop())
 
     def __call__(self, function: Function) -> Function:
-        if self._is_in_effect:
-            self.__exit__()
-        return _decorate(function, self._bits)
+        with self:
+            return _decorate(function, self._bits)
 
 
 @overload

@@ -131,12 +131,15 @@ static void *open_capsule(PyObject *capsule)
 static PyObject *connect_to_torch(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *functions, *limits, *lookup;
-    if (!PyArg_ParseTuple(arguments, "OOOOOO", &functions, &limits, &lookup, &default_generator,
-                          &current_node, &next_node_number))
+    const char *compiled_module, *compiled_flag;
+    if (!PyArg_ParseTuple(arguments, "OOOOOO(ss)", &functions, &limits, &lookup, &default_generator,
+                          &current_node, &next_node_number, &compiled_module, &compiled_flag))
         return NULL;
     Py_INCREF(default_generator), Py_INCREF(current_node), Py_INCREF(next_node_number);
     get_state_name = PyUnicode_InternFromString("get_state");
     data_ptr_name = PyUnicode_InternFromString("data_ptr");
+    compiled_autograd_name = PyUnicode_InternFromString(compiled_module);
+    compiled_region_name = PyUnicode_InternFromString(compiled_flag);
     bo = open_capsule(functions), own_limits = open_capsule(limits);
 #define FIND_FUNCTION(result, name, ...) name = (result (*)(__VA_ARGS__))find(lookup, #name);
     SHIM_FUNCTIONS(FIND_FUNCTION)
@@ -195,7 +198,8 @@ static PyObject *choose_source_for(PyObject *Py_UNUSED(module), PyObject *argume
     long long signature;
     int wanted;
     if (!PyArg_ParseTuple(arguments, "OLi", &generator, &signature, &wanted)) return NULL;
-    const mask_source source = choose_source(generator, (draw_request){(uint64_t)signature, wanted, false});
+    const mask_source source =
+        choose_source(generator, (draw_request){(uint64_t)signature, .wanted = wanted});
     return PyErr_Occurred() ? NULL : PyLong_FromLong(source);
 }
 

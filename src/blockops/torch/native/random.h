@@ -30,21 +30,24 @@ static outcome choose_for_generator(call *c, handle generator, draw_request requ
     return require_match(c, *source = (mask_source)stack[0]);
 }
 
-/* What `torch.randint(2**63 - 1, ())` gives. `generator` may be NULL. */
+/* What `torch.randint(2**63 - 1, ())` gives, after the choice of a source. `generator` may be NULL. */
 static outcome draw_seed(call *c, handle *generator, tensor *seed)
 {
     handle *made = own(c);
     int32_t cpu = aoti_torch_device_type_cpu();
     TRY_TORCH(aoti_torch_cpu_randint_generator(INT64_MAX, NULL, 0, generator, &torch_dtypes[BO_INT64], NULL,
                                                &cpu, -1, NULL, made));
-    return read_tensor(c, (value)*made, seed);
+    TRY(write_tensor(c, *made, seed));
+    *(uint64_t *)seed->t.data = seed_for_choice(*(uint64_t *)seed->t.data);
+    return DONE;
 }
 
 /* The mask is ours under any setting, so the log serves only to refuse a recomputation that has no match. */
 static outcome own_seed(call *c)
 {
     enum { TOKEN, MASK_SIZE, IS_COMPILED };
-    const draw_request request = {mix(2, c->arguments[MASK_SIZE]), .is_compiled = c->arguments[IS_COMPILED]};
+    const draw_request request = {mix(2, c->arguments[MASK_SIZE]), BY_BLOCKOPS, .is_explicit = true,
+                                  .is_compiled = c->arguments[IS_COMPILED]};
     mask_source ignored;
     tensor seed;
     TRY(choose_for_default_generator(c, request, &ignored));
@@ -103,9 +106,12 @@ static outcome aten_bernoulli(call *c)
     const bool is_tensor = c->variant & PROBABILITY_IS_TENSOR;
     handle *generator = (handle *)c->arguments[2];
     int64_t size;
+    int32_t dtype;
     mask_source source;
     TRY_TORCH(aoti_torch_get_numel(mask, &size));
+    TRY_TORCH(aoti_torch_get_dtype(mask, &dtype));
     const draw_request request = {mask_signature(size, is_tensor ? 0 : c->arguments[1]),
+                                  .is_bool = dtype == torch_dtypes[BO_BOOL],
                                   .wanted = setting & DROPOUT_IS_ON ? BY_BLOCKOPS : BY_PYTORCH};
     TRY(generator ? choose_for_generator(c, *generator, request, &source)
                   : choose_for_default_generator(c, request, &source));

@@ -323,11 +323,12 @@ def test_a_generator_of_ones_own():
 
 
 def test_a_new_mask_may_be_drawn_during_backward():
-    x = torch.ones(1000, requires_grad=True)
+    """No other test drops this size, so the log holds no forward pass that these calls could repeat."""
+    x = torch.ones(1013, requires_grad=True)
     x.register_hook(lambda grad: ours.dropout(stock.dropout(grad)))
     with bt.enable():
         seeded(x.sum().backward)
-    first, second = drawn_masks(1000, 1000)
+    first, second = drawn_masks(1013, 1013)
     assert torch.equal(x.grad != 0, first & second)
 
 

@@ -87,4 +87,4 @@ class BlockopsAttention(torch.autograd.Function):
         return tuple(gradients)
 
 
-set_autograd(attention, BlockopsAttention)
+set_autograd(attention, BlockopsAttention, 4)

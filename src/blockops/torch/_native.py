@@ -7,7 +7,7 @@ import torch
 
 from .. import _kernels
 from . import _glue
-from ._private import COMPILED_AUTOGRAD_FLAG, argument_types, next_node_number, running_node
+from ._private import COMPILED_AUTOGRAD_FLAG, EXTENSION_FILE, argument_types, next_node_number, running_node
 from ._support import OLDEST, UnsupportedPyTorchError
 
 _REQUIRED = {"Tensor": "T", "List[int]": "L", "Generator": "G", "int": "N", "float": "N", "bool": "N"}
@@ -15,8 +15,7 @@ _LETTERS = _REQUIRED | {f"Optional[{kind}]": letter.lower() for kind, letter in 
 
 
 def _address(name: str) -> int:
-    # Elsewhere, PyTorch's extension module leads to the libraries that it has loaded.
-    library = ctypes.CDLL("torch_cpu.dll" if sys.platform == "win32" else torch._C.__file__)
+    library = ctypes.CDLL("torch_cpu.dll" if sys.platform == "win32" else EXTENSION_FILE)
     if not hasattr(library, name):
         raise UnsupportedPyTorchError(name)
     return ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from . import _native
 from ._glue import raise_cause
@@ -77,8 +78,23 @@ def define(schema: str, fake: Callable[..., Any]) -> Any:
     return operator
 
 
-def set_autograd(operator: Any, function: type[torch.autograd.Function]) -> None:
-    library.impl(operator, function.apply, "Autograd")
+def has_tangent(x: Tensor | None) -> bool:
+    return x is not None and x.layout == torch.strided and unpack_dual(x).tangent is not None
+
+
+def set_autograd(operator: Any, function: type[torch.autograd.Function], inputs: int) -> None:
+    """The first `inputs` arguments have derivatives. A call that needs none skips the costly Function."""
+
+    @untraced
+    def kernel(*arguments: Any) -> Any:
+        records = torch.is_grad_enabled()
+        for x in arguments[:inputs]:
+            if x is not None and ((records and x.requires_grad) or has_tangent(x)):
+                return function.apply(*arguments)
+        with below_autograd():
+            return operator(*arguments)
+
+    library.impl(operator, kernel, "Autograd")
 
 
 def differentiate(operator: Any, tensors: int, derivative: Callable[..., Tensor], adjoint: Any) -> None:
@@ -108,7 +124,7 @@ def differentiate(operator: Any, tensors: int, derivative: Callable[..., Tensor]
     methods = {method.__name__: staticmethod(untraced(method)) for method in (forward, jvp, backward)}
     title = operator.name().replace("::", "_").title().replace("_", "")
     function: Any = type(title, (torch.autograd.Function,), methods)
-    set_autograd(operator, function)
+    set_autograd(operator, function, 1)
 
 
 # What is done with the kept and the dropped elements.

@@ -23,6 +23,8 @@ def _find(name: str) -> Any:
         raise UnsupportedPyTorchError(name.replace(":", ".")) from None
 
 
+# Except on Windows, the stable C interface is found through the module that loaded it.
+EXTENSION_FILE = _find("torch:_C.__file__")
 # An operator's own autograd kernel must call the operator without coming back to itself. The public
 # `register_autograd` does that, but has no forward mode.
 below_autograd = _find("torch:_C._AutoDispatchBelowAutograd")

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
 
-from ._operators import keep_mask
+from ._operators import has_tangent, keep_mask
 from ._private import is_transformed
 
 
@@ -29,10 +28,6 @@ class Call(NamedTuple):
 
 def compute_dtype(x: Tensor) -> torch.dtype:
     return torch.promote_types(x.dtype, torch.float32)
-
-
-def has_tangent(x: Tensor | None) -> bool:
-    return x is not None and x.layout == torch.strided and unpack_dual(x).tangent is not None
 
 
 def needs_unfused(*tensors: Tensor | None) -> bool:

@@ -143,3 +143,11 @@ def test_a_lazy_input_is_read_once_and_only_if_the_arguments_are_right(call, rig
         assert lazy.reads == 0, mistake
     assert_same(call(lazy, **right), call(X, **right))
     assert lazy.reads == 1
+
+
+def test_a_shape_that_is_declared_wrongly_is_refused():
+    lazy = OnDisk(np.arange(8.0)[None, None])
+    lazy.shape = 1, 1, 2
+    for call in (lambda x: bo.block_reduce(x, 4, "sum"), lambda x: bo.max_pool(x, 2), bo.global_avg_pool):
+        with pytest.raises(ValueError, match=r"declares shape \(1, 1, 2\), but holds \(1, 1, 8\)"):
+            call(lazy)

@@ -72,3 +72,20 @@ def test_true_stored_as_any_byte(chunks):
     assert bd.global_avg_pool(x, axes=0, dtype=float).compute().tolist() == [0.875]
     for pool, first in [(bd.max_pool, [0, 4]), (bd.min_pool, [3, 4])]:
         assert pool(x, 4, axes=0, return_argmax=True)[1].flat_indices().compute().tolist() == first
+
+
+@pytest.mark.parametrize("chunks", [1, 2, 3])
+@pytest.mark.parametrize("reduction", ["mean", "sum", "max"])
+def test_chunks_of_a_wider_dtype_than_declared_are_not_truncated(chunks, reduction):
+    """netCDF4 declares a packed variable's integers, and gives floats."""
+    values = np.array([0.5, 1.5, 2.5, 4, 0.25, 0.75])
+    x = da.from_array(values, chunks).map_blocks(np.asarray, meta=np.empty(0, "i2"))
+    expected = getattr(values.reshape(3, 2), reduction)(1).tolist()
+    try:
+        assert bd.block_reduce(x, 2, reduction).compute().tolist() == expected
+    except TypeError as error:
+        assert "declares int16, but a chunk holds float64" in str(error)
+    assert (
+        bd.block_reduce(x.map_blocks(np.asarray, dtype="float64"), 2, reduction).compute().tolist()
+        == expected
+    )

@@ -172,3 +172,14 @@ def test_a_flax_model(batch):
 def test_what_cannot_be_exported_says_why(function, message):
     with pytest.raises((TypeError, ValueError), match=message):
         export.export(jax.jit(function))(*specs_of(inputs(3), "b, ...", "b"))
+
+
+@pytest.mark.parametrize(
+    ("shape", "spec", "steps"),
+    [((1, 2000, 2), "1, t, 2", {"lengths": [1500]}), ((5, 2), "t, 2", {"offsets": [0, 2, 5]})],
+)
+def test_fixed_steps_of_a_symbolic_time_axis(shape, spec, steps):
+    x = sample(shape)
+    exported = export.export(jax.jit(partial(bj.sequence_pool, **steps)))(*specs_of([x], spec))
+    np.testing.assert_allclose(exported.call(x), bo.sequence_pool(x, **steps), atol=1e-5)
+    assert np.isnan(exported.call(x[..., :4, :])).all()

@@ -35,6 +35,7 @@ def as_array(name: str, value: Any) -> Array:
     if type(value) is not np.ndarray:
         if isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array of shape {value.shape}; pass {name}.filled(...)")
+        declared = getattr(value, "shape", None)
         try:
             value = converted(value)
         except MaskedElementsError:
@@ -47,6 +48,12 @@ def as_array(name: str, value: Any) -> Array:
             raise TypeError(
                 f"{name}, a {type(value).__name__}, cannot be read as an array: {error}"
             ) from None
+        # Arguments may have been read for the declared shape. Dask's is NaN where it is not known.
+        is_known = type(declared) is tuple and all(type(size) is int for size in declared)
+        if is_known and declared != value.shape and value.dtype != object:
+            raise ValueError(
+                f"{name} declares shape {declared}, but holds {value.shape}; pass numpy.asarray({name})"
+            )
     return value
 
 

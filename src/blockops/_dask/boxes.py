@@ -52,6 +52,11 @@ def assemble(box: Box, dtype: np.dtype[Any], boxes: list[Box], *chunks: Any) -> 
     largest = max(arrays, key=np.size, default=np.empty(0))
     result = allocate(largest, dtype, shape=shape_of(box))
     for part, held, array in zip(parts, boxes, arrays, strict=True):
+        if not np.can_cast(array.dtype, dtype):  # netCDF4 declares the stored dtype of a packed variable
+            raise TypeError(
+                f"the input declares {dtype}, but a chunk holds {array.dtype}; "
+                f"declare that with .map_blocks(numpy.asarray, dtype='{array.dtype}')"
+            )
         result[within(part, box)] = array[within(part, held)]
     return result
 

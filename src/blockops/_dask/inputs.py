@@ -29,6 +29,8 @@ def as_lazy(name: str, value: Any, check: Callable[[str, Any], Array]) -> da.Arr
         raise ValueError(
             f"{name} has unknown chunk sizes (shape {array.shape}); call {name}.compute_chunk_sizes() first"
         )
+    if isinstance(array._meta, np.ma.MaskedArray):
+        raise TypeError(f"{name} of shape {array.shape} is a masked array; fill it with dask.array.ma.filled")
     return array.astype(native(check(name, array._meta).dtype))
 
 

@@ -101,7 +101,8 @@ class PendingCalls:
                     raise RuntimeError(
                         f"{layer} cannot tell which call to differentiate: the latest was in {_MODES[mode]}, "
                         f"but one in {_MODES[training]} waits too. Make calls that need no gradient under "
-                        "no_grad(), or keep the layer's last_call and pass it to backward"
+                        "no_grad(), or keep the layer's last_call and pass it to backward. clear_state() "
+                        "drops the calls that wait"
                     )
                 if thread != threading.get_ident() and self._has_own_call(mode):
                     raise RuntimeError(

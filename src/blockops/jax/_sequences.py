@@ -174,7 +174,11 @@ def sequence_pool(
         raise ValueError(f"return_argmax is for 'max' and 'min', got reduction {reduction!r}")
     forms = {"lengths": lengths, "mask": mask, "offsets": offsets}
     form = given_form(forms)
-    given, known = forms[form], stand_in(forms[form])
+    given = forms[form]
+    if form != "mask" and is_symbolic(x.shape[-2:-1]) and not is_unknown(given):
+        # Only the running program can compare these with the number of steps.
+        given = jax.lax.optimization_barrier(read_array(form, as_column(form, given), as_comparables))
+    known = stand_in(given)
     if is_unknown(given) and form == "offsets" and known.ndim == 1 and known.dtype != bool and x.ndim:
         known = np.linspace(0, fixed(x.shape[0]), len(as_column(form, known))).astype(np.int64)
     checked = read_sequences(fixed(x.shape), **{form: known})

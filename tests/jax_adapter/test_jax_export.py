@@ -180,6 +180,6 @@ def test_what_cannot_be_exported_says_why(function, message):
 )
 def test_fixed_steps_of_a_symbolic_time_axis(shape, spec, steps):
     x = sample(shape)
-    exported = export.export(jax.jit(partial(bj.sequence_pool, **steps)))(*specs_of([x], spec))
+    exported = export.export(jax.jit(partial(bj.sequence_pool, **steps)))(*specs_of((x,), spec))
     np.testing.assert_allclose(exported.call(x), bo.sequence_pool(x, **steps), atol=1e-5)
     assert np.isnan(exported.call(x[..., :4, :])).all()

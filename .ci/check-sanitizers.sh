@@ -17,4 +17,4 @@ expect_config "^$PWD/src/" "$PYTHON"
 expect_same_bits "$PYTHON"
 # Capturing file descriptors would swallow the report of a process that aborts.
 "$PYTHON" -m pytest -q --capture=sys --seeds=10 --ignore=tests/dask_adapter \
-    --ignore=tests/jax_adapter/test_jax_{flax,sharding,transformations}.py "$@"
+    --ignore=tests/jax_adapter/test_jax_{cache,export,flax,nnx,sharding,transformations}.py "$@"

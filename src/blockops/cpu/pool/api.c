@@ -84,7 +84,8 @@ bo_status bo_pool(const bo_geometry *geometry, const bo_pooling *pooling, const 
     if (bo_size(x) == 0) return BO_OK;
     bo_fit_problem(geometry, x, &order, &problem);
     return bo_run_problem(
-        &problem, (bo_pool_call){{[BO_SRC] = x, [BO_DST] = y, [BO_ARGMAX] = argmax}, &order, executor});
+        &problem,
+        (bo_pool_call){{[BO_SRC] = x, [BO_DST] = y, [BO_ARGMAX] = argmax}, &order, .executor = executor});
 }
 
 bo_status bo_pool_backward(const bo_geometry *geometry, const bo_pooling *pooling, const bo_tensor *grad,
@@ -105,7 +106,7 @@ bo_status bo_pool_backward(const bo_geometry *geometry, const bo_pooling *poolin
     bo_order order;
     bo_problem problem = {*pooling, grad->dtype, .is_backward = true, .result_dtype = grad->dtype,
                           .argmax_bytes = reads_argmax ? (int)bo_itemsize(saved->dtype) : 0};
-    bo_pool_call call = {{[BO_SRC] = grad, [BO_DST] = dx}, &order, executor};
+    bo_pool_call call = {{[BO_SRC] = grad, [BO_DST] = dx}, &order, .executor = executor};
     if (reads_argmax || traits->reads_input) call.tensors[reads_argmax ? BO_EXTRAS : BO_INPUT] = saved;
     bo_fit_problem(geometry, traits->reads_input ? saved : dx, &order, &problem);
     return traits->reads_input ? bo_run_lp_backward(&problem, call) : bo_run_problem(&problem, call);

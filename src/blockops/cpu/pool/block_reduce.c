@@ -62,7 +62,8 @@ BO_NOINLINE bo_status try_region(bo_problem *problem, const region *r, const bo_
     if (!(*fits = bo_fit_axes(ndim, axes, &order, problem))) return BO_OK;
     const bo_tensor x = {r->x.data, r->x.dtype, ndim, r->shape, r->strides, r->x.is_swapped};
     const bo_tensor y = {r->y.data, r->y.dtype, ndim, outputs, r->result_strides, r->y.is_swapped};
-    return bo_run_problem(problem, (bo_pool_call){{[BO_SRC] = &x, [BO_DST] = &y}, &order, executor});
+    return bo_run_problem(problem,
+                          (bo_pool_call){{[BO_SRC] = &x, [BO_DST] = &y}, &order, .executor = executor});
 }
 
 static bo_status reduce_region(bo_problem *problem, const region *r, const bo_executor *executor)

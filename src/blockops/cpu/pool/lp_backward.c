@@ -17,7 +17,7 @@ static bo_status compute_part(bo_lp_part part, bo_problem problem, const bo_pool
     problem.lp_part = part;
     return bo_run_problem(&problem, (bo_pool_call){{[BO_SRC] = call->tensors[BO_INPUT], [BO_DST] = results},
                                                    call->order,
-                                                   call->executor});
+                                                   .executor = call->executor});
 }
 
 static bool has_sign(const bo_tensor *bases)

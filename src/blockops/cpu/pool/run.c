@@ -1,4 +1,5 @@
 #include "pool/run.h"
+#include "pool/overflow.h"
 #include "pool/windows.h"
 #include "runtime/kernels.h"
 #include "runtime/shares.h"
@@ -28,11 +29,11 @@ typedef struct {
     bo_pass pass;
     const bo_steps *slices; /* where each starts in the source; NULL if there is one */
     char *scratch;
+    _Atomic bool *has_overflowed;
 } tile_job;
 
-static void run_tiles(void *untyped, int64_t begin, int64_t end, int32_t share)
+static void run_kernel(const tile_job *job, int64_t begin, int64_t end, int32_t share)
 {
-    const tile_job *job = untyped;
     const bo_plan *plan = job->pass.plan;
     char *const scratch = job->scratch + share * plan->scratch_bytes;
     if (!job->slices) {
@@ -53,6 +54,14 @@ static void run_tiles(void *untyped, int64_t begin, int64_t end, int32_t share)
     }
 }
 
+static void run_tiles(void *untyped, int64_t begin, int64_t end, int32_t share)
+{
+    const tile_job *job = untyped;
+    if (job->has_overflowed) bo_take_overflow();
+    run_kernel(job, begin, end, share);
+    if (job->has_overflowed && bo_take_overflow()) *job->has_overflowed = true;
+}
+
 static void *data_of(const bo_pool_call *call, int array)
 {
     return call->tensors[array] ? call->tensors[array]->data : NULL;
@@ -69,6 +78,7 @@ static bo_status run_in_place(const bo_plan *plan, const bo_pool_call *call, con
                  .argmax = data_of(call, BO_ARGMAX),
                  .src_size = 1},
         .slices = slices,
+        .has_overflowed = call->has_overflowed,
     };
     for (int dim = 0; dim < BO_POOL_DIMS; dim++)
         job.pass.src_size += (plan->src_shape[dim] - 1) * plan->src_pitch[dim];
@@ -177,14 +187,6 @@ BO_NOINLINE bo_status run_awkward(bo_problem problem, const bo_pool_call *call, 
     return bo_run_staged(&plan, call, views);
 }
 
-static bo_status run_contiguous(const bo_problem *problem, const bo_pool_call *call)
-{
-    bo_plan plan;
-    bo_make_plan(&plan, problem, NULL, bo_kernels_for(problem->dtype, problem->pooling.reduction),
-                 call->executor);
-    return run_in_place(&plan, call, NULL);
-}
-
 BO_NOINLINE bo_status run_into_temporary(const bo_problem *problem, bo_pool_call call, int array)
 {
     const bo_tensor *result = call.tensors[array];
@@ -201,6 +203,27 @@ static bool counts_in_lanes(const bo_problem *problem)
     if (pooling->skips_nan) return pooling->reduction == BO_MEAN || pooling->reduction == BO_SUM;
     return pooling->reduction == BO_MEAN && !bo_is_float(problem->dtype) && pooling->divisor == 0 &&
            !have_one_divisor(problem->axes, pooling->counts_padding);
+}
+
+static bo_status run_pass(const bo_problem *problem, const bo_pool_call *call, unsigned awkward)
+{
+    if (awkward) return run_awkward(*problem, call, awkward);
+    bo_plan plan;
+    bo_make_plan(&plan, problem, NULL, bo_kernels_for(problem->dtype, problem->pooling.reduction),
+                 call->executor);
+    return run_in_place(&plan, call, NULL);
+}
+
+static bo_status run_mean(const bo_problem *problem, bo_pool_call call, unsigned awkward)
+{
+    _Atomic bool has_overflowed = false;
+    call.has_overflowed = &has_overflowed;
+    BO_TRY(run_pass(problem, &call, awkward));
+    if (!has_overflowed) return BO_OK;
+    bo_problem in_doubles = *problem;
+    in_doubles.dtype = in_doubles.result_dtype = BO_FLOAT64;
+    call.mends_overflow = true;
+    return run_pass(&in_doubles, &call, 1u << BO_SRC | 1u << BO_DST);
 }
 
 bo_status bo_run_problem(const bo_problem *problem, bo_pool_call call)
@@ -221,7 +244,9 @@ bo_status bo_run_problem(const bo_problem *problem, bo_pool_call call)
             if (tensors[read] && bo_may_overlap(tensors[array], tensors[read]))
                 return run_into_temporary(problem, call, array);
     }
-    BO_TRY(awkward ? run_awkward(*problem, &call, awkward) : run_contiguous(problem, &call));
+    const bool is_mean = problem->pooling.reduction == BO_MEAN && !problem->is_backward;
+    if (is_mean && bo_is_float(problem->dtype)) return run_mean(problem, call, awkward);
+    BO_TRY(run_pass(problem, &call, awkward));
     if (normalizes_results(problem, &call)) {
         const int64_t count = bo_size(tensors[BO_DST]);
         bo_run(call.executor, (double)count, count, normalize_share, tensors[BO_DST]->data);

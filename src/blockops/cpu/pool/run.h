@@ -14,6 +14,10 @@ typedef struct {
     const bo_tensor *tensors[BO_ARRAYS];
     const bo_order *order;
     const bo_executor *executor;
+    /* For overflow.h, and set by bo_run_problem: where a mean's shares tell of an overflow, and whether this
+       is the second pass. */
+    _Atomic bool *has_overflowed;
+    bool mends_overflow;
 } bo_pool_call;
 
 const bo_reduction_kernels *bo_kernels_for(bo_dtype dtype, bo_reduction reduction);

@@ -1,12 +1,12 @@
 /* Runs a plan a tile at a time: copies in what the tile needs, calls the kernel, and copies out its results.
  */
+#include "pool/overflow.h"
 #include "pool/run.h"
 #include "pool/sources.h"
-#include "runtime/kernels.h"
 #include "runtime/shares.h"
 
 /* Kernels may load and store whole vectors this far past a tile. */
-enum { SPARE_ITEMS = 4 * BO_MAX_LANES, CONVERTED_AT_ONCE = 1024 };
+enum { SPARE_ITEMS = 4 * BO_MAX_LANES };
 
 typedef struct {
     bool is_staged;
@@ -19,6 +19,7 @@ typedef struct {
     const bo_pool_call *call;
     const bo_view *views;
     stage stages[BO_ARRAYS];
+    int64_t earlier; /* the offset of the results that a second pass mends */
     int64_t share_bytes;
     char *memory, *shared;
 } staged_job;
@@ -28,20 +29,6 @@ typedef struct {
     const staged_job *job;
     char *memory;
 } staged_pass;
-
-static void convert(char *dst, bo_dtype to, const char *src, bo_dtype from, int64_t count)
-{
-    const bo_typed_kernels *const *typed = bo_current_kernels()->typed;
-    if (to == BO_FLOAT32) typed[from]->to_float32(dst, src, count);
-    else if (from == BO_FLOAT32) typed[to]->from_float32(dst, src, count);
-    else
-        for (int64_t done = 0; done < count; done += CONVERTED_AT_ONCE) {
-            float singles[CONVERTED_AT_ONCE];
-            const int64_t part = bo_min(CONVERTED_AT_ONCE, count - done);
-            typed[from]->to_float32(singles, src + done * bo_itemsize(from), part);
-            typed[to]->from_float32(dst + done * bo_itemsize(to), singles, part);
-        }
-}
 
 static const int64_t *pitch_of(const bo_plan *plan, int array)
 {
@@ -53,6 +40,18 @@ static int64_t offset_at(const int64_t *pitch, const int64_t *at)
     return offset_of(pitch, at[BO_OUTER], at[BO_DEPTH], at[BO_HEIGHT], at[BO_WIDTH]) + at[BO_INNER];
 }
 
+/* Merges a tile of the second pass with the results of the first. */
+static void mend_means(const staged_pass *p, const bo_box *box, int64_t items)
+{
+    const bo_plan *plan = p->pass.plan;
+    const stage *s = &p->job->stages[BO_DST];
+    char *const earlier = p->memory + p->job->earlier;
+    char *const stored = s->stored == s->used ? earlier : p->memory + s->unconverted;
+    bo_stage_box(BO_IN, &p->job->views[BO_DST], box->begin, box->end, plan->dst_pitch, stored);
+    bo_convert_floats(earlier, BO_FLOAT64, stored, s->stored, items);
+    bo_restore_means((double *)(p->memory + s->buffer), (double *)earlier, items, plan->fixed_divisor == 0);
+}
+
 static void move_box(bo_direction direction, const staged_pass *p, int array, const bo_box *box)
 {
     const stage *s = &p->job->stages[array];
@@ -61,9 +60,13 @@ static void move_box(bo_direction direction, const staged_pass *p, int array, co
     int64_t items = 1;
     for (int dim = 0; dim < BO_POOL_DIMS; dim++) items += (box->end[dim] - box->begin[dim] - 1) * pitch[dim];
     BO_ASSERT(items <= s->items);
-    if (direction == BO_OUT && s->stored != s->used) convert(unconverted, s->stored, buffer, s->used, items);
+    if (direction == BO_OUT && p->job->call->mends_overflow) mend_means(p, box, items);
+    if (direction == BO_OUT && s->stored != s->used)
+        bo_convert_floats(unconverted, s->stored, buffer, s->used, items);
     bo_stage_box(direction, &p->job->views[array], box->begin, box->end, pitch, unconverted);
-    if (direction == BO_IN && s->stored != s->used) convert(buffer, s->used, unconverted, s->stored, items);
+    if (direction == BO_IN && s->stored != s->used)
+        bo_convert_floats(buffer, s->used, unconverted, s->stored, items);
+    if (direction == BO_IN && p->job->call->mends_overflow) bo_scale_down((double *)buffer, items);
     if (direction == BO_IN && s->stored == BO_BOOL) bo_normalize_bools(buffer, items);
 }
 
@@ -117,7 +120,9 @@ static void run_tiles(void *untyped, int64_t begin, int64_t end, int32_t share)
     };
     /* Vectors run past the ends of rows, where stale subnormals would slow the arithmetic. */
     memset(p.memory, 0, (size_t)job->share_bytes);
+    if (job->call->has_overflowed) bo_take_overflow();
     for (int64_t index = begin; index < end; index++) run_tile(&p, index);
+    if (job->call->has_overflowed && bo_take_overflow()) *job->call->has_overflowed = true;
 }
 
 static int64_t reserve(staged_job *job, int64_t items, bo_dtype dtype)
@@ -140,6 +145,7 @@ bo_status bo_run_staged(const bo_plan *plan, const bo_pool_call *call, const bo_
             true,  tensor->dtype, used,
             items, buffer,        used == tensor->dtype ? buffer : reserve(&job, items, tensor->dtype)};
     }
+    if (call->mends_overflow) job.earlier = reserve(&job, job.stages[BO_DST].items, BO_FLOAT64);
     const int32_t shares = bo_shares_for(plan->threads, plan->work, plan->tiles);
     job.memory = bo_allocate_scratch(plan, job.share_bytes, shares, &job.shared);
     if (!job.memory) return BO_NO_MEMORY;

@@ -1,8 +1,10 @@
 /* Pools sequences. A long one is reduced in pieces, which depend on nothing but its own length and the
    features, so that threads can share it and its bits stay the same. */
+#include "pool/overflow.h"
 #include "pool/run.h"
 #include "pool/tally/tally.h"
 #include "runtime/shares.h"
+#include "sequences/huge_means.h"
 #include "sequences/steps.h"
 #include "staging/copy.h"
 
@@ -30,6 +32,7 @@ typedef struct {
     bo_tally *slots;
     char *slot_memory, *share_memory;
     int64_t tally_bytes, share_bytes;
+    _Atomic bool *has_overflowed;
 } pooling;
 
 /* Whole blocks of a sum. */
@@ -107,6 +110,7 @@ static void pool_share(void *untyped, int64_t share, int64_t end BO_UNUSED, int3
     const pooling *job = untyped;
     const cut from = job->cuts[share], to = job->cuts[share + 1];
     char *const memory = job->share_memory + share * job->share_bytes;
+    bo_take_overflow();
     for (int64_t index = from.sequence; index < to.sequence + (to.piece > 0); index++) {
         if (bo_should_stop(SEQUENCE_WORK)) return;
         const bool starts_inside = index == from.sequence && from.piece > 0,
@@ -122,6 +126,7 @@ static void pool_share(void *untyped, int64_t share, int64_t end BO_UNUSED, int3
                         memory + 2 * job->tally_bytes);
         }
     }
+    if (bo_take_overflow()) *job->has_overflowed = true;
 }
 
 static void join_cut_sequences(void *untyped, int64_t begin BO_UNUSED, int64_t shares, int32_t one BO_UNUSED)
@@ -134,6 +139,7 @@ static void join_cut_sequences(void *untyped, int64_t begin BO_UNUSED, int64_t s
             bo_join_tallies(&job->slots[at.slot], &job->slots[at.slot + piece]);
         finish(job, done = at.sequence, &job->slots[at.slot]);
     }
+    if (bo_take_overflow()) *job->has_overflowed = true;
 }
 
 static double work_of(const pooling *job, int64_t index)
@@ -210,6 +216,8 @@ static bo_status run(pooling *job, bo_plan *plan, const bo_problem *problem, con
         job->slots = (bo_tally *)(job->slot_memory + slots * job->tally_bytes);
         if (bo_run_shares(executor, shares, shares, pool_share, job) && slots)
             bo_run_shares(NULL, 1, shares, join_cut_sequences, job);
+        if (*job->has_overflowed && problem->pooling.reduction == BO_MEAN)
+            bo_mend_sequence_means(job->sequences, job->x, job->pass.dst, executor);
     }
     bo_release(job->cuts);
     bo_release(memory);
@@ -236,12 +244,14 @@ bo_status bo_pool_sequences(const bo_sequences *sequences, bo_reduction reductio
                "the results of pooling sequences must not overlap its input");
     BO_TRY(bo_open_operands(arrays, 2, &c_order, executor));
     bo_plan plan;
+    _Atomic bool has_overflowed = false;
     pooling job = {
         .pass = {.plan = &plan, .dst = arrays[0].memory, .argmax = arrays[1].memory},
         .x = x,
         .sequences = sequences,
         .all = bo_allocate((double)shape[0] * sizeof(bo_sequence), "the sequences"),
         .features = shape[1],
+        .has_overflowed = &has_overflowed,
     };
     const bo_status status = job.all ? run(&job, &plan, &problem, executor) : BO_NO_MEMORY;
     bo_release(job.all);

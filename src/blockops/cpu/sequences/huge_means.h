@@ -1,0 +1,11 @@
+/* The second pass of pool/overflow.h, for sequences. */
+#ifndef BO_SEQUENCES_HUGE_MEANS_H
+#define BO_SEQUENCES_HUGE_MEANS_H
+
+#include "base/tensor.h"
+
+/* Works out again those of `means`, a C array of the type of `x`, that are not finite. */
+void bo_mend_sequence_means(const bo_sequences *sequences, const bo_tensor *x, void *means,
+                            const bo_executor *executor);
+
+#endif

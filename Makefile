@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 PIP := $(shell command -v flock >/dev/null && echo flock $(VENV)) $(BIN)/pip install --quiet --disable-pip-version-check
 NATIVE := setup.py $(shell find src -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxi')
 
-.PHONY: test quick demo bench sweep neighbours choices contention lint adapters
+.PHONY: test quick demo bench sweep neighbours choices versus contention lint adapters
 .PRECIOUS: $(VENV)/.extra-%
 
 test: $(VENV)/.built $(VENV)/.extra-test
@@ -31,6 +31,10 @@ neighbours: $(VENV)/.built $(VENV)/.extra-bench
 
 choices: $(VENV)/.built $(VENV)/.extra-bench
 	$(BIN)/python -m bench.choices $(BENCH_ARGS)
+
+# OTHER is the src folder of another built tree.
+versus: $(VENV)/.built $(VENV)/.extra-bench
+	$(BIN)/python -m bench.versus $(OTHER) $(BENCH_ARGS)
 
 contention: $(VENV)/.built $(VENV)/.extra-bench
 	$(BIN)/python -m bench.contention

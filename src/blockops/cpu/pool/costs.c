@@ -380,9 +380,11 @@ float bo_direct_cost(const bo_sizes *s)
     const bo_plan *plan = s->plan;
     const bo_axis *axis = &plan->axes[2], *height = &plan->axes[1];
     const int64_t width = bo_strip_width(plan, plan->lanes, plan->can_permute), *most = plan->most_taps;
-    const int64_t stride = usual_stride(axis),
-                  span = ((width - 1) * stride + window_extent(axis)) * plan->inner;
-    const bool permutes = width > 1 && plan->can_permute && (plan->is_backward || span <= 2 * plan->lanes);
+    const int64_t stride = usual_stride(axis);
+    /* The sources of one vector of results, along a row. */
+    const int64_t span = plan->inner * (plan->is_backward ? bo_div(width - 1, stride) + most[2]
+                                                          : (width - 1) * stride + window_extent(axis));
+    const bool permutes = width > 1 && plan->can_permute && span <= 2 * plan->lanes;
     const bool gathers = width > 1 && !permutes, takes_every_tap = !permutes || plan->argmax_bytes;
     const bool is_unrolled = plan->dtype == BO_FLOAT32 && bo_max(most[0] * most[1], most[2]) <= 3;
     const bool has_planes_first = is_unrolled && permutes && s->is_widest && !s->is_volume &&

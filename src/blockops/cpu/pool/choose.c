@@ -155,7 +155,8 @@ static double separable_cost(const bo_plan *plan)
     return (cost.buffer_vector * vectors + cost.single_move * moves) * argmax_factor(plan);
 }
 
-/* The separable method's own order of these would shut out the channels method. Small planes come in numbers.
+/* The separable method adds these in an order of its own, which would rule out the faster channels method.
+   That one needs many planes, and the choice may not look at the batch, so small planes are taken to be many.
  */
 static bool suits_channel_sums(const bo_plan *plan)
 {

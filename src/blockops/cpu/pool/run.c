@@ -9,20 +9,6 @@
 /* A call of a kernel for less than this costs more than staging does. */
 enum { LEAST_SLICE_BYTES = 32 << 10 };
 
-const bo_reduction_kernels *bo_kernels_for(bo_dtype dtype, bo_reduction reduction)
-{
-    BO_ASSERT((unsigned)dtype < BO_DTYPES && (unsigned)reduction < BO_REDUCTIONS);
-    return &bo_current_kernels()->typed[dtype]->reductions[reduction];
-}
-
-char *bo_allocate_scratch(const bo_plan *plan, int64_t share_bytes, int32_t shares, char **shared)
-{
-    char *const scratch =
-        bo_allocate((double)share_bytes * shares + (double)plan->shared_bytes, "pooling buffers");
-    if (scratch) *shared = memset(scratch + share_bytes * shares, 0, (size_t)plan->shared_bytes);
-    return scratch;
-}
-
 /* ---- In place ---- */
 
 typedef struct {

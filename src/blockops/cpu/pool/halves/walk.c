@@ -92,7 +92,7 @@ static void halve_columns(bo_halving h, const bo_halver *halver, int64_t begin, 
     halve_planes(&h, halver);
 }
 
-/* A piece's last row needs care, which a lone one gives to its end alone. */
+/* The last row of a piece takes the slower, checked loop. If it is the only row, just its end does. */
 static void halve_piece(const bo_halving *h, const bo_halver *halver, int64_t begin, int64_t end)
 {
     const bool is_lone_row = h->planes == 1 && h->lines + 1 == h->lines_end && end - begin >= 2 * ROW_END;

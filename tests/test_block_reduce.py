@@ -148,7 +148,7 @@ def test_refusals(call, error, cause):
 @pytest.mark.parametrize("dtype", ["f4", "f8", "u2", "?"])
 @pytest.mark.parametrize(("shape", "size"), [((41, 130, 131), 10), ((19, 70, 90, 3), (8, 9, 16, 1))], ids=str)
 def test_large_blocks_of_a_volume(reduction, dtype, shape, size):
-    """They take two passes. The last block along each axis is partial, and the first volume's has one slice."""
+    """They take two passes. The last blocks are partial, and in the first volume have one slice."""
     x = sample(shape, dtype)
     options = {"dtype": np.float32} if (reduction, dtype) == ("mean", "?") else {}
     expected = reference.block_reduce(x, size, reduction, **options)

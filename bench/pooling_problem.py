@@ -11,7 +11,7 @@ import torch.nn.functional as F
 
 import blockops as bo
 
-from . import floor, onnx_peer, pooling_numpy
+from . import floor, mobile_peers, onnx_peer, pooling_numpy
 from .arrays import as_tensor, check_close, random_array
 from .timing import FLOOR, OURS, PYTORCH, Call, Contenders
 
@@ -93,6 +93,22 @@ class Pooling(NamedTuple):
         extra: dict[str, Any] = {"count_include_pad": 1} if self.kind == "avg" else {}
         return sessions(operator, x, {}, kernel_shape=kernel, strides=stride, pads=padding * 2, **extra)
 
+    def _mobile_peers(self, x: np.ndarray, expected: np.ndarray) -> Contenders:
+        """They are checked here, as XNNPACK pads in its own way, for the same work."""
+        if self.training or self.dtype != "float32" or self.kind == "lp" or x.ndim != 4:
+            return {}
+        if len(self.window) == 1 and self.window != (1,):
+            return {}
+        if self.channels_last:
+            peers = {"XNNPACK": mobile_peers.xnnpack(self.kind, x, self.window)}
+            expected = mobile_peers.xnnpack_equivalent(self.kind, x, self.window)
+        else:
+            pooling = partial(mobile_peers.ncnn_pooling, self.kind, x, self.window)
+            peers = {"ncnn": pooling(True), "ncnn, no packing": pooling(False)}
+        for name, call in peers.items():
+            check_close(name, call(), expected)
+        return peers
+
     def contenders(self, with_numpy: bool = True) -> Contenders:
         x = random_array(self.shape, self.dtype, self.channels_last)
         y = self.forward(bo, x)()
@@ -107,6 +123,7 @@ class Pooling(NamedTuple):
         expected = contenders[OURS]()
         for name, call in contenders.items():
             check_close(name, call(), expected)
+        contenders |= self._mobile_peers(x, expected)
         return contenders | {FLOOR: floor.stream((x, y), *([] if grad is None else [(grad, expected)]))}
 
 

@@ -36,7 +36,7 @@ def mean_cost(ratios: list[float]) -> float:
     return geometric_mean(ratios)
 
 
-PEERS = "PyTorch", "oneDNN", "ONNX Runtime"
+PEERS = "PyTorch", "oneDNN", "ONNX Runtime", "XNNPACK", "ncnn"
 over_peers, over_pytorch = speedup(*PEERS), speedup("PyTorch")
 
 

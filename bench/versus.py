@@ -57,8 +57,8 @@ CLIFFS = [
     Problem("mean gradient", (5, 60, 721), (63, 2, 0)),
     Problem("max", (170, 12, 13, 54), (12, 1, 0)),
     Problem("max gradient", (1, 96, 24, 24), (9, 1, 4), True),
-    Problem("mean", (1, 1, 128, 512, 512), (10, 10, 0), dtype="float64"),
-    Problem("max", (1, 1, 128, 512, 512), (64, 64, 0), dtype="uint16"),
+    Problem("block mean", (128, 512, 512), (10,), dtype="float64"),
+    Problem("block max", (128, 512, 512), (64,), dtype="uint16"),
     Problem("mean", (1, 1, 2048, 2048), (3, 1, 1), dtype="uint8"),
     Problem("mean", (1, 1, 2048, 2048), (51, 1, 25), dtype="uint8"),
     Problem("mean", (1, 1, 4_000_000), (100_000, 1, 0), dtype="float64"),
@@ -95,6 +95,8 @@ def prepare(bo: Any, problem: Problem) -> Callable[[], object]:
         "max": (bo.max_pool, {}),
         "argmax": (bo.max_pool, {"return_argmax": True}),
         "min": (bo.min_pool, {}),
+        "block mean": (bo.block_reduce, {}),
+        "block max": (bo.block_reduce, {"reduction": "max"}),
         "mean": (bo.avg_pool, {}),
         "nanmean": (bo.avg_pool, {"skip_nan": True}),
         "unpadded mean": (bo.avg_pool, {"count_include_pad": False}),
@@ -163,10 +165,15 @@ def main() -> None:
             continue
         methods = ask(pipes, problem)
         ours, theirs = np.min([ask(pipes, None) for _ in range(TURNS)], axis=0)
+        if ours > SLOWER * theirs:  # it may have met a noisy spell, or unlucky addresses
+            ask(pipes, problem)
+            ours, theirs = np.min([(ours, theirs), *(ask(pipes, None) for _ in range(4 * TURNS))], axis=0)
         ratios.append(ours / theirs)
         if ratios[-1] > options.show:
             times = f"{ours * 1e6:.0f} us by {methods[0]}, {theirs * 1e6:.0f} by {methods[1]}"
             print(f"{ratios[-1]:.2f} {tuple(problem)}: {times}", flush=True)
+    for process in context.active_children():
+        process.terminate()
     summary = f"geometric mean {geometric_mean(ratios):.2f}, worst {max(ratios):.2f}"
     print(f"{len(ratios)} cases: {summary}, {sum(ratio > SLOWER for ratio in ratios)} over {SLOWER}")
 

@@ -142,16 +142,3 @@ def test_out_may_overlap_the_input():
 def test_refusals(call, error, cause):
     with pytest.raises(error, match=cause):
         call(np.ones((4, 5), np.uint8))
-
-
-@pytest.mark.parametrize("reduction", ["mean", "sum", "max", "min"])
-@pytest.mark.parametrize("dtype", ["f4", "f8", "u2", "?"])
-@pytest.mark.parametrize(("shape", "size"), [((41, 130, 131), 10), ((19, 70, 90, 3), (8, 9, 16, 1))], ids=str)
-def test_large_blocks_of_a_volume(reduction, dtype, shape, size):
-    """They take two passes. The last blocks are partial, and in the first volume have one slice."""
-    x = sample(shape, dtype)
-    options = {"dtype": np.float32} if (reduction, dtype) == ("mean", "?") else {}
-    expected = reference.block_reduce(x, size, reduction, **options)
-    assert_close(everywhere(bo.block_reduce, x, size, reduction, **options), expected, 16)
-    out = np.zeros_like(expected)[::-1]
-    assert_close(bo.block_reduce(x, size, reduction, out=out, **options), expected, 16)

@@ -77,66 +77,6 @@ static bo_status reduce_region(bo_problem *problem, const region *r, const bo_ex
     return r->shape[split] % r->kernels[split] ? reduce_part(problem, r, split, true, executor) : BO_OK;
 }
 
-/* ---- Large blocks of a volume ----
-
-   One such block reads short stretches of many distant rows, which no CPU prefetches. So whole slices across
-   the first axis are reduced first, front to back, and then what they come to. */
-
-enum {
-    LEAST_SLICES = 8,
-    LEAST_BLOCK_ROWS = 64,
-    LEAST_SLICE = 16 << 10,
-    MOST_SLICE_BYTES = 4 << 20,
-    SLICES_BYTES = 256 << 10
-};
-
-static bool suits_two_passes(const bo_problem *problem, const region *r, const bo_tensor *x,
-                             const bo_order *order)
-{
-    const bo_pooling *pooling = &problem->pooling;
-    const bool is_extremum = pooling->reduction == BO_MAX || pooling->reduction == BO_MIN;
-    /* The first pass must round no more than a sum does, and leave equal weights to the second. */
-    const bool is_plain_sum = (pooling->reduction == BO_MEAN || pooling->reduction == BO_SUM) &&
-                              x->dtype == bo_compute_dtype(x->dtype) && !pooling->skips_nan &&
-                              pooling->divisor == 0;
-    if (r->x.ndim < 3 || r->y.dtype != x->dtype || problem->dtype != x->dtype ||
-        !(is_extremum || is_plain_sum))
-        return false;
-    const int64_t slice = bo_count(r->x.ndim - 1, r->shape + 1);
-    return r->kernels[0] >= LEAST_SLICES && r->kernels[1] > 1 && r->kernels[2] > 1 &&
-           r->kernels[2] < r->shape[2] && r->kernels[0] * r->kernels[1] >= LEAST_BLOCK_ROWS &&
-           slice >= LEAST_SLICE && slice * bo_itemsize(x->dtype) <= MOST_SLICE_BYTES &&
-           bo_is_contiguous(x, order);
-}
-
-static bo_status reduce_in_two_passes(bo_problem *problem, const region *r, const bo_executor *executor)
-{
-    const int64_t slice_bytes = r->strides[0], kernel = r->kernels[0],
-                  blocks = bo_ceil_div(r->shape[0], kernel);
-    const int64_t at_once = bo_min(blocks, bo_ceil_div(SLICES_BYTES, slice_bytes));
-    char *const slices = bo_allocate((double)(at_once * slice_bytes), "reduced slices");
-    bo_status status = slices ? BO_OK : BO_NO_MEMORY;
-    for (int64_t first = 0; first < blocks && status == BO_OK; first += at_once) {
-        const int64_t count = bo_min(at_once, blocks - first);
-        region down = {.x = r->x, .y = r->x}, across = {.x = r->x, .y = r->y};
-        down.x.ndim = across.x.ndim = 0;
-        down.x.data = (char *)r->x.data + first * kernel * slice_bytes;
-        down.y.data = across.x.data = slices;
-        across.y.data = (char *)r->y.data + first * r->result_strides[0];
-        add_axis(&down, bo_min(count * kernel, r->shape[0] - first * kernel), slice_bytes, kernel,
-                 slice_bytes);
-        add_axis(&across, count, slice_bytes, 1, r->result_strides[0]);
-        for (int32_t axis = 1; axis < r->x.ndim; axis++) {
-            add_axis(&down, r->shape[axis], r->strides[axis], 1, r->strides[axis]);
-            add_axis(&across, r->shape[axis], r->strides[axis], r->kernels[axis], r->result_strides[axis]);
-        }
-        status = reduce_region(problem, &down, executor);
-        if (status == BO_OK) status = reduce_region(problem, &across, executor);
-    }
-    bo_release(slices);
-    return status;
-}
-
 bo_status bo_block_reduce(const int64_t *block_size, const bo_pooling *pooling, const bo_tensor *x,
                           const bo_tensor *y, const bo_executor *executor)
 {
@@ -165,6 +105,5 @@ bo_status bo_block_reduce(const int64_t *block_size, const bo_pooling *pooling, 
         const int axis = order.axes[place];
         add_axis(&all, x->shape[axis], x->strides[axis], block_size[axis], y->strides[axis]);
     }
-    return (suits_two_passes(&problem, &all, x, &order) ? reduce_in_two_passes
-                                                        : reduce_region)(&problem, &all, executor);
+    return reduce_region(&problem, &all, executor);
 }

@@ -4,6 +4,7 @@
 #include "dropout/bools.h"
 #include "noise/arrange.h"
 #include "pool/index_taps.h"
+#include "pool/transpose.h"
 #include "random/bernoulli.h"
 #include "random/normal.h"
 #include "runtime/kernels.h"
@@ -29,6 +30,8 @@ const bo_kernels NAMED(kernels) = {
     .unpack_bools = unpack_bools,
     .shuffle_pieces = HAS_PERMUTE ? shuffle_pieces : NULL,
     .transpose = transpose,
+    .rows_to_lanes = rows_to_lanes,
+    .lanes_to_rows = lanes_to_rows,
     .typed = {&NAMED(float16), &NAMED(bfloat16), &NAMED(float32), &NAMED(float64), &NAMED(int8),
               &NAMED(int16), &NAMED(int32), &NAMED(int64), &NAMED(int8), &NAMED(int16), &NAMED(int32),
               &NAMED(int64), &NAMED(int8)},

@@ -66,6 +66,12 @@ BO_INLINE uint64_t nonzero_bytes(bytes value)
 #define any any
 BO_INLINE bool any(ivec where) { return _mm256_movemask_ps((__m256)where) != 0; }
 
+#define mask_bits mask_bits
+BO_INLINE uint64_t mask_bits(ivec where)
+{
+    return (uint32_t)BY_WIDTH(_mm256_movemask_ps((__m256)where), _mm256_movemask_pd((__m256d)where));
+}
+
 #define int_select int_select
 BO_INLINE ivec int_select(ivec where, ivec chosen, ivec other)
 {
@@ -77,6 +83,12 @@ BO_INLINE ivec int_select(ivec where, ivec chosen, ivec other)
 BO_INLINE vec hasty_maximum(vec best, vec later)
 {
     return BY_WIDTH(_mm256_max_ps, _mm256_max_pd)(later, best);
+}
+
+#define either_is_nan either_is_nan
+BO_INLINE ivec either_is_nan(vec a, vec b)
+{
+    return (ivec)BY_WIDTH(_mm256_cmp_ps, _mm256_cmp_pd)(a, b, _CMP_UNORD_Q);
 }
 
 #define greater_number greater_number
@@ -115,10 +127,19 @@ BO_INLINE piece pick_bytes(piece value, piece index)
 }
 
 #define interleave_in_pieces interleave_in_pieces
-BO_INLINE vec interleave_in_pieces(vec a, vec b, const bool is_high)
+BO_INLINE bytes interleave_in_pieces(bytes a, bytes b, const int size, const bool is_high)
 {
-    if (is_high) return (vec)BY_WIDTH(_mm256_unpackhi_epi32, _mm256_unpackhi_epi64)((__m256i)a, (__m256i)b);
-    return (vec)BY_WIDTH(_mm256_unpacklo_epi32, _mm256_unpacklo_epi64)((__m256i)a, (__m256i)b);
+#define UNPACK(bits)                                                    \
+    (bytes)(is_high ? _mm256_unpackhi_epi##bits((__m256i)a, (__m256i)b) \
+                    : _mm256_unpacklo_epi##bits((__m256i)a, (__m256i)b))
+    return size == 1 ? UNPACK(8) : size == 2 ? UNPACK(16) : size == 4 ? UNPACK(32) : UNPACK(64);
+#undef UNPACK
+}
+
+#define multiply_high multiply_high
+BO_INLINE vec_u16 multiply_high(vec_u16 a, vec_u16 b)
+{
+    return (vec_u16)_mm256_mulhi_epu16((__m256i)a, (__m256i)b);
 }
 
 BO_INLINE vec every_other_piece(vec a, vec b, const bool is_odd)
@@ -127,14 +148,29 @@ BO_INLINE vec every_other_piece(vec a, vec b, const bool is_odd)
     return (vec)_mm256_permute2x128_si256((__m256i)a, (__m256i)b, 0x20);
 }
 
-#define every_other_lane every_other_lane
-BO_INLINE vec every_other_lane(vec a, vec b, const bool is_odd)
+/* These instructions work within each half of a vector, which leaves the middle two quarters swapped. */
+#define unzip unzip
+BO_INLINE bytes unzip(bytes a, bytes b, const int size, const bool is_odd)
 {
-    const __m256 low = (__m256)a, high = (__m256)b;
-    const __m256d mixed =
-        (__m256d)BY_WIDTH((is_odd ? _mm256_shuffle_ps(low, high, 0xdd) : _mm256_shuffle_ps(low, high, 0x88)),
-                          interleave_in_pieces((vec)low, (vec)high, is_odd));
-    return (vec)_mm256_permute4x64_pd(mixed, 0xd8);
+    if (size == 8) return interleave_in_pieces(a, b, size, is_odd);
+    if (size == 4)
+        return (bytes)(is_odd ? _mm256_shuffle_ps((__m256)a, (__m256)b, 0xdd)
+                              : _mm256_shuffle_ps((__m256)a, (__m256)b, 0x88));
+#define HALVES(value) (__m256i)(is_odd ? (vec_u32)value >> 16 : (vec_u32)value & 0xffff)
+    if (size == 2) return (bytes)_mm256_packus_epi32(HALVES(a), HALVES(b));
+#undef HALVES
+    return (bytes)_mm256_packus_epi16((__m256i)(is_odd ? (vec_u16)a >> 8 : (vec_u16)a & 0xff),
+                                      (__m256i)(is_odd ? (vec_u16)b >> 8 : (vec_u16)b & 0xff));
+}
+
+#define reorder_unzipped reorder_unzipped
+BO_INLINE bytes reorder_unzipped(bytes value) { return (bytes)_mm256_permute4x64_pd((__m256d)value, 0xd8); }
+
+#define load_pieces load_pieces
+BO_INLINE bytes load_pieces(const char *base, const int64_t *offsets)
+{
+    return (bytes)_mm256_inserti128_si256((__m256i)load_low(base + offsets[0], 16),
+                                          _mm_loadu_si128((const void *)(base + offsets[1])), 1);
 }
 
 #define shuffle shuffle

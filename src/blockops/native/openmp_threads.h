@@ -7,6 +7,7 @@
 #define BO_NATIVE_OPENMP_THREADS_H
 
 #include "cpu/blockops.h"
+#include "native/contention.h"
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -32,11 +33,16 @@ static _Thread_local bo_openmp_runtime bo_other_runtime;
 
 #include <dlfcn.h>
 
+/* A search takes some microseconds, and importing PyTorch far longer than this. */
+#define BO_SECONDS_BETWEEN_SEARCHES 0.01
+
 /* dl_iterate_phdr would tell more cheaply that nothing new is loaded, but it can deadlock: threadpoolctl
    holds its lock while waiting for the GIL, which our caller may have. */
 static inline void bo_look_for_other_runtime(void)
 {
-    if (bo_other_runtime.GOMP_parallel) return;
+    static _Thread_local double next_search;
+    if (bo_other_runtime.GOMP_parallel || bo_seconds() < next_search) return;
+    next_search = bo_seconds() + BO_SECONDS_BETWEEN_SEARCHES;
     void *const first = dlsym(RTLD_DEFAULT, "omp_get_max_threads");
     Dl_info owner;
     if (first == (void *)omp_get_max_threads || !dladdr(first, &owner)) return;

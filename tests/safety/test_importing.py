@@ -69,7 +69,7 @@ def test_regions_move_to_a_runtime_that_is_loaded_later(tmp_path, has_run_before
     other = shutil.copy(ours, tmp_path / Path(ours).name)
     run_python(
         f"""
-        import ctypes, os, numpy as np, blockops as bo
+        import ctypes, os, time, numpy as np, blockops as bo
         from blockops import reference
         bo._kernels.set_backing_off(False)
         x = np.arange(1 << 20, dtype=np.float32)
@@ -77,6 +77,7 @@ def test_regions_move_to_a_runtime_that_is_loaded_later(tmp_path, has_run_before
         if {has_run_before}:
             bo.dropout(x, seed=0)
         runtime = ctypes.CDLL({str(other)!r}, ctypes.RTLD_GLOBAL)
+        time.sleep(0.02)  # the rest of PyTorch's import; blockops searches every 10 ms
         runtime.omp_set_num_threads(3)
         assert bo.get_num_threads() == 3
         runtime.GOMP_parallel(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None), None, 3, 0)

@@ -18,6 +18,7 @@ tests=(tests/jax_adapter "tests/test_docs.py::test_page[jax.md]")
 # NNX uses JAX's private names, so Flax may lag behind: 0.12.12 cannot import it on JAX 0.12.2.
 if ! "$python" -c "import flax.nnx" 2>/dev/null; then
     echo "Flax cannot import its own NNX with this JAX, so only Linen is tested"
-    tests+=(--ignore=tests/jax_adapter/test_jax_nnx.py)
+    tests+=(--ignore=tests/jax_adapter/test_jax_nnx.py -k "not nnx.Dropout"
+        --deselect=tests/jax_adapter/test_jax_released.py::test_functions)
 fi
 "$python" -m pytest -q "${tests[@]}" "$@"

@@ -1,5 +1,6 @@
 """The functions, argmaxes and Flax modules that d9aced6 pickled open whole. No earlier release had them."""
 
+import importlib
 import pickle
 from functools import partial
 
@@ -13,7 +14,6 @@ import blockops as bo
 pytest.importorskip("flax")
 
 from blockops.jax import flax as our_linen
-from blockops.jax.flax import nnx as our_nnx
 
 FILE = "jax.pickle"
 X = values(2, 2, 4, 3)
@@ -55,8 +55,13 @@ def use_linen(module):
     return plain([type(module) is our_linen.Dropout, jax.device_get(y)])
 
 
+def our_nnx():
+    """Imported late, as Flax may be unable to import its own NNX with the newest JAX."""
+    return importlib.import_module("blockops.jax.flax.nnx")
+
+
 def use_nnx(module):
-    return plain([type(module) is our_nnx.Dropout, jax.device_get(module(X, rngs=jax.random.key(1)))])
+    return plain([type(module) is our_nnx().Dropout, jax.device_get(module(X, rngs=jax.random.key(1)))])
 
 
 def argmax_on_host(name):
@@ -69,7 +74,7 @@ CASES = {
     **{call.func.__name__: (lambda call=call: call, use_call) for call in CALLS},
     **{f"Argmax, {name}": (partial(argmax_on_host, name), use_argmax) for name in ARGMAXES},
     "linen.Dropout": (lambda: our_linen.Dropout(0.3, (1,), False, "noise"), use_linen),
-    "nnx.Dropout": (lambda: our_nnx.Dropout(0.3, broadcast_dims=(1,)), use_nnx),
+    "nnx.Dropout": (lambda: our_nnx().Dropout(0.3, broadcast_dims=(1,)), use_nnx),
 }
 
 
@@ -87,4 +92,4 @@ def test_functions():
 
 if __name__ == "__main__":
     objects = [(case, make(), use) for case, (make, use) in CASES.items()]
-    released.record_cases(FILE, objects, [bj, our_linen, our_nnx])
+    released.record_cases(FILE, objects, [bj, our_linen, our_nnx()])

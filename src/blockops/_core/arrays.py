@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .arguments import show
+from .arguments import Shape, show
 from .wrappers import MOST_IMPLIED, MaskedElementsError, converted
 
 Array = NDArray[Any]
@@ -30,12 +30,18 @@ def in_native_order(array: Array) -> Array:
     return array if array.dtype.isnative else array.astype(native(array.dtype))
 
 
+def declared_shape(value: Any) -> Shape | None:
+    """None if it tells none. Dask gives NaN for a size that it does not know."""
+    shape = getattr(value, "shape", None)
+    return shape if type(shape) is tuple and all(type(size) is int for size in shape) else None
+
+
 def as_array(name: str, value: Any) -> Array:
     """An ndarray, over the same memory if there is one: kernels read any strides and byte order."""
     if type(value) is not np.ndarray:
         if isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array of shape {value.shape}; pass {name}.filled(...)")
-        declared = getattr(value, "shape", None)
+        declared = declared_shape(value)
         try:
             value = converted(value)
         except MaskedElementsError:
@@ -48,9 +54,8 @@ def as_array(name: str, value: Any) -> Array:
             raise TypeError(
                 f"{name}, a {type(value).__name__}, cannot be read as an array: {error}"
             ) from None
-        # Arguments may have been read for the declared shape. Dask's is NaN where it is not known.
-        is_known = type(declared) is tuple and all(type(size) is int for size in declared)
-        if is_known and declared != value.shape and value.dtype != object:
+        # The other arguments may have been read for the declared shape.
+        if declared not in (None, value.shape) and value.dtype != object:
             raise ValueError(
                 f"{name} declares shape {declared}, but holds {value.shape}; pass numpy.asarray({name})"
             )

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 
 from .arguments import Shape, show
-from .arrays import FLOATS, Array
+from .arrays import FLOATS, Array, declared_shape
 
 Check = Callable[[str, Any], Array]
 
 
 def is_lazy(value: Any) -> bool:
     """Whether it tells its shape, and has yet to be converted."""
-    shape = getattr(value, "shape", None)
-    has_shape = type(shape) is tuple and all(type(size) is int for size in shape)
+    has_shape = declared_shape(value) is not None
     # Sparse blocks have a shape too, but are never converted.
     return has_shape and not isinstance(value, np.ndarray | np.generic) and not hasattr(value, "to_dense")
 

@@ -156,8 +156,8 @@ bo_status bo_check_attention(const bo_attention *attention);
 /* Results are float64 for float64, and otherwise float32. `log_sums` is (..., L, 1). */
 bo_status bo_attend(const bo_attention *attention, const bo_tensor *out, const bo_tensor *log_sums,
                     const bo_executor *executor);
-/* `out` and `grad` have the query's dtype. `gradients` are those of the query, key, value and bias, in their
-   shapes. Any of them may be NULL. */
+/* `out` and `grad` have the query's dtype or the results'. A rounded `out` makes the gradients less accurate.
+   `gradients` are those of the query, key, value and bias, in their shapes. Any of them may be NULL. */
 bo_status bo_attend_backward(const bo_attention *attention, const bo_tensor *out, const bo_tensor *log_sums,
                              const bo_tensor *grad, const bo_tensor *const gradients[4],
                              const bo_executor *executor);
@@ -363,7 +363,7 @@ bo_trace bo_take_trace(void);
 // clang-format off
 #define BO_FUNCTIONS(X) \
     X(last_error) X(rank_axes) X(lay_out) \
-    X(scaling_rule) X(alpha_rule) X(check_mask) X(dropout) X(draw_bools) X(apply_bools) \
+    X(scaling_rule) X(alpha_rule) X(check_mask) X(dropout) X(draw_bools) \
     X(gaussian_dropout) X(gaussian_noise) X(check_drop_block) X(drop_block) \
     X(check_attention) X(attend) X(attend_backward) \
     X(window_geometry) X(adaptive_geometry) X(restore_geometry) X(argmax_dtype) X(lay_out_pooled) \

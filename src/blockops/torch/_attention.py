@@ -85,9 +85,13 @@ def _is_tiled_by_pytorch(tensors: Sequence[Any], p: float, has_groups: bool) -> 
 
 
 def _own_copy(x: Tensor | None) -> Tensor | None:
-    if x is None or x.requires_grad or 0 not in x.stride():
-        return x if x is None else x.clone()
-    return x[tuple(slice(None if step else 1) for step in x.stride())].clone().expand(x.shape)
+    """A broadcast tensor stays broadcast, unless each of its elements needs a gradient."""
+    if x is None:
+        return None
+    if x.requires_grad or 0 not in x.stride():
+        return x.clone()
+    distinct = x[tuple(slice(None if step else 1) for step in x.stride())]
+    return distinct.clone().expand(x.shape)
 
 
 def _run(call: Call, shapes: tuple[Shape, Shape], is_tiled_by_pytorch: bool) -> Tensor:

@@ -41,8 +41,6 @@ from ._api.sequences import sequence_pool, sequence_pool_backward
 from ._api.threads import get_num_threads, set_num_threads
 from ._api.unpool import max_unpool, max_unpool_backward
 from ._core.keys import Key, Shard
-from ._dense.argmax import Argmax
-from ._dense.sequences import SequenceArgmax
 from ._layers.base import Layer
 from ._layers.context import is_grad_enabled, no_grad
 from ._layers.dropout import AlphaDropout, Dropout, SparseBlockDropout, SpatialDropout
@@ -64,6 +62,8 @@ from ._layers.registry import create_layer, register_layer
 from ._layers.sequences import SequencePool
 from ._layers.sequential import Sequential
 from ._layers.streams import manual_seed
+from ._operations.argmax import Argmax
+from ._operations.sequences import SequenceArgmax
 from ._sparse.blocks import SparseBlocks
 from ._sparse.pooling import SparseArgmax
 

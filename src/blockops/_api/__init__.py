@@ -1,1 +1,1 @@
-"""The public functions. With `_kernels`, this is all of blockops that an adapter may import."""
+"""The public NumPy functions. Each reads its arguments into an operation, and applies that."""

@@ -2,23 +2,14 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .. import _kernels
 from .._core.arguments import Ints, Shape, as_shape, flag
 from .._core.arrays import Array, as_comparables, as_floats
 from .._core.lazy import unread
 from .._core.windows import OutputSize, Padding, fixed_divisor
-from .._dense.inputs import read_for_windows, read_gradient
-from .._dense.reductions import as_dtype, float_result
 from .._kernels import MEAN, Geometry, adaptive_geometry, pooled_axes, window_geometry
-
-
-def _divisor(count_include_pad: Any, divisor_override: Any) -> tuple[bool, float]:
-    if count_include_pad is True and divisor_override is None:
-        return True, 0
-    return flag("count_include_pad", count_include_pad), fixed_divisor(divisor_override)
+from .._operations.pooling import Pooling, as_dtype
 
 
 def _input_shape(grad: Any, input_shape: Ints) -> Shape:
@@ -29,29 +20,12 @@ def _input_shape(grad: Any, input_shape: Ints) -> Shape:
 
 
 def _mean(
-    geometry: Geometry,
-    x: Any,
-    skip_nan: Any,
-    dtype: Any,
-    out: Any,
-    counts_padding: bool = True,
-    divisor: float = 0,
-) -> Array:
-    skips_nan = skip_nan is not False and flag("skip_nan", skip_nan)
-    if type(x) is not np.ndarray:
-        dtype = None if dtype is None else as_dtype(dtype)
-        x = read_for_windows(x, as_comparables, geometry, out)
-    wanted = None if dtype is None else float_result(dtype, MEAN, x.dtype)
-    return _kernels.pool(geometry, MEAN, x, out, False, counts_padding, divisor, 0, skips_nan, wanted)
-
-
-def _spread(
-    geometry: Geometry, grad: Any, out: Any, counts_padding: bool = True, divisor: float = 0
-) -> Array:
-    if type(grad) is not np.ndarray:
-        grad = read_gradient(grad, geometry, out)
-    ranking = _kernels.ranking_of(grad)
-    return _kernels.pool_backward(geometry, MEAN, grad, None, ranking, out, counts_padding, divisor)
+    geometry: Geometry, skip_nan: Any, dtype: Any, count_include_pad: Any = True, divisor_override: Any = None
+) -> Pooling:
+    counts_padding, divisor = flag("count_include_pad", count_include_pad), fixed_divisor(divisor_override)
+    return Pooling(
+        geometry, MEAN, flag("skip_nan", skip_nan), False, as_dtype(dtype), counts_padding, divisor
+    )
 
 
 def avg_pool(
@@ -84,7 +58,7 @@ def avg_pool(
     geometry = window_geometry(
         array.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
     )
-    return _mean(geometry, array, skip_nan, dtype, out, *_divisor(count_include_pad, divisor_override))
+    return _mean(geometry, skip_nan, dtype, count_include_pad, divisor_override).apply(array, out)
 
 
 def avg_pool_backward(
@@ -104,17 +78,10 @@ def avg_pool_backward(
 ) -> Array:
     """The gradient of `avg_pool` with the same arguments, for an input of `input_shape`."""
     array = unread("grad", grad, as_floats)
-    geometry = window_geometry(
-        _input_shape(array, input_shape),
-        axes,
-        channels_last,
-        kernel_size,
-        stride,
-        padding,
-        dilation,
-        ceil_mode,
-    )
-    return _spread(geometry, array, out, *_divisor(count_include_pad, divisor_override))
+    shape = _input_shape(array, input_shape)
+    geometry = window_geometry(shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode)
+    mean = _mean(geometry, False, None, count_include_pad, divisor_override)
+    return mean.adjoint().apply(array, out, "grad")
 
 
 def adaptive_avg_pool(
@@ -134,7 +101,7 @@ def adaptive_avg_pool(
     """
     array = unread("x", x, as_comparables)
     geometry = adaptive_geometry(array.shape, axes, channels_last, output_size)
-    return _mean(geometry, array, skip_nan, dtype, out)
+    return _mean(geometry, skip_nan, dtype).apply(array, out)
 
 
 def adaptive_avg_pool_backward(
@@ -151,7 +118,8 @@ def adaptive_avg_pool_backward(
     shape = _input_shape(array, input_shape)
     if output_size is None:
         output_size = tuple(array.shape[axis] for axis in pooled_axes(shape, axes, channels_last))
-    return _spread(adaptive_geometry(shape, axes, channels_last, output_size), array, out)
+    mean = Pooling(adaptive_geometry(shape, axes, channels_last, output_size), MEAN)
+    return mean.adjoint().apply(array, out, "grad")
 
 
 def global_avg_pool(

@@ -1,13 +1,11 @@
 """Pooling of images and volumes, along any of their axes."""
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .. import _kernels
 from .._core.arguments import Ints, flag
 from .._core.arrays import Array, as_comparables
-from .._core.lazy import check_out, unread
-from .._dense.reductions import Reduction, as_dtype, block_sizes, float_result, reduction_code
+from .._core.lazy import unread
+from .._operations.pooling import BlockReduction, Reduction, as_dtype, block_sizes, reduction_code
 
 
 def block_reduce(
@@ -42,10 +40,7 @@ def block_reduce(
     >>> block_reduce(np.zeros((480, 641, 3), np.uint8), (2, 2, 1)).shape
     (240, 321, 3)
     """
-    code, skips_nan = reduction_code(reduction), flag("skip_nan", skip_nan)
-    wanted, array = None if dtype is None else as_dtype(dtype), unread("x", x, as_comparables)
+    code, skips_nan, wanted = reduction_code(reduction), flag("skip_nan", skip_nan), as_dtype(dtype)
+    array = unread("x", x, as_comparables)
     sizes = block_sizes(block_size, array.shape)
-    if type(array) is not np.ndarray:
-        check_out(out, tuple(-(-length // size) for length, size in zip(array.shape, sizes, strict=True)))
-        array = as_comparables("x", array)
-    return _kernels.block_reduce(sizes, code, array, out, skips_nan, float_result(wanted, code, array.dtype))
+    return BlockReduction(sizes, code, skips_nan, False, wanted).apply(array, out)

@@ -11,25 +11,12 @@ from .._core.arguments import Ints, Shape, as_shape, finite, flag, probability
 from .._core.arrays import Array, as_bools, as_comparables, as_floats
 from .._core.keys import NoiseShape, Seed, Shard
 from .._core.lazy import check_out, unread
-from .._dense import rules
-from .._dense.inputs import read_for_mask
-from .._dense.rules import Coefficients
 from .._kernels import Mask
+from .._operations.random import Coefficients, Dropout, DropoutAdd, alpha_rule, keeping_rule
 from .._sparse.blocks import SparseBlocks
 from .._sparse.dropout import drop_blocks
 
 
-@overload
-def dropout(
-    x: SparseBlocks,
-    p: float = ...,
-    *,
-    seed: Seed,
-    shard: Shard | None = ...,
-    sample_ids: ArrayLike | None = ...,
-    scale: bool = ...,
-    out: SparseBlocks | None = ...,
-) -> SparseBlocks: ...
 @overload
 def dropout(
     x: ArrayLike,
@@ -42,6 +29,17 @@ def dropout(
     scale: bool = ...,
     out: Array | None = ...,
 ) -> Array: ...
+@overload
+def dropout(
+    x: SparseBlocks,
+    p: float = ...,
+    *,
+    seed: Seed,
+    shard: Shard | None = ...,
+    sample_ids: ArrayLike | None = ...,
+    scale: bool = ...,
+    out: SparseBlocks | None = ...,
+) -> SparseBlocks: ...
 def dropout(
     x: Any,
     p: float = 0.5,
@@ -79,23 +77,12 @@ def dropout(
     array([2., 2., 0., 0., 0., 0., 2., 0.], dtype=float32)
     """
     p = probability(p)
-    mask, rule = Mask(p, seed, noise_shape, shard, sample_ids), rules.keeping(p, scale)
+    mask, rule = Mask(p, seed, noise_shape, shard, sample_ids), keeping_rule(p, scale)
     if type(x) is SparseBlocks:
         return drop_blocks(x, mask, noise_shape, shard, rule, out)
-    return _kernels.dropout(mask, rule, read_for_mask("x", x, mask, out), out)
+    return Dropout(mask, rule).apply(x, out)
 
 
-@overload
-def dropout_backward(
-    grad: SparseBlocks,
-    p: float = ...,
-    *,
-    seed: Seed,
-    shard: Shard | None = ...,
-    sample_ids: ArrayLike | None = ...,
-    scale: bool = ...,
-    out: SparseBlocks | None = ...,
-) -> SparseBlocks: ...
 @overload
 def dropout_backward(
     grad: ArrayLike,
@@ -108,6 +95,17 @@ def dropout_backward(
     scale: bool = ...,
     out: Array | None = ...,
 ) -> Array: ...
+@overload
+def dropout_backward(
+    grad: SparseBlocks,
+    p: float = ...,
+    *,
+    seed: Seed,
+    shard: Shard | None = ...,
+    sample_ids: ArrayLike | None = ...,
+    scale: bool = ...,
+    out: SparseBlocks | None = ...,
+) -> SparseBlocks: ...
 def dropout_backward(
     grad: Any,
     p: float = 0.5,
@@ -121,10 +119,10 @@ def dropout_backward(
 ) -> Any:
     """The gradient of `dropout` with the same arguments. It draws the mask again."""
     p = probability(p)
-    mask, rule = Mask(p, seed, noise_shape, shard, sample_ids), rules.keeping(p, scale)
+    mask, rule = Mask(p, seed, noise_shape, shard, sample_ids), keeping_rule(p, scale)
     if type(grad) is SparseBlocks:
         return drop_blocks(grad, mask, noise_shape, shard, rule, out)
-    return _kernels.dropout(mask, rule, read_for_mask("grad", grad, mask, out), out)
+    return Dropout(mask, rule).apply(grad, out, "grad")
 
 
 def dropout_mask(
@@ -211,9 +209,7 @@ def alpha_dropout(
     >>> alpha_dropout(np.ones(4), 0.5, seed=42, coefficients=(2, 1, -1))
     array([ 3.,  3., -1., -1.])
     """
-    rule = rules.alpha(probability(p), coefficients)
-    mask = Mask(p, seed, noise_shape, shard, sample_ids)
-    return _kernels.dropout(mask, rule, read_for_mask("x", x, mask, out), out)
+    return Dropout(Mask(p, seed, noise_shape, shard, sample_ids), alpha_rule(p, coefficients)).apply(x, out)
 
 
 def alpha_dropout_backward(
@@ -228,9 +224,8 @@ def alpha_dropout_backward(
     out: Array | None = None,
 ) -> Array:
     """The gradient of `alpha_dropout` with the same arguments: `a * grad` where kept, else 0."""
-    rule = _kernels.factor_rule(rules.alpha(probability(p), coefficients).scale)
-    mask = Mask(p, seed, noise_shape, shard, sample_ids)
-    return _kernels.dropout(mask, rule, read_for_mask("grad", grad, mask, out), out)
+    forward = Dropout(Mask(p, seed, noise_shape, shard, sample_ids), alpha_rule(p, coefficients))
+    return forward.adjoint().apply(grad, out, "grad")
 
 
 def dropout_add(
@@ -252,8 +247,5 @@ def dropout_add(
     >>> dropout_add(np.ones(4), np.full(4, 10.0), 0.5, seed=42, bias=0.5)
     array([13., 13., 10., 10.])
     """
-    mask, array = Mask(p, seed, noise_shape, shard, sample_ids), unread("x", x, as_floats)
-    if type(array) is not np.ndarray:
-        rules.check_addends(array.shape, residual, bias)
-        array = read_for_mask("x", array, mask, out)
-    return _kernels.dropout(mask, rules.adding(probability(p), array, residual, bias), array, out)
+    addends = {"residual": residual} if bias is None else {"residual": residual, "bias": bias}
+    return DropoutAdd(Mask(p, seed, noise_shape, shard, sample_ids), probability(p), addends).apply(x, out)

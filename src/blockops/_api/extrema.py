@@ -2,21 +2,21 @@
 
 from typing import Any, Literal, overload
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _kernels
 from .._core.arguments import Ints, flag, show
 from .._core.arrays import Array, as_comparables
 from .._core.lazy import unread
 from .._core.windows import OutputSize, Padding
-from .._dense.argmax import Argmax
-from .._dense.inputs import read_for_windows, read_gradient
-from .._dense.sequences import SequenceArgmax
-from .._dense.temporal import temporal_geometry
 from .._kernels import MAX, MIN, Geometry, adaptive_geometry, window_geometry
+from .._operations.argmax import Argmax
+from .._operations.operation import Placeholder
+from .._operations.pooling import Pooling, temporal_geometry
+from .._operations.sequences import SequenceArgmax, SequencePooling
 from .._sparse.blocks import SparseBlocks
 from .._sparse.pooling import SparseArgmax, pool_blocks, pool_blocks_backward
+
+_Input = ArrayLike | Placeholder
 
 
 def _extremum(
@@ -24,12 +24,7 @@ def _extremum(
 ) -> Array | tuple[Array, Argmax]:
     skips_nan = skip_nan is not False and flag("skip_nan", skip_nan)
     with_argmax = return_argmax is not False and flag("return_argmax", return_argmax)
-    if type(x) is not np.ndarray:
-        x = read_for_windows(x, as_comparables, geometry, out)
-    if not with_argmax:
-        return _kernels.pool(geometry, reduction, x, out, False, True, 0, 0, skips_nan)
-    y, ranking, winners = _kernels.pool(geometry, reduction, x, out, True, True, 0, 0, skips_nan)
-    return y, Argmax(geometry, ranking, winners)
+    return Pooling(geometry, reduction, skips_nan, with_argmax).apply(x, out)
 
 
 # fmt: off
@@ -43,13 +38,13 @@ def max_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding
     dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: Literal[True], axes: Ints | None = ...,
     channels_last: bool = ..., skip_nan: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
 @overload
-def max_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
-    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: bool, axes: Ints | None = ...,
+def max_pool(x: _Input, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
+    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: bool = ..., axes: Ints | None = ...,
     channels_last: bool = ..., skip_nan: bool = ...,
     out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
 # fmt: on
 def max_pool(
-    x: ArrayLike,
+    x: _Input,
     kernel_size: Ints,
     stride: Ints | None = None,
     padding: Padding = 0,
@@ -108,13 +103,13 @@ def min_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding
     dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: Literal[True], axes: Ints | None = ...,
     channels_last: bool = ..., skip_nan: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
 @overload
-def min_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
-    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: bool, axes: Ints | None = ...,
+def min_pool(x: _Input, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
+    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: bool = ..., axes: Ints | None = ...,
     channels_last: bool = ..., skip_nan: bool = ...,
     out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
 # fmt: on
 def min_pool(
-    x: ArrayLike,
+    x: _Input,
     kernel_size: Ints,
     stride: Ints | None = None,
     padding: Padding = 0,
@@ -151,12 +146,12 @@ def adaptive_max_pool(x: ArrayLike, output_size: OutputSize, *, return_argmax: L
     axes: Ints | None = ..., channels_last: bool = ..., skip_nan: bool = ...,
     out: Array | None = ...) -> tuple[Array, Argmax]: ...
 @overload
-def adaptive_max_pool(x: ArrayLike, output_size: OutputSize, *, return_argmax: bool, axes: Ints | None = ...,
-    channels_last: bool = ..., skip_nan: bool = ...,
+def adaptive_max_pool(x: _Input, output_size: OutputSize, *, return_argmax: bool = ...,
+    axes: Ints | None = ..., channels_last: bool = ..., skip_nan: bool = ...,
     out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
 # fmt: on
 def adaptive_max_pool(
-    x: ArrayLike,
+    x: _Input,
     output_size: OutputSize,
     *,
     axes: Ints | None = None,
@@ -186,11 +181,12 @@ def global_max_pool(x: ArrayLike, *, return_argmax: Literal[False] = ..., axes: 
 def global_max_pool(x: ArrayLike, *, return_argmax: Literal[True], axes: Ints | None = ...,
     channels_last: bool = ..., skip_nan: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
 @overload
-def global_max_pool(x: ArrayLike, *, return_argmax: bool, axes: Ints | None = ..., channels_last: bool = ...,
-    skip_nan: bool = ..., out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
+def global_max_pool(x: _Input, *, return_argmax: bool = ..., axes: Ints | None = ...,
+    channels_last: bool = ..., skip_nan: bool = ...,
+    out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
 # fmt: on
 def global_max_pool(
-    x: ArrayLike,
+    x: _Input,
     *,
     axes: Ints | None = None,
     channels_last: bool = False,
@@ -221,11 +217,11 @@ def temporal_max_pool(x: ArrayLike, kernel_size: int, stride: int | None = ..., 
 def temporal_max_pool(x: ArrayLike, kernel_size: int, stride: int | None = ..., *,
     return_argmax: Literal[True], relax: bool = ...) -> tuple[Array, Argmax]: ...
 @overload
-def temporal_max_pool(x: ArrayLike, kernel_size: int, stride: int | None = ..., *, return_argmax: bool,
+def temporal_max_pool(x: _Input, kernel_size: int, stride: int | None = ..., *, return_argmax: bool = ...,
     relax: bool = ...) -> Array | tuple[Array, Argmax]: ...
 # fmt: on
 def temporal_max_pool(
-    x: ArrayLike | SparseBlocks,
+    x: _Input | SparseBlocks,
     kernel_size: int,
     stride: int | None = None,
     *,
@@ -260,14 +256,13 @@ def max_pool_backward(grad: ArrayLike | SparseBlocks, argmax: Argmax, *, out: An
     >>> max_pool_backward([[[1.0, 1.0]]], argmax)
     array([[[0., 2., 0.]]])
     """
-    if type(argmax) is not Argmax or isinstance(grad, SparseBlocks):
-        if isinstance(argmax, SequenceArgmax) and not isinstance(grad, SparseBlocks):
-            grad = read_gradient(grad, argmax._sequences, out)
-            return argmax._sequences.pool_backward(MAX, grad, argmax._winners, out)
-        if isinstance(argmax, SparseArgmax) and isinstance(grad, SparseBlocks):
+    if isinstance(grad, SparseBlocks):
+        if isinstance(argmax, SparseArgmax):
             return pool_blocks_backward(grad, argmax, out)
-        raise TypeError(
-            f"argmax must be the Argmax that goes with a {type(grad).__name__} grad, got {show(argmax)}"
-        )
-    grad = read_gradient(grad, argmax._geometry, out)
-    return _kernels.pool_backward(argmax._geometry, MAX, grad, argmax._winners, argmax._ranking, out)
+    elif type(argmax) is Argmax:
+        return Pooling(argmax._geometry, MAX).adjoint(argmax).apply(grad, out, "grad")
+    elif isinstance(argmax, SequenceArgmax):
+        return SequencePooling(argmax._sequences, MAX).adjoint(argmax).apply(grad, out, "grad")
+    raise TypeError(
+        f"argmax must be the Argmax that goes with a {type(grad).__name__} grad, got {show(argmax)}"
+    )

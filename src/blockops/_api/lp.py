@@ -3,13 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _kernels
 from .._core.arguments import Ints
 from .._core.arrays import Array, as_floats
 from .._core.lazy import check_out, unread
 from .._core.windows import Padding, lp_power
-from .._dense.inputs import read_for_windows, read_gradient
 from .._kernels import LP, window_geometry
+from .._operations.pooling import Pooling
 
 
 def lp_pool(
@@ -36,9 +35,7 @@ def lp_pool(
     geometry = window_geometry(
         array.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
     )
-    if type(array) is not np.ndarray:
-        array = read_for_windows(array, as_floats, geometry, out)
-    return _kernels.pool(geometry, LP, array, out, power=power)
+    return Pooling(geometry, LP, power=power).apply(array, out)
 
 
 def lp_pool_backward(
@@ -60,8 +57,7 @@ def lp_pool_backward(
     geometry = window_geometry(
         array.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
     )
+    gradient = Pooling(geometry, LP, power=power).adjoint(array)
     if type(array) is not np.ndarray:
-        geometry.check_gradient(np.shape(grad))
-        check_out(out, geometry.input_shape)
-    grad, x = read_gradient(grad, geometry, out), as_floats("x", array)
-    return _kernels.pool_backward(geometry, LP, grad, x, _kernels.ranking_of(x), out, power=power)
+        check_out(out, gradient.result_shape(np.shape(grad)))
+    return gradient.apply(grad, out, "grad")

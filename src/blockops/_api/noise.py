@@ -1,18 +1,12 @@
 """The public functions of Gaussian dropout, Gaussian noise and DropBlock."""
 
-from typing import Any
-
-import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _kernels
 from .._core.arguments import Ints
-from .._core.arrays import Array, as_floats
+from .._core.arrays import Array
 from .._core.keys import NoiseShape, Seed, Shard
-from .._core.lazy import unread
-from .._dense.inputs import read_for_mask
-from .._dense.noise import deviation, gaussian_rate
 from .._kernels import Mask
+from .._operations.random import DropBlock, GaussianDropout, GaussianNoise, deviation, gaussian_rate
 
 
 def gaussian_dropout(
@@ -33,8 +27,7 @@ def gaussian_dropout(
     >>> gaussian_dropout(np.ones(4), 0.2, seed=42).round(3)
     array([0.68 , 1.001, 0.451, 0.72 ])
     """
-    mask = Mask(gaussian_rate(p), seed, noise_shape, shard, sample_ids)
-    return _kernels.gaussian_dropout(mask, read_for_mask("x", x, mask, out), out)
+    return GaussianDropout(Mask(gaussian_rate(p), seed, noise_shape, shard, sample_ids)).apply(x, out)
 
 
 def gaussian_dropout_backward(
@@ -49,7 +42,7 @@ def gaussian_dropout_backward(
 ) -> Array:
     """The gradient of `gaussian_dropout` with the same arguments. It draws the noise again."""
     mask = Mask(gaussian_rate(p), seed, noise_shape, shard, sample_ids)
-    return _kernels.gaussian_dropout(mask, read_for_mask("grad", grad, mask, out), out)
+    return GaussianDropout(mask).apply(grad, out, "grad")
 
 
 def gaussian_noise(
@@ -69,18 +62,7 @@ def gaussian_noise(
     >>> gaussian_noise(np.zeros(4), 1.0, seed=42).round(3)
     array([-0.639,  0.002, -1.098, -0.559])
     """
-    mask = Mask(0.0, seed, noise_shape, shard, sample_ids)
-    return _kernels.gaussian_noise(mask, deviation(stddev), read_for_mask("x", x, mask, out), out)
-
-
-def _drop_block(
-    name: str, x: Any, mask: Mask, block_size: Any, axes: Any, channels_last: Any, out: Any
-) -> Array:
-    x = unread(name, x, as_floats)
-    if type(x) is not np.ndarray:
-        _kernels.check_drop_block(mask, block_size, axes, channels_last, x.shape)
-        x = read_for_mask(name, x, mask, out)
-    return _kernels.drop_block(mask, block_size, axes, channels_last, x, out)
+    return GaussianNoise(Mask(0.0, seed, noise_shape, shard, sample_ids), deviation(stddev)).apply(x, out)
 
 
 def drop_block(
@@ -118,8 +100,7 @@ def drop_block(
     >>> drop_block(np.ones((1, 1, 8)), 0.4, 3, seed=42)
     array([[[1.6, 1.6, 1.6, 1.6, 1.6, 0. , 0. , 0. ]]])
     """
-    mask = Mask(p, seed, None, None, sample_ids)
-    return _drop_block("x", x, mask, block_size, axes, channels_last, out)
+    return DropBlock(Mask(p, seed, None, None, sample_ids), block_size, axes, channels_last).apply(x, out)
 
 
 def drop_block_backward(
@@ -135,4 +116,4 @@ def drop_block_backward(
 ) -> Array:
     """The gradient of `drop_block` with the same arguments. It draws the blocks again."""
     mask = Mask(p, seed, None, None, sample_ids)
-    return _drop_block("grad", grad, mask, block_size, axes, channels_last, out)
+    return DropBlock(mask, block_size, axes, channels_last).apply(grad, out, "grad")

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 from .._core.arguments import Ints, as_shape, flag
 from .._core.arrays import Array, as_comparables
 from .._core.lazy import unread
-from .._dense.inputs import read_gradient
-from .._dense.reductions import EXTREMA, Reduction, reduction_code
-from .._dense.sequences import SequenceArgmax, read_sequences
+from .._operations.operation import Placeholder
+from .._operations.pooling import EXTREMA, Reduction, reduction_code
+from .._operations.sequences import SequenceArgmax, SequencePooling, read_sequences
 
 Steps = ArrayLike | None
 
@@ -22,11 +22,12 @@ def sequence_pool(x: ArrayLike, reduction: Reduction = ..., *, lengths: Steps = 
 def sequence_pool(x: ArrayLike, reduction: Reduction = ..., *, lengths: Steps = ..., mask: Steps = ...,
     offsets: Steps = ..., return_argmax: Literal[True]) -> tuple[Array, SequenceArgmax]: ...
 @overload
-def sequence_pool(x: ArrayLike, reduction: Reduction = ..., *, lengths: Steps = ..., mask: Steps = ...,
-    offsets: Steps = ..., return_argmax: bool) -> Array | tuple[Array, SequenceArgmax]: ...
+def sequence_pool(x: ArrayLike | Placeholder, reduction: Reduction = ..., *, lengths: Steps = ...,
+    mask: Steps = ..., offsets: Steps = ...,
+    return_argmax: bool = ...) -> Array | tuple[Array, SequenceArgmax]: ...
 # fmt: on
 def sequence_pool(
-    x: ArrayLike,
+    x: ArrayLike | Placeholder,
     reduction: Reduction = "mean",
     *,
     lengths: Steps = None,
@@ -60,8 +61,7 @@ def sequence_pool(
         raise ValueError(f"return_argmax is for 'max' and 'min', got reduction {reduction!r}")
     array = unread("x", x, as_comparables)
     sequences = read_sequences(array.shape, lengths, mask, offsets)
-    y, winners = sequences.pool(code, as_comparables("x", array), with_argmax)
-    return (y, SequenceArgmax(sequences, winners)) if with_argmax else y
+    return SequencePooling(sequences, code, False, with_argmax).apply(array)
 
 
 def sequence_pool_backward(
@@ -86,4 +86,4 @@ def sequence_pool_backward(
             "with the argmax that sequence_pool gives for return_argmax=True"
         )
     sequences = read_sequences(as_shape("input_shape", input_shape), lengths, mask, offsets)
-    return sequences.pool_backward(code, read_gradient(grad, sequences, out), None, out)
+    return SequencePooling(sequences, code).adjoint().apply(grad, out, "grad")

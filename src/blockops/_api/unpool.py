@@ -10,7 +10,7 @@ from .. import _kernels
 from .._core.arguments import Ints, Shape, as_shape, show
 from .._core.arrays import Array, as_array, as_comparables, as_indices
 from .._core.lazy import check_out, unread
-from .._dense.argmax import Argmax
+from .._operations.argmax import Argmax
 
 
 def _as_argmax(argmax: Any) -> Argmax | Array:

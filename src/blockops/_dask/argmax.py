@@ -8,8 +8,10 @@ import dask.array as da
 import numpy as np
 from dask.base import DaskMethodsMixin, tokenize
 
-from .._api.arguments import Argmax, Array, Shape
+from .._core.arguments import Shape
+from .._core.arrays import Array
 from .._kernels import Geometry
+from .._operations.argmax import Argmax
 from .boxes import Chunks, Grid, Index
 from .graph import meta_of
 from .planning import IS_PLANNED

@@ -6,7 +6,7 @@ from typing import Any
 
 import dask.array as da
 
-from .._api.arguments import Array
+from .._core.arrays import Array
 from .._kernels import Geometry
 from .boxes import Box, Chunks, Grid, assemble, size_of
 from .chunking import is_aligned

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._api.arguments import Array, Shape
+from .._core.arguments import Shape
+from .._core.arrays import Array
 
 Box = tuple[range, ...]
 Chunks = tuple[Shape, ...]

@@ -8,7 +8,9 @@ import dask.array as da
 import numpy as np
 from dask.utils import parse_bytes
 
-from .._api.arguments import Array, Axis, Shape
+from .._core.arguments import Shape
+from .._core.arrays import Array
+from .._core.windows import Axis
 from .._kernels import Geometry
 from .boxes import Chunks
 from .inputs import as_chunks

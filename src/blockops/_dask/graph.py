@@ -11,7 +11,7 @@ from dask.base import tokenize
 from dask.layers import ArraySliceDep
 from dask.task_spec import Task, TaskRef
 
-from .._api.arguments import Array
+from .._core.arrays import Array
 from .boxes import Box, Chunks, Grid, Index, assemble, common, size_of, within
 from .planning import array_of, key_name, named
 from .tasks import run_task

@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 
 from .. import _kernels
-from .._api.arguments import Array
+from .._core.arrays import Array
 from .._kernels import MAX, MEAN, Geometry, ranking_of
 from .boxes import Box, Chunks, Grid, assemble
 from .chunking import is_aligned

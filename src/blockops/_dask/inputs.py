@@ -8,11 +8,13 @@ import dask.array as da
 import numpy as np
 from dask.array.core import normalize_chunks
 
-from .._api.arguments import Array, Shape, SparseBlocks, frozen, native, show
+from .._core.arguments import Shape, frozen, show
+from .._core.arrays import Array, native
+from .._sparse.blocks import SparseBlocks
 from .boxes import Chunks
 
 
-def as_checked(name: str, value: Any, check: Callable[[str, Any], Array]) -> Any:
+def _as_checked(name: str, value: Any, check: Callable[[str, Any], Array]) -> Any:
     """What is in memory passes the core's `check`. Any other array may be on disk or lazy, so it stays."""
     if isinstance(value, SparseBlocks):
         raise TypeError(f"{name} must be a dense array, got {value}")
@@ -24,7 +26,7 @@ def as_checked(name: str, value: Any, check: Callable[[str, Any], Array]) -> Any
 
 def as_lazy(name: str, value: Any, check: Callable[[str, Any], Array]) -> da.Array:
     """A Dask array of known chunks and native byte order, whose dtype passes the core's `check`."""
-    array = da.asarray(as_checked(name, value, check))
+    array = da.asarray(_as_checked(name, value, check))
     if any(math.isnan(size) for size in array.shape):
         raise ValueError(
             f"{name} has unknown chunk sizes (shape {array.shape}); call {name}.compute_chunk_sizes() first"

@@ -12,10 +12,12 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import Task
 
-from .._api.arguments import Array, Axis, compute_dtype, is_float
 from .._api.block_reduce import block_reduce
 from .._api.extrema import max_pool, min_pool
+from .._core.arrays import Array, compute_dtype, is_float
+from .._core.windows import Axis
 from .._kernels import MAX, MEAN, Geometry
+from .._operations.pooling import EXTREMA, Pooling
 from . import planes
 from .boxes import Box, Chunks, Grid, common, shape_of, size_of, within
 from .chunking import is_aligned
@@ -25,8 +27,6 @@ from .windows import Windows, along, pooled_spans, winner_positions
 
 _SHARES_PER_MERGE = 4
 _NO_TAP = -1
-
-Steps = tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any]]
 
 
 class Sums(NamedTuple):
@@ -189,25 +189,23 @@ def maximum_gradient(geometry: Geometry, windows: Box, inputs: Box, grad: Array,
     return gradient.astype(grad.dtype, copy=False)
 
 
-def extremum_steps(reduction: int, skips_nan: bool) -> Steps:
-    options: dict[str, Any] = {"reduction": reduction, "skips_nan": skips_nan}
-    return partial(maxima, **options), partial(merge_maxima, **options), maximum
+def _steps(pooling: Pooling, dtype: np.dtype[Any]) -> tuple[Callable[..., Any], ...]:
+    """What reduces a chunk, what merges shares, and what finishes a chunk of the output."""
+    reduction, skips_nan, result_dtype = pooling.reduction, pooling.skips_nan, pooling.result_dtype(dtype)
+    if reduction in EXTREMA:
+        return (
+            partial(maxima, reduction=reduction, skips_nan=skips_nan),
+            partial(merge_maxima, reduction=reduction, skips_nan=skips_nan),
+            partial(maximum, return_argmax=pooling.with_argmax),
+        )
+    finish = partial(
+        average, dtype=dtype, divisor_override=pooling.divisor, reduction=reduction, result_dtype=result_dtype
+    )
+    return partial(sums, skips_nan=skips_nan, result_dtype=result_dtype), merge_sums, finish
 
 
-def sum_steps(skips_nan: bool, result_dtype: np.dtype[Any]) -> Steps:
-    return partial(sums, skips_nan=skips_nan, result_dtype=result_dtype), merge_sums, average
-
-
-def add_forward(
-    graph: Graph,
-    geometry: Windows,
-    chunks: Chunks,
-    x: da.Array,
-    steps: Steps,
-    *options: Any,
-) -> None:
-    """`steps` reduce a chunk, merge shares and finish a chunk of the output. The last takes `options`."""
-    reduce, merge, finish = steps
+def add_forward(graph: Graph, geometry: Windows, chunks: Chunks, x: da.Array, pooling: Pooling) -> None:
+    reduce, merge, finish = _steps(pooling, x.dtype)
     grid = Grid(x.chunks)
     share_of = {
         index: graph.add_step("share", reduce, geometry, inputs, graph.read(x, inputs))
@@ -221,6 +219,4 @@ def add_forward(
                 graph.add_step("merge", merge, windows, x.dtype, *shares[first : first + _SHARES_PER_MERGE])
                 for first in range(0, len(shares), _SHARES_PER_MERGE)
             ]
-        graph.add_chunk(
-            index, finish, Task(None, run_task, merge, windows, x.dtype, *shares), geometry, *options
-        )
+        graph.add_chunk(index, finish, Task(None, run_task, merge, windows, x.dtype, *shares), geometry)

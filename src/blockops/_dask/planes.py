@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._api.arguments import Array, compute_dtype, is_float
+from .._core.arrays import Array, compute_dtype, is_float
 
 _DIGIT_BITS = 16
 

@@ -6,7 +6,7 @@ import dask.array as da
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 
-from .._api.arguments import Array
+from .._core.arrays import Array
 from .boxes import Chunks, Grid
 
 IS_PLANNED = hasattr(da.Array, "expr")

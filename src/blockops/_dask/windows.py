@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._api.arguments import Array, Axis, Shape
+from .._core.arguments import Shape
+from .._core.arrays import Array
+from .._core.windows import Axis
 from .._kernels import Geometry, window_geometry
 from .boxes import Box
 

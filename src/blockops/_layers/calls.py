@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.arguments import Shape
-from .._dense.argmax import Argmax
+from .._operations.argmax import Argmax
 from .._sparse.pooling import SparseArgmax
 
 # Python's objects, beside the arrays.

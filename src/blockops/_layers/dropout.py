@@ -15,13 +15,14 @@ from .._core.arguments import Ints, Shape, as_shape, flag, frozen, integer, prob
 from .._core.arrays import Array, as_array, as_floats
 from .._core.keys import CheckedWords, Key, NoiseShape, Seed, Shard, as_noise_shape, key_words
 from .._core.lazy import is_lazy
-from .._dense import rules
-from .._dense.rules import Coefficients
+from .._operations.operation import describe
+from .._operations.random import Coefficients, alpha_rule
 from .._sparse.blocks import SparseBlocks, require_blocks
+from .._sparse.dropout import scale_either
 from . import streams
-from .base import RecordingLayer, scaled
 from .calls import RECORD_BYTES, lock
 from .context import context
+from .recording import RecordingLayer
 from .registry import built_in
 from .signatures import DropsArrays, DropsEither
 
@@ -37,6 +38,7 @@ class _Noise(RecordingLayer):
     _last_step: int | None = None
     #: Whether the user has assigned `key`, so that the stream is no longer of the layer's own choice.
     _was_given_key = False
+    _takes_blocks = False
 
     def __init__(
         self, p: float, seed: Seed | None, inplace: bool, noise_shape: NoiseShape, resample: bool
@@ -93,7 +95,8 @@ class _Noise(RecordingLayer):
         return functions.dropout_mask(shape, saved.get("p", 0), packed=packed, **where)
 
     def _check_call(self, shape: Shape, shard: Shard | None, sample_ids: ArrayLike | None) -> None:
-        _kernels.Mask(self._p, 0, self._noise_shape(len(shape)), shard, sample_ids).check(shape)
+        where = {"noise_shape": self._noise_shape(len(shape)), "shard": shard, "sample_ids": sample_ids}
+        describe(self._drop, shape, p=self._p, seed=0, **where, **self._options())
 
     def output_shape(self, shape: Ints) -> Shape:
         shape = as_shape("shape", shape)
@@ -110,7 +113,7 @@ class _Noise(RecordingLayer):
             factor = self._evaluation_factor()
             is_result = factor == 1 and x.dtype.isnative
             return self._record(
-                x if is_result else scaled("x", x, factor, out if factor != 1 else None), factor=factor
+                x if is_result else scale_either("x", x, factor, out if factor != 1 else None), factor=factor
             )
         shape, nbytes, saved = x.shape, RECORD_BYTES, self._options()
         # The step is taken before the kernel runs, or a call in another thread would get the same mask.
@@ -151,10 +154,10 @@ class _Noise(RecordingLayer):
     def _backward(self, grad: Any, saved: dict[str, Any], out: Any) -> Any:
         if "factor" not in saved:
             return self._drop_backward(grad, out=out, **saved)
-        return scaled("grad", grad, saved["factor"], out)
+        return scale_either("grad", grad, saved["factor"], out)
 
     def _checked(self, x: Any) -> Any:
-        return x if isinstance(x, SparseBlocks) else as_floats("x", x)
+        return x if self._takes_blocks and isinstance(x, SparseBlocks) else as_floats("x", x)
 
     def _noise_shape(self, ndim: int) -> tuple[int | None, ...] | None:
         return None if self.noise_shape is None else as_noise_shape(self.noise_shape)
@@ -163,7 +166,7 @@ class _Noise(RecordingLayer):
         return 1
 
     def _options(self) -> dict[str, Any]:
-        raise NotImplementedError
+        return {}
 
     _drop: Any = staticmethod(functions.dropout)
     _drop_backward: Any = staticmethod(functions.dropout_backward)
@@ -226,6 +229,8 @@ class Dropout(DropsEither, _Noise):
     >>> layer(np.ones(4)), layer.backward(np.full(4, 3.0)), layer.key.step
     (array([2., 2., 0., 0.]), array([6., 6., 0., 0.]), 1)
     """
+
+    _takes_blocks = True
 
     def __init__(
         self,
@@ -314,7 +319,7 @@ class AlphaDropout(DropsArrays, _Noise):
         noise_shape: NoiseShape = None,
         resample: bool = True,
     ) -> None:
-        rules.alpha(probability(p), coefficients)
+        alpha_rule(p, coefficients)
         self.coefficients = frozen(coefficients)
         super().__init__(p, seed, inplace, noise_shape, resample)
 

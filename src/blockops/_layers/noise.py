@@ -8,25 +8,17 @@ import numpy as np
 
 from .. import _kernels
 from .._api import noise as functions
-from .._core.arguments import Ints, Shape, flag, frozen, show
-from .._core.arrays import Array, as_floats
+from .._core.arguments import Ints, flag, frozen, show
+from .._core.arrays import Array
 from .._core.keys import NoiseShape, Seed
-from .._dense.noise import deviation, gaussian_rate
-from .base import scaled
+from .._operations.random import deviation, gaussian_rate
+from .._sparse.dropout import scale_either
 from .dropout import _Noise
 from .registry import built_in
 from .signatures import DropsArrays
 
 
-class _DenseNoise(DropsArrays, _Noise):
-    def _checked(self, x: Any) -> Array:
-        return as_floats("x", x)
-
-    def _options(self) -> dict[str, Any]:
-        return {}
-
-
-class _Gaussian(_DenseNoise):
+class _Gaussian(DropsArrays, _Noise):
     def last_mask(self, *, packed: bool = False) -> Array:
         raise TypeError(f"{self} drops nothing, so it has no mask")
 
@@ -108,7 +100,7 @@ class GaussianNoise(_Gaussian):
         return functions.gaussian_noise(x, self._stddev, **where)
 
     def _backward(self, grad: Any, saved: dict[str, Any], out: Any) -> Any:
-        return scaled("grad", grad, 1, out)
+        return scale_either("grad", grad, 1, out)
 
     def state_dict(self) -> dict[str, Any]:
         state = super().state_dict() | {"stddev": self._stddev}
@@ -143,7 +135,7 @@ def _on_samples(
 
 
 @built_in
-class DropBlock(_DenseNoise):
+class DropBlock(DropsArrays, _Noise):
     """Applies `drop_block` in training, and nothing in evaluation. A `shard` must hold whole samples.
 
     >>> layer = DropBlock(0.4, 3, seed=42)
@@ -170,12 +162,6 @@ class DropBlock(_DenseNoise):
 
     def _options(self) -> dict[str, Any]:
         return {"block_size": self.block_size, "axes": self.axes, "channels_last": self.channels_last}
-
-    def _check_call(self, shape: Shape, shard: Any, sample_ids: Any) -> None:
-        _kernels.check_drop_block(
-            _kernels.Mask(self._p, 0), self.block_size, self.axes, self.channels_last, shape
-        )
-        super()._check_call(shape, shard, sample_ids)
 
     def last_mask(self, *, packed: bool = False) -> Array:
         shape, saved, _ = self._latest_call("mask")

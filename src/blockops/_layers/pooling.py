@@ -1,6 +1,5 @@
 """The pooling layers."""
 
-from collections.abc import Callable
 from typing import Any, overload
 
 import numpy as np
@@ -11,18 +10,21 @@ from .._core.arguments import Ints, Shape, as_shape, flag, frozen, show
 from .._core.arrays import Array, as_array, as_comparables, as_floats
 from .._core.lazy import unread
 from .._core.windows import OutputSize, Padding, fixed_divisor, lp_power, temporal_window
-from .._dense.argmax import Argmax
-from .._dense.temporal import temporal_geometry
-from .._kernels import adaptive_geometry, check_axes, check_output_size, check_window, window_geometry
+from .._kernels import check_axes, check_output_size, check_window
+from .._operations.argmax import Argmax
+from .._operations.operation import describe
 from .._sparse.blocks import SparseBlocks, require_blocks
-from .base import RecordingLayer
 from .context import context
 from .gaps import mean_backward
+from .recording import RecordingLayer
 from .registry import built_in
 from .signatures import PoolsArrays, PoolsEither
 
 
 class _Pooling(PoolsArrays, RecordingLayer):
+    _function: Any
+    #: The attributes that `_function` and its gradient take as keywords.
+    _arguments: tuple[str, ...] = ("axes", "channels_last")
     # Pickles of the first release lack it.
     skip_nan = False
 
@@ -33,8 +35,11 @@ class _Pooling(PoolsArrays, RecordingLayer):
         check_axes(axes, channels_last)
 
     def _options(self) -> dict[str, Any]:
-        """The keywords of the layer's function."""
-        return {"axes": self.axes, "channels_last": self.channels_last}
+        return {name: getattr(self, name) for name in self._arguments}
+
+    def output_shape(self, shape: Ints) -> Shape:
+        shape = as_shape("shape", shape)
+        return describe(self._function, shape, **self._options()).result_shape(shape)
 
     def _read_floats(self, x: Any) -> Array:
         """A lazy input is read only if its shape suits the layer."""
@@ -46,6 +51,8 @@ class _Pooling(PoolsArrays, RecordingLayer):
 
 
 class _Windowed(_Pooling):
+    _arguments = (*_Pooling._arguments, "kernel_size", "stride", "padding", "dilation", "ceil_mode")
+
     def __init__(
         self,
         kernel_size: Ints,
@@ -65,15 +72,10 @@ class _Windowed(_Pooling):
         )
         self.ceil_mode = flag("ceil_mode", ceil_mode)
 
-    def _window(self) -> dict[str, Any]:
-        names = "kernel_size", "stride", "padding", "dilation", "ceil_mode"
-        return _Pooling._options(self) | {name: getattr(self, name) for name in names}
-
-    def output_shape(self, shape: Ints) -> Shape:
-        return window_geometry(as_shape("shape", shape), **self._window()).output_shape
-
 
 class _Adaptive(_Pooling):
+    _arguments = (*_Pooling._arguments, "output_size")
+
     def __init__(
         self,
         output_size: OutputSize,
@@ -86,48 +88,40 @@ class _Adaptive(_Pooling):
         check_output_size(axes, output_size)
         self.output_size = frozen(output_size)
 
-    def _options(self) -> dict[str, Any]:
-        return super()._options() | {"output_size": self.output_size}
 
-    def output_shape(self, shape: Ints) -> Shape:
-        return adaptive_geometry(as_shape("shape", shape), **self._options()).output_shape
-
-
-class _Maximum(RecordingLayer):
+class _KeepsArgmax(RecordingLayer):
     @property
     def argmax(self) -> Argmax:
         """That of the latest forward call."""
         return self._latest_call("argmax").saved["argmax"]
 
-    def _pool(self, function: Callable[..., Any], x: Any, **options: Any) -> Any:
-        if not context.records:
-            return self._record(function(x, **options))
-        y, argmax = function(x, return_argmax=True, **options)
-        return self._record(y, argmax=argmax)
-
     def _backward(self, grad: Any, saved: dict[str, Any], out: Any) -> Any:
         return extrema.max_pool_backward(grad, out=out, **saved)
 
 
+class _Extremum(_Pooling, _KeepsArgmax):
+    def forward(self, x: ArrayLike) -> Array:
+        return self._record_extrema(self._function, x, skip_nan=self.skip_nan, **self._options())
+
+
 class _Mean(_Pooling):
-    _forward: Any
     _spread: Any
 
-    def _pool(self, x: ArrayLike, **options: Any) -> Array:
-        x = self._read_floats(x)
-        y = self._forward(x, skip_nan=self.skip_nan, **options)
+    def forward(self, x: ArrayLike) -> Array:
+        x, options = self._read_floats(x), self._options()
+        y = self._function(x, skip_nan=self.skip_nan, **options)
         if self.skip_nan and context.records:
             options["is_number"] = x == x
         return self._record(y, input_shape=x.shape, **options)
 
     def _backward(self, grad: Any, saved: dict[str, Any], out: Any) -> Any:
         if "is_number" in saved:
-            return mean_backward(self._forward, self._spread, grad, out=out, **saved)
+            return mean_backward(self._function, self._spread, grad, out=out, **saved)
         return self._spread(grad, out=out, **saved)
 
 
 @built_in
-class MaxPool(_Windowed, _Maximum):
+class MaxPool(_Windowed, _Extremum):
     """`max_pool` as a layer. It keeps the Argmax for backward, and not the input.
 
     >>> layer = MaxPool(2)
@@ -135,24 +129,21 @@ class MaxPool(_Windowed, _Maximum):
     (array([[[5., 3.]]]), array([[[0., 1., 2., 0.]]]))
     """
 
-    def forward(self, x: ArrayLike) -> Array:
-        return self._pool(extrema.max_pool, x, skip_nan=self.skip_nan, **self._window())
+    _function = staticmethod(extrema.max_pool)
 
 
 @built_in
-class MinPool(_Windowed, _Maximum):
+class MinPool(_Windowed, _Extremum):
     """`min_pool` as a layer."""
 
-    def forward(self, x: ArrayLike) -> Array:
-        return self._pool(extrema.min_pool, x, skip_nan=self.skip_nan, **self._window())
+    _function = staticmethod(extrema.min_pool)
 
 
 @built_in
-class AdaptiveMaxPool(_Adaptive, _Maximum):
+class AdaptiveMaxPool(_Adaptive, _Extremum):
     """`adaptive_max_pool` as a layer."""
 
-    def forward(self, x: ArrayLike) -> Array:
-        return self._pool(extrema.adaptive_max_pool, x, skip_nan=self.skip_nan, **self._options())
+    _function = staticmethod(extrema.adaptive_max_pool)
 
 
 @built_in
@@ -166,7 +157,7 @@ class GlobalMaxPool(AdaptiveMaxPool):
 
 
 @built_in
-class TemporalMaxPooling(PoolsEither, _Maximum):
+class TemporalMaxPooling(PoolsEither, _KeepsArgmax):
     """`temporal_max_pool` as a layer."""
 
     def __init__(self, kernel_size: int, stride: int | None = None, *, relax: bool = False) -> None:
@@ -179,14 +170,12 @@ class TemporalMaxPooling(PoolsEither, _Maximum):
     @overload
     def forward(self, x: ArrayLike) -> Array: ...
     def forward(self, x: Any) -> Any:
-        return self._pool(
-            extrema.temporal_max_pool, x, kernel_size=self.kernel_size, stride=self.stride, relax=self.relax
-        )
+        window = {"kernel_size": self.kernel_size, "stride": self.stride, "relax": self.relax}
+        return self._record_extrema(extrema.temporal_max_pool, x, **window)
 
     def output_shape(self, shape: Ints) -> Shape:
-        return temporal_geometry(
-            as_shape("shape", shape), self.kernel_size, self.stride, self.relax
-        ).output_shape
+        shape, window = as_shape("shape", shape), (self.kernel_size, self.stride)
+        return describe(extrema.temporal_max_pool, shape, *window, relax=self.relax).result_shape(shape)
 
 
 @built_in
@@ -201,8 +190,9 @@ class SparseBlockTemporalMaxPooling(TemporalMaxPooling):
 class AvgPool(_Windowed, _Mean):
     """`avg_pool` as a layer."""
 
-    _forward = staticmethod(averages.avg_pool)
+    _function = staticmethod(averages.avg_pool)
     _spread = staticmethod(averages.avg_pool_backward)
+    _arguments = (*_Windowed._arguments, "count_include_pad", "divisor_override")
 
     def __init__(
         self,
@@ -218,38 +208,19 @@ class AvgPool(_Windowed, _Mean):
         divisor_override: float | None = None,
         skip_nan: bool = False,
     ) -> None:
-        super().__init__(
-            kernel_size,
-            stride,
-            padding,
-            dilation,
-            ceil_mode,
-            axes=axes,
-            channels_last=channels_last,
-            skip_nan=skip_nan,
-        )
+        window = kernel_size, stride, padding, dilation, ceil_mode
+        super().__init__(*window, axes=axes, channels_last=channels_last, skip_nan=skip_nan)
         fixed_divisor(divisor_override)
         self.count_include_pad = flag("count_include_pad", count_include_pad)
         self.divisor_override = frozen(divisor_override)
-
-    def forward(self, x: ArrayLike) -> Array:
-        return self._pool(
-            x,
-            count_include_pad=self.count_include_pad,
-            divisor_override=self.divisor_override,
-            **self._window(),
-        )
 
 
 @built_in
 class AdaptiveAvgPool(_Adaptive, _Mean):
     """`adaptive_avg_pool` as a layer."""
 
-    _forward = staticmethod(averages.adaptive_avg_pool)
+    _function = staticmethod(averages.adaptive_avg_pool)
     _spread = staticmethod(averages.adaptive_avg_pool_backward)
-
-    def forward(self, x: ArrayLike) -> Array:
-        return self._pool(x, **self._options())
 
 
 @built_in
@@ -265,6 +236,9 @@ class GlobalAvgPool(AdaptiveAvgPool):
 @built_in
 class LpPool(_Windowed):
     """`lp_pool` as a layer. It keeps a copy of the input for backward."""
+
+    _function = staticmethod(lp.lp_pool)
+    _arguments = (*_Windowed._arguments, "p")
 
     def __init__(
         self,
@@ -284,7 +258,7 @@ class LpPool(_Windowed):
         self.p = lp_power(p)
 
     def forward(self, x: ArrayLike) -> Array:
-        x, options = self._read_floats(x), {"p": self.p, **self._window()}
+        x, options = self._read_floats(x), self._options()
         y = lp.lp_pool(x, **options)
         return self._record(y, x=x.copy("K") if context.records else x, **options)
 

@@ -9,10 +9,9 @@ from .._api.sequences import Steps, sequence_pool, sequence_pool_backward
 from .._core.arguments import Ints, Shape, as_shape
 from .._core.arrays import Array, as_floats
 from .._core.lazy import unread
-from .._dense.reductions import EXTREMA, Reduction, reduction_code
-from .._dense.sequences import read_sequences
-from .base import RecordingLayer
-from .context import context
+from .._operations.operation import describe
+from .._operations.pooling import EXTREMA, Reduction, reduction_code
+from .recording import RecordingLayer
 from .registry import built_in
 from .signatures import PoolsArrays
 
@@ -34,33 +33,21 @@ class SequencePool(PoolsArrays, RecordingLayer):
     def forward(
         self, x: ArrayLike, *, lengths: Steps = None, mask: Steps = None, offsets: Steps = None
     ) -> Array:
+        steps = {"lengths": lengths, "mask": mask, "offsets": offsets}
         if reduction_code(self.reduction) in EXTREMA:
-            if not context.records:
-                return self._record(
-                    sequence_pool(x, self.reduction, lengths=lengths, mask=mask, offsets=offsets)
-                )
-            y, argmax = sequence_pool(
-                x, self.reduction, lengths=lengths, mask=mask, offsets=offsets, return_argmax=True
-            )
-            return self._record(y, argmax=argmax)
+            return self._record_extrema(sequence_pool, x, reduction=self.reduction, **steps)
         array = unread("x", x, as_floats)
-        sequences = read_sequences(array.shape, lengths, mask, offsets)
-        y, _ = sequences.pool(reduction_code(self.reduction), as_floats("x", array), False)
-        return self._record(
-            y, input_shape=array.shape, reduction=self.reduction, **{sequences.form: sequences.steps}
-        )
+        pooling = describe(sequence_pool, array.shape, self.reduction, **steps)
+        y, checked = pooling.run(as_floats("x", array), None), {pooling.geometry.form: pooling.geometry.steps}
+        return self._record(y, input_shape=array.shape, reduction=self.reduction, **checked)
 
     def output_shape(self, shape: Ints, *, offsets: Steps = None) -> Shape:
         shape = as_shape("shape", shape)
         if offsets is not None:
-            return read_sequences(shape, offsets=offsets).output_shape
+            return describe(sequence_pool, shape, offsets=offsets).result_shape(shape)
         if len(shape) != 3:
             raise ValueError(f"without offsets=, shape must be (batch, time, features), got {shape}")
         return shape[0], shape[2]
 
     def _backward(self, grad: Any, saved: dict[str, Any], out: Any) -> Any:
-        return (
-            max_pool_backward(grad, out=out, **saved)
-            if "argmax" in saved
-            else sequence_pool_backward(grad, out=out, **saved)
-        )
+        return (max_pool_backward if "argmax" in saved else sequence_pool_backward)(grad, out=out, **saved)

@@ -10,9 +10,11 @@ from .._core.arguments import Ints, Shape, as_shape, integer, show
 from .._core.arrays import as_array
 from .._core.formats import FORMAT_VERSION, check_format
 from .._core.keys import Shard
-from .base import Layer, RecordingLayer, check_call, scaled
+from .._sparse.dropout import scale_either
+from .base import Layer
 from .calls import Call
 from .context import all_or_nothing, context
+from .recording import RecordingLayer, check_call
 from .registry import build_layer, built_in
 
 _Network = TypeVar("_Network", bound="Sequential")
@@ -132,7 +134,7 @@ class Sequential(Layer):
                 if place == 0 and out is not None and _has_keyword(type(layer).backward, "out"):
                     keywords["out"] = out
                 grad = layer.backward(grad, **keywords)
-            return grad if out is None or grad is out else scaled("grad", grad, 1, out)
+            return grad if out is None or grad is out else scale_either("grad", grad, 1, out)
 
     def output_shape(self, shape: Ints, **keywords: Any) -> Shape:
         self._check_keywords("output_shape", keywords)

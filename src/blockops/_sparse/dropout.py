@@ -6,7 +6,7 @@ from .. import _kernels
 from .._core.arguments import show
 from .._core.arrays import as_floats
 from .._core.keys import STREAM_LENGTH, Shard, whole_of
-from .._dense.rules import scale_array
+from .._operations.random import scale_array
 from .blocks import RowPerBlock, SparseBlocks
 from .results import deliver_blocks, values_buffer
 from .sums import add_stored_rows, sum_of_absent_rows
@@ -39,8 +39,10 @@ def drop_blocks(
     return deliver_blocks(out, structure, dropped, defaults, grad_sums)
 
 
-def scale_blocks(x: SparseBlocks, factor: float, out: Any) -> SparseBlocks:
-    """Multiplies every row, absent ones too, as a layer without scaling does in evaluation."""
+def scale_either(name: str, x: Any, factor: float, out: Any) -> Any:
+    """Multiplies an array, or every row of sparse blocks, absent ones too."""
+    if type(x) is not SparseBlocks:
+        return scale_array(as_floats(name, x), factor, out)
 
     def scaled(row: RowPerBlock | None) -> RowPerBlock | None:
         return row and row._replace(packed=scale_array(row.packed, factor, None))

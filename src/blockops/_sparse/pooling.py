@@ -9,7 +9,7 @@ from .._core.arguments import Shape, flag
 from .._core.arrays import Array, as_floats, refuse_entry
 from .._core.formats import FORMAT_VERSION, check_format
 from .._core.windows import temporal_window
-from .._dense.argmax import Argmax
+from .._operations.argmax import Argmax
 from .blocks import RowPerBlock, SparseBlocks
 from .results import deliver_blocks, values_buffer
 from .structure import Rows, Structure

@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -13,9 +13,10 @@ import numpy as np
 from jax import Array, ShapeDtypeStruct, lax
 from jax.sharding import PartitionSpec
 
-from .. import _kernels
-from .._api.arguments import STREAM_LENGTH, Shape, Shard, as_noise_shape, whole_of
-from ._operands import are_below, as_words, from_words, is_unknown, read_key, stand_in
+from .._core.arguments import Shape
+from .._core.keys import STREAM_LENGTH, Shard, as_noise_shape, whole_of
+from .._operations.operation import describe
+from ._operands import are_below, as_words, from_words, is_unknown, read_key, read_rate, stand_in
 from ._operation import Labels, Layout, Operation
 from ._sharding import place_of_part
 from ._symbolic import fixed, is_symbolic, restored
@@ -81,25 +82,32 @@ def _read_noise_shape(noise_shape: Any, whole_shape: Shape) -> Shape:
 
 
 def read_draws(
-    shape: Shape, rate: Any, seed: Any, noise_shape: Any, shard: Any, sample_ids: Any
-) -> tuple[Draws, list[Any]]:
-    """Also returns the four operands that choose the draws: key, rate, offset and sample ids."""
+    function: Callable[..., Any], x: Any, rate: Any, seed: Any, sample_ids: Any, **options: Any
+) -> tuple[Any, Draws, list[Any]]:
+    """Describes a call of a NumPy function on an array of the shape and dtype of `x`.
+
+    Also returns the four operands that choose the draws: key, rate, offset and sample ids.
+    """
+    shape, shard, noise_shape = x.shape, options.get("shard"), options.get("noise_shape")
     key, offset = read_key(seed), np.zeros(len(shape), np.uint32)
     whole_shape = shape
     if isinstance(shard, PartitionSpec):
         if len(shard) > len(shape):
             raise ValueError(f"shard {shard} has more entries than the array of shape {shape} has axes")
         whole_shape, starts = place_of_part(shard, shape)
-        shard, offset = Shard(fixed(whole_shape), (0,) * len(shape)), _as_offset(starts)
+        options["shard"], offset = Shard(fixed(whole_shape), (0,) * len(shape)), _as_offset(starts)
     elif isinstance(shard, Shard) and is_symbolic(shape):
         raise TypeError(f"an array of symbolic shape {shape} may not fit in a Shard; use sample_ids for rows")
-    checked = _kernels.Mask(0.0, 0, fixed(noise_shape), shard, stand_in(sample_ids))
-    checked.check(fixed(shape))
-    whole = whole_of(shard, fixed(shape))
+    if noise_shape is not None:
+        options["noise_shape"] = fixed(noise_shape)
+    options["stddev" if function.__name__ == "gaussian_noise" else "p"] = stand_in(rate)
+    described = describe(function, fixed(shape), seed=0, sample_ids=stand_in(sample_ids), **options)
+    described.result_dtype(x.dtype)
+    whole = whole_of(options.get("shard"), fixed(shape))
     whole_shape = restored(whole.shape, whole_shape)
-    ids = sample_ids if is_unknown(sample_ids) else () if sample_ids is None else checked.sample_ids
+    ids = sample_ids if is_unknown(sample_ids) else () if sample_ids is None else described.mask.sample_ids
     draws = Draws(shape, whole_shape, whole.origin, _read_noise_shape(noise_shape, whole_shape))
-    return draws, [key, rate, offset, as_words(ids)]
+    return described, draws, [key, read_rate(rate), offset, as_words(ids)]
 
 
 def _as_offset(starts: Sequence[Any]) -> Any:

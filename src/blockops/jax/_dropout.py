@@ -10,22 +10,14 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from .._api.arguments import (
-    Coefficients,
-    Ints,
-    NoiseShape,
-    Shape,
-    adding,
-    alpha,
-    as_comparables,
-    as_floats,
-    as_shape,
-    flag,
-    probability,
-)
+from .._api import dropout as functions
+from .._core.arguments import Ints, Shape, as_shape, flag
+from .._core.arrays import as_comparables, as_floats
+from .._core.keys import NoiseShape
+from .._operations.random import Coefficients
 from . import _stream
 from ._draws import RATE, Place, Random, added, read_draws, total
-from ._operands import Seed, compute_type, is_unknown, read_array, read_rate, zeros_like
+from ._operands import Seed, compute_type, is_unknown, read_array, zeros_like
 from ._primitive import run
 from ._refusal import refused_unless
 from ._symbolic import fixed, is_symbolic, restored
@@ -129,10 +121,9 @@ def dropout(
     >>> dropout(jnp.ones(8), 0.5, seed=42)
     Array([2., 2., 0., 0., 0., 0., 2., 0.], dtype=float32)
     """
-    rate, x = read_rate(p, probability), read_array("x", x, as_floats)
-    draws, operands = read_draws(x.shape, rate, seed, noise_shape, shard, sample_ids)
-    coefficients = None if flag("scale", scale) else (1.0, 0.0, 0.0)
-    return run(Dropout(draws, x.dtype, coefficients=coefficients), x, *operands)[0]
+    x, where = read_array("x", x, as_floats), {"noise_shape": noise_shape, "shard": shard}
+    _, draws, operands = read_draws(functions.dropout, x, p, seed, sample_ids, scale=scale, **where)
+    return run(Dropout(draws, x.dtype, coefficients=None if scale else (1.0, 0.0, 0.0)), x, *operands)[0]
 
 
 def dropout_mask(
@@ -146,10 +137,12 @@ def dropout_mask(
     packed: bool = False,
 ) -> Array:
     """The mask that `dropout` applies to an array of `shape`. True means kept."""
-    rate = lax.stop_gradient(read_rate(p, probability))
-    draws, (key, rate, offset, ids) = read_draws(
-        _read_shape(shape), rate, seed, noise_shape, shard, sample_ids
+    like, where = (
+        jax.ShapeDtypeStruct(_read_shape(shape), np.float32),
+        {"noise_shape": noise_shape, "shard": shard},
     )
+    _, draws, operands = read_draws(functions.dropout, like, p, seed, sample_ids, **where)
+    key, rate, offset, ids = lax.stop_gradient(operands)
     operation = DropoutMask(draws, np.dtype(bool))
     if is_unknown(p) or is_unknown(sample_ids):
         rule = "p must be between 0 and 1" + (
@@ -183,9 +176,10 @@ def alpha_dropout(
     coefficients: Coefficients | None = None,
 ) -> Array:
     """`a * where(kept, x, dropped) + b`, with `coefficients=(a, b, dropped)`. The default suits SELU."""
-    rate, x = read_rate(p, probability), read_array("x", x, as_floats)
-    draws, operands = read_draws(x.shape, rate, seed, noise_shape, shard, sample_ids)
-    alpha(0.0, coefficients)
+    x, where = read_array("x", x, as_floats), {"noise_shape": noise_shape, "shard": shard}
+    _, draws, operands = read_draws(
+        functions.alpha_dropout, x, p, seed, sample_ids, coefficients=coefficients, **where
+    )
     numbers: Any = None if coefficients is None else tuple(map(float, coefficients))
     return run(Dropout(draws, x.dtype, AFFINE, True, numbers), x, *operands)[0]
 
@@ -195,10 +189,7 @@ def _read_addend(name: str, value: Any, x: Array) -> Array:
     is_untyped = type(value) in (int, float, list, tuple) or getattr(value, "weak_type", False)
     if type(value) in (list, tuple) and not any(map(is_unknown, jax.tree.leaves(value))):
         as_comparables(name, value)
-    addend = jnp.asarray(value, x.dtype) if is_untyped else read_array(name, value, as_floats)
-    if addend.dtype != x.dtype:
-        raise TypeError(f"{name} must have dtype {x.dtype}, got {addend.dtype}")
-    return addend
+    return jnp.asarray(value, x.dtype) if is_untyped else read_array(name, value, as_floats)
 
 
 def dropout_add(
@@ -213,10 +204,10 @@ def dropout_add(
     bias: ArrayLike | None = None,
 ) -> Array:
     """`residual + dropout(x + bias)` in one pass. `residual` and `bias` broadcast to `x`."""
-    rate, x = read_rate(p, probability), read_array("x", x, as_floats)
-    draws, operands = read_draws(x.shape, rate, seed, noise_shape, shard, sample_ids)
+    x, where = read_array("x", x, as_floats), {"noise_shape": noise_shape, "shard": shard}
     addends = [_read_addend("residual", residual, x), None if bias is None else _read_addend("bias", bias, x)]
-    adding(0.0, zeros_like(x), *map(zeros_like, addends))
+    where["residual"], where["bias"] = map(zeros_like, addends)
+    _, draws, operands = read_draws(functions.dropout_add, x, p, seed, sample_ids, **where)
     operands += [
         jnp.expand_dims(addend, range(x.ndim - addend.ndim)) for addend in addends if addend is not None
     ]

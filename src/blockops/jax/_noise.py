@@ -11,12 +11,13 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from .. import _kernels
 from .._api import noise
-from .._api.arguments import Ints, NoiseShape, Shape, as_floats, probability
+from .._core.arguments import Ints, Shape
+from .._core.arrays import as_floats
+from .._core.keys import NoiseShape
 from . import _stream
 from ._draws import RATE, Draws, Place, Random, added, read_draws, total
-from ._operands import Seed, compute_type, read_array, read_rate, stand_in
+from ._operands import Seed, as_words, compute_type, read_array
 from ._primitive import run
 from ._symbolic import fixed, is_symbolic, require_fixed
 
@@ -134,11 +135,9 @@ def _scaled(x: Array, kept: Array, scales: Array) -> Array:
     return jnp.where(kept, x.astype(wide) * scales.astype(wide), 0).astype(x.dtype)
 
 
-def _gaussian(function: Callable[..., Any], x: Any, strength: Any, *where: Any) -> Array:
-    """`function` is the NumPy one, which checks the strength."""
+def _gaussian(function: Callable[..., Any], x: Any, *choosers: Any, **where: Any) -> Array:
     x = read_array("x", x, as_floats)
-    function(np.empty(0, x.dtype), stand_in(strength), seed=0)
-    draws, operands = read_draws(x.shape, read_rate(strength, float), *where)
+    _, draws, operands = read_draws(function, x, *choosers, **where)
     return run(Gaussian(draws, x.dtype, function is noise.gaussian_dropout), x, *operands)[0]
 
 
@@ -152,7 +151,7 @@ def gaussian_dropout(
     sample_ids: Any = None,
 ) -> Array:
     """`x * (1 + sqrt(p / (1 - p)) * z)`, where `z` is standard normal. The arguments are `dropout`'s."""
-    return _gaussian(noise.gaussian_dropout, x, p, seed, noise_shape, shard, sample_ids)
+    return _gaussian(noise.gaussian_dropout, x, p, seed, sample_ids, noise_shape=noise_shape, shard=shard)
 
 
 def gaussian_noise(
@@ -165,7 +164,7 @@ def gaussian_noise(
     sample_ids: Any = None,
 ) -> Array:
     """`x + stddev * z`, where `z` is standard normal. `stddev` may be traced, and has a gradient."""
-    return _gaussian(noise.gaussian_noise, x, stddev, seed, noise_shape, shard, sample_ids)
+    return _gaussian(noise.gaussian_noise, x, stddev, seed, sample_ids, noise_shape=noise_shape, shard=shard)
 
 
 def drop_block(
@@ -179,11 +178,17 @@ def drop_block(
     channels_last: bool = False,
 ) -> Array:
     """`blockops.drop_block` of a JAX array. `p`, `seed` and `sample_ids` may be traced."""
-    rate, x = lax.stop_gradient(read_rate(p, probability)), read_array("x", x, as_floats)
-    mask = _kernels.Mask(0.0, 0, None, None, stand_in(sample_ids))
-    first_axis, block_size = _kernels.check_drop_block(mask, block_size, axes, channels_last, fixed(x.shape))
+    x, blocks = (
+        read_array("x", x, as_floats),
+        {"block_size": block_size, "axes": axes, "channels_last": channels_last},
+    )
+    described, draws, (key, rate, offset, ids) = read_draws(
+        noise.drop_block, x, p, seed, sample_ids, **blocks
+    )
+    first_axis, block_size = described.blocks(fixed(x.shape))
     require_fixed(x.shape, first_axis, len(block_size))
     if first_axis and sample_ids is None:
-        sample_ids = (jnp if is_symbolic(x.shape[:1]) else np).arange(x.shape[0])
-    draws, operands = read_draws(x.shape, rate, seed, None, None, sample_ids)
-    return run(DropBlock(draws, x.dtype, first_axis, block_size), x, *operands)[0]
+        ids = as_words((jnp if is_symbolic(x.shape[:1]) else np).arange(x.shape[0]))
+    return run(
+        DropBlock(draws, x.dtype, first_axis, block_size), x, key, lax.stop_gradient(rate), offset, ids
+    )[0]

@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 from jax.core import Tracer
 
-from .._api.arguments import Key, key_words, native
+from .._core.arrays import native
+from .._core.keys import Key, key_words
 from ._symbolic import fixed
 
 Seed = Array | int | np.integer | Key
@@ -84,11 +85,11 @@ def are_below(words: Array, limit: Any) -> Array:
     return (high < high_limit) | ((high == high_limit) & (low < low_limit))
 
 
-def read_rate(value: Any, reader: Callable[[Any], float]) -> Any:
+def read_rate(value: Any) -> Any:
     """A vector whose sum is the number. Three float32 hold a double, so Python's floats lose nothing."""
-    number = reader(stand_in(value))
     if is_unknown(value):
         return value.astype(compute_type(value.dtype))[None]
+    number = float(value)
     if jax.dtypes.canonicalize_dtype(np.float64) == np.float64:
         return np.array([number])
     terms = np.empty(3, np.float32)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import jax
 from jax import Array, ShapeDtypeStruct
 
-from .._api.arguments import Shape
+from .._core.arguments import Shape
 
 # For each axis of an array: a name that it shares with the axes that are cut alike, or None to keep it whole.
 Labels = tuple[int | None, ...]

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, ShapeDtypeStruct
 
-from .._api.arguments import Shape
+from .._core.arguments import Shape
 from .._kernels import MAX, MIN
+from .._operations import pooling as described
 from ._operands import compute_type
 from ._operation import Labels, Layout, Operation
 from ._primitive import run
@@ -87,6 +88,11 @@ class Pool(Linear):
     with_argmax: bool = False
     counts_padding: bool = True
     divisor: float = 0.0
+
+    @classmethod
+    def of(cls, pooling: described.Pooling, groups: Groups, dtype: Any, result_dtype: Any) -> "Pool":
+        options = pooling.skips_nan, pooling.with_argmax, pooling.counts_padding, pooling.divisor
+        return cls(groups, dtype, pooling.reduction, result_dtype, *options)
 
     @property
     def handler(self) -> str:

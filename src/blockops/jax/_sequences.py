@@ -7,21 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 
-from .._api.arguments import (
-    EXTREMA,
-    Reduction,
-    Shape,
-    as_column,
-    as_comparables,
-    as_floats,
-    flag,
-    given_form,
-    read_sequences,
-    reduction_code,
-)
+from .._api import sequences
+from .._core.arguments import Shape
+from .._core.arrays import as_column, as_comparables, as_floats
 from .._kernels import MAX, MEAN
+from .._operations.front_ends import NumPyFunction, offer_extremum
+from .._operations.operation import describe
+from .._operations.pooling import EXTREMA, reduction_code
+from .._operations.sequences import given_form
 from ._operands import are_below, as_words, is_unknown, read_array, stand_in, zeros_and_ones
 from ._operation import Labels
 from ._reductions import Pool, pool
@@ -154,25 +148,8 @@ def _marked(groups: Sequences, steps: Array) -> Array:
     return jnp.where(groups.validity(steps).all(), steps, np.array(_WRONG, steps.dtype))
 
 
-def sequence_pool(
-    x: ArrayLike,
-    reduction: Reduction = "mean",
-    *,
-    lengths: Any = None,
-    mask: Any = None,
-    offsets: Any = None,
-    return_argmax: bool = False,
-) -> Any:
-    """`blockops.sequence_pool` of a JAX array. `lengths`, `mask` and `offsets` may be traced.
-
-    >>> sequence_pool(jnp.array([[[9.0], [-2.0], [-4.0]]]), mask=[[0, 1, 1]])
-    Array([[-3.]], dtype=float32)
-    """
-    code, with_argmax = reduction_code(reduction), flag("return_argmax", return_argmax)
-    x = read_array("x", x, as_comparables if code in EXTREMA else as_floats)
-    if with_argmax and code not in EXTREMA:
-        raise ValueError(f"return_argmax is for 'max' and 'min', got reduction {reduction!r}")
-    forms = {"lengths": lengths, "mask": mask, "offsets": offsets}
+def _pool(function: NumPyFunction, x: Any, reduction: Any, return_argmax: Any, **forms: Any) -> Any:
+    x = read_array("x", x, as_comparables if reduction_code(reduction) in EXTREMA else as_floats)
     form = given_form(forms)
     given = forms[form]
     if form != "mask" and is_symbolic(x.shape[-2:-1]) and not is_unknown(given):
@@ -181,16 +158,27 @@ def sequence_pool(
     known = stand_in(given)
     if is_unknown(given) and form == "offsets" and known.ndim == 1 and known.dtype != bool and x.ndim:
         known = np.linspace(0, fixed(x.shape[0]), len(as_column(form, known))).astype(np.int64)
-    checked = read_sequences(fixed(x.shape), **{form: known})
+    pooling = describe(function, fixed(x.shape), reduction, return_argmax=return_argmax, **{form: known})
     if is_unknown(given):
         steps = _traced_steps(form, given)
     else:
-        steps = checked.steps if form == "mask" else as_words(checked.steps)
+        steps = pooling.geometry.steps if form == "mask" else as_words(pooling.geometry.steps)
     groups = Sequences(x.shape, steps.shape[0] - 1 if form == "offsets" else x.shape[0], form)
     may_be_bad = steps.dtype != bool and (is_unknown(given) or is_symbolic([x.shape[-2]]))
     if may_be_bad and not jnp.issubdtype(x.dtype, jnp.floating):
         (steps,) = refused_unless(groups.validity(steps), _RULES[form], steps)
-    results = pool(Pool(groups, x.dtype, code, x.dtype, with_argmax=with_argmax), x, steps)
-    if may_be_bad and with_argmax:
+    results = pool(Pool.of(pooling, groups, x.dtype, x.dtype), x, steps)
+    if may_be_bad and pooling.with_argmax:
         return results[0], replace(results[1], _steps=(_marked(groups, steps),))
     return results
+
+
+sequence_pool = offer_extremum(
+    sequences.sequence_pool,
+    _pool,
+    """`blockops.sequence_pool` of a JAX array. `lengths`, `mask` and `offsets` may be traced.
+
+    >>> sequence_pool(jnp.array([[[9.0], [-2.0], [-4.0]]]), mask=[[0, 1, 1]])
+    Array([[-3.]], dtype=float32)
+    """,
+)

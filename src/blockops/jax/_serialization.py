@@ -6,7 +6,8 @@ from typing import Any
 
 from jax import export
 
-from .._api.arguments import Axis, Key
+from .._core.keys import Key
+from .._core.windows import Axis
 from ._reductions import Argmax
 from ._sequences import Sequences
 from ._windows import Windows

@@ -10,7 +10,7 @@ from jax.experimental.custom_partitioning import ArrayMapping, SdyShardingRule, 
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec, use_abstract_mesh
 
-from .._api.arguments import Shape
+from .._core.arguments import Shape
 from ._operation import Labels, Layout, Levels, Operation, batched_layout, over_levels
 
 MeshAxes = tuple[str, ...]

@@ -5,7 +5,7 @@ from typing import Any
 
 from jax.export import is_symbolic_dim
 
-from .._api.arguments import Shape
+from .._core.arguments import Shape
 
 # Any size but 0 and 1 would do: those two have rules of their own.
 _STAND_IN = 1009

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .._api.arguments import Axis, Shape
+from .._core.arguments import Shape
+from .._core.windows import Axis
 from .._kernels import MAX, Geometry
 from ._operation import Labels
 from ._reductions import Pool

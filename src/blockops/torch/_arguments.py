@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, fx
 from torch.compiler import is_dynamo_compiling
 
-from .._api.arguments import show
+from .._core.arguments import show
 
 _MOST_AXES = 3
 _SCALARS = Real, np.bool_, torch.SymInt, torch.SymFloat, torch.SymBool, fx.Proxy

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._api.arguments import Seed, Shape
+from .._core.arguments import Shape
+from .._core.keys import Seed
 from ._attention_operators import attention
 from ._dropout import require_dense_floats
 from ._glue import takes_attention

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import register_flop_formula
 
-from .._api.arguments import Shape
+from .._core.arguments import Shape
 from ._operators import SEED_SCHEMA, define, set_autograd
 from ._private import below_autograd, untraced
 from ._unfused_attention import Call, compute_dtype, needs_unfused, unfused_gradients

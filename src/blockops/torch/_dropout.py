@@ -7,12 +7,8 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from .._api.arguments import (
-    Seed,
-    Shard,
-    as_noise_shape,
-    show,
-)
+from .._core.arguments import show
+from .._core.keys import Seed, Shard, as_noise_shape
 from . import _operators as operators
 from ._arguments import check_number, check_random_call
 from ._operators import prefers_operators, suits_operators

@@ -6,7 +6,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 from torch import Tensor, fx, nn
 
-from .._api.arguments import NoiseShape, Seed, Shard, as_tuple, frozen
+from .._core.arguments import as_tuple, frozen
+from .._core.keys import NoiseShape, Seed, Shard
 from . import functional
 from ._noise import block_sizes, check_gaussian_rate, check_stddev
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, fx
 from torch.compiler import is_dynamo_compiling
 
-from .._api.arguments import frozen, show
+from .._core.arguments import frozen, show
 from . import _stock as stock
 from ._arguments import check_number, check_random_call
 from ._dropout import can_use_operator, run_rule

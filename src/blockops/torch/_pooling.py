@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .._api.arguments import show
+from .._core.arguments import show
 from . import _operators as operators
 from ._arguments import check_flag, check_input, check_output_size
 from ._operators import as_autocast_would, prefers_operators

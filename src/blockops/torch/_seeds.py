@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from .._api.arguments import STREAM_LENGTH, Seed, as_column, as_indices, key_words
+from .._core.arrays import as_column, as_indices
+from .._core.keys import STREAM_LENGTH, Seed, key_words
 from . import _native
 from ._operators import declare, library
 from ._private import is_transformed, save_for_backward, untraced

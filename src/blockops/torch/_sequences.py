@@ -7,7 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._api.arguments import as_column, as_comparables, given_form, native, read_sequences, reduction_code
+from .._core.arrays import as_column, as_comparables, native
+from .._operations.pooling import reduction_code
+from .._operations.sequences import given_form, read_sequences
 from ._operators import FLOATS, define, differentiate, prefers_operators
 from ._private import is_transformed
 

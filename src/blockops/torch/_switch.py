@@ -10,7 +10,7 @@ from itertools import count
 from threading import RLock, get_ident
 from typing import Any, TypeVar, cast, overload
 
-from .._api.arguments import flag, show
+from .._core.arguments import flag, show
 from ._glue import get_switch, set_switch
 from ._overrides import install
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .._api.arguments import Shape
+from .._core.arguments import Shape
 
 _LIMIT = 2**31  # PyTorch keeps window arguments in 32 bits
 

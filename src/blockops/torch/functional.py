@@ -11,7 +11,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from .._api.arguments import NoiseShape, Reduction, Seed, Shard
+from .._core.keys import NoiseShape, Seed, Shard
+from .._operations.pooling import Reduction
 from . import _stock as stock
 from ._arguments import check_flag, check_number
 from ._attention import route_attention

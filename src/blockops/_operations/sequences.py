@@ -1,4 +1,4 @@
-"""Reads which steps belong to each sequence, and keeps the winners of their extrema."""
+"""Pooling of sequences: which steps belong to each, and the winners of their extrema."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from .._core.arguments import Shape
 from .._core.arrays import Array, as_bools, as_column, as_comparables, refuse_entry
 from .._core.formats import FORMAT_VERSION, check_format
 from .argmax import Argmax
+from .pooling import Pooling
 
 
 def _as_mask(value: Any, shape: Shape) -> Array:
@@ -50,6 +51,22 @@ def read_sequences(
     return _kernels.Sequences(
         shape, form, _as_mask(mask, shape) if form == "mask" else _as_steps(form, forms[form])
     )
+
+
+class SequencePooling(Pooling):
+    """Its geometry is a Sequences."""
+
+    __slots__ = ()
+
+    def joined_axes(self, shape: Shape) -> tuple[int, ...]:
+        return (len(shape) - 2,)
+
+    def run(self, x: Array, out: Any) -> Any:
+        y, winners = self.geometry.pool(self.reduction, x, self.with_argmax)
+        return (y, SequenceArgmax(self.geometry, winners)) if self.with_argmax else y
+
+    def spread(self, grad: Array, saved: Any, out: Any) -> Array:
+        return self.geometry.pool_backward(self.reduction, grad, saved and saved._winners, out)
 
 
 class SequenceArgmax(Argmax):

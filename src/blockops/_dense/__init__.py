@@ -1,1 +1,0 @@
-"""What the functions on dense arrays are made of."""

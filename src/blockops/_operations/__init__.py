@@ -1,0 +1,1 @@
+"""The one description of each operation, from which every front end runs it."""

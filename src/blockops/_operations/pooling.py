@@ -1,0 +1,157 @@
+"""Pooling of windows and of blocks, and the gradient of any pooling."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from .. import _kernels
+from .._core.arguments import Shape, flag, frozen, integer, show
+from .._core.arrays import Array, as_comparables, as_floats, is_float, native
+from .._core.windows import temporal_window
+from .._kernels import LP, MAX, MEAN, MIN, SUM, Geometry
+from .argmax import Argmax
+from .operation import Operation
+
+Reduction = Literal["mean", "sum", "max", "min"]
+
+_CODES = {"mean": MEAN, "sum": SUM, "max": MAX, "min": MIN}
+EXTREMA = MAX, MIN
+
+
+def reduction_code(reduction: Any) -> int:
+    if not isinstance(reduction, str) or reduction not in _CODES:
+        raise ValueError(f"reduction must be 'mean', 'sum', 'max' or 'min', got {show(reduction)}")
+    return _CODES[reduction]
+
+
+def as_dtype(dtype: Any) -> np.dtype[Any] | None:
+    try:
+        return None if dtype is None else native(np.dtype(dtype))
+    except (TypeError, ValueError):
+        raise TypeError(f"dtype must be a float type, got {show(dtype)}") from None
+
+
+def _float_result(wanted: Any, reduction: int, input_dtype: np.dtype[Any]) -> np.dtype[Any] | None:
+    """The float type that `dtype=` asks for, or None if it changes nothing."""
+    if wanted is None or wanted == _kernels.pooled_dtype(reduction, native(input_dtype)):
+        return None
+    if reduction in EXTREMA:
+        raise ValueError(f"dtype is for a mean or a sum, got {wanted} for an extremum of {input_dtype}")
+    if not is_float(wanted):
+        raise TypeError(f"dtype must be float16, bfloat16, float32 or float64, got {wanted}")
+    return wanted
+
+
+def block_sizes(block_size: Any, shape: Shape) -> Shape:
+    """One for each axis, and no longer than it."""
+    sizes = frozen(block_size)
+    if not isinstance(sizes, tuple):
+        sizes = (integer("block_size", sizes, 1),) * len(shape)
+    if len(sizes) != len(shape):
+        raise ValueError(
+            f"block_size must have one entry for each axis of shape {shape}, got {show(block_size)}"
+        )
+    return tuple(
+        [min(integer("block_size", size, 1), length or 1) for size, length in zip(sizes, shape, strict=True)]
+    )
+
+
+def temporal_geometry(shape: Shape, kernel_size: Any, stride: Any, relax: Any) -> Geometry:
+    if len(shape) not in (2, 3):
+        raise ValueError(f"x must have shape (time, features) or (batch, time, features), got {shape}")
+    kernel, stride = temporal_window(kernel_size, stride)
+    length = shape[-2]
+    if not flag("relax", relax) and length < kernel:
+        raise ValueError(f"kernel_size {kernel} is longer than the sequence, {length}; relax=True shrinks it")
+    return _kernels.window_geometry(shape, -2, False, max(1, min(kernel, length)), stride, 0, 1, False)
+
+
+@dataclass(slots=True)
+class Pooling(Operation):
+    """A reduction of each window."""
+
+    geometry: Any  # a Geometry, unless a subclass says otherwise
+    reduction: int
+    skips_nan: bool = False
+    with_argmax: bool = False
+    dtype: np.dtype[Any] | None = None
+    counts_padding: bool = True
+    divisor: float = 0.0  # 0 leaves each window its own count
+    power: float = 0.0
+
+    def read(self, name: str, x: Any) -> Array:
+        return as_floats(name, x) if self.reduction == LP else as_comparables(name, x)
+
+    def result_shape(self, shape: Shape) -> Shape:
+        return self.geometry.output_shape
+
+    def result_dtype(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
+        # The kernel checks that the reduction and its numbers suit the dtype.
+        one_window = _kernels.adaptive_geometry((1,), 0, False, 1)
+        trial = replace(self, geometry=one_window, with_argmax=False)
+        return Pooling.run(trial, self.read("x", np.zeros(1, dtype)), None).dtype
+
+    def joined_axes(self, shape: Shape) -> tuple[int, ...]:
+        return tuple(self.geometry.pooled)
+
+    def run(self, x: Array, out: Any) -> Any:
+        if self.with_argmax:
+            y, ranking, winners = _kernels.pool(
+                self.geometry, self.reduction, x, out, True, True, 0, 0, self.skips_nan
+            )
+            return y, Argmax(self.geometry, ranking, winners)
+        dtype = None if self.dtype is None else _float_result(self.dtype, self.reduction, x.dtype)
+        numbers = self.counts_padding, self.divisor, self.power
+        return _kernels.pool(self.geometry, self.reduction, x, out, False, *numbers, self.skips_nan, dtype)
+
+    def adjoint(self, saved: Any = None) -> "Spread":
+        """An extremum needs its Argmax, and a norm its input."""
+        return Spread(self, saved)
+
+    def spread(self, grad: Array, saved: Any, out: Any) -> Array:
+        if self.reduction in EXTREMA:
+            saved, ranking = saved._winners, saved._ranking
+        else:
+            saved = None if saved is None else as_floats("x", saved)
+            ranking = _kernels.ranking_of(grad if saved is None else saved)
+        numbers = self.counts_padding, self.divisor, self.power
+        return _kernels.pool_backward(self.geometry, self.reduction, grad, saved, ranking, out, *numbers)
+
+
+@dataclass(slots=True)
+class Spread(Operation):
+    """The gradient of a pooling."""
+
+    pooling: Pooling
+    saved: Any
+
+    def result_shape(self, shape: Shape) -> Shape:
+        inputs, outputs = self.pooling.geometry.input_shape, self.pooling.geometry.output_shape
+        if shape != outputs:
+            raise ValueError(f"grad has shape {shape}, but pooling {inputs} gives {outputs}")
+        return inputs
+
+    def result_dtype(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
+        return self.pooling.result_dtype(dtype)
+
+    def joined_axes(self, shape: Shape) -> tuple[int, ...]:
+        return self.pooling.joined_axes(shape)
+
+    def run(self, x: Array, out: Any) -> Array:
+        return self.pooling.spread(x, self.saved, out)
+
+
+@dataclass(slots=True)
+class BlockReduction(Pooling):
+    """Its geometry is the size of a block on every axis."""
+
+    def result_shape(self, shape: Shape) -> Shape:
+        return tuple(-(-length // size) for length, size in zip(shape, self.geometry, strict=True))
+
+    def joined_axes(self, shape: Shape) -> tuple[int, ...]:
+        return tuple(axis for axis, size in enumerate(self.geometry) if size > 1)
+
+    def run(self, x: Array, out: Any) -> Array:
+        dtype = _float_result(self.dtype, self.reduction, x.dtype)
+        return _kernels.block_reduce(self.geometry, self.reduction, x, out, self.skips_nan, dtype)

@@ -165,4 +165,7 @@ def cases() -> Iterator[Case]:
         for shape in SHAPES:
             group = "JAX" if shape == LARGE else "JAX, smaller arrays"
             yield Case(group, f"{name}, {'x'.join(map(str, shape))}", partial(_operation, name, shape))
+    # A million elements, and so many that each result lies on fresh pages.
+    for shape in (16, 32, 32, 64), (16, 128, 128, 64):
+        yield Case("JAX", f"Dropout, {'x'.join(map(str, shape))}", partial(_operation, "Dropout", shape))
     yield Case("JAX models", "CNN", _training_step)

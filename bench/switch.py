@@ -43,6 +43,14 @@ def _operation(name: str) -> Call:
     return partial(OPERATIONS[name], torch.randn(1, 4, 8, 8))
 
 
+EXPLICIT = {"dropout": 0.1, "max_pool2d": 2, "avg_pool2d": 2}
+
+
+def _explicit(name: str, requires_grad: bool) -> Call:
+    x = torch.randn(1, 4, 8, 8, requires_grad=requires_grad)
+    return partial(getattr(bt.functional, name), x, EXPLICIT[name])
+
+
 def _empty_block() -> None:
     with bt.enable():
         pass
@@ -65,6 +73,13 @@ COMPARISONS = {
         for mode in ("inference", "training")
     },
     **{f"call: {name}": Comparison(partial(_operation, name), (OFF, STOCK), 0.003) for name in OPERATIONS},
+    **{
+        f"explicit: {name}{', with grad' * records}": Comparison(
+            partial(_explicit, name, records), (OFF, OTHER), 0.003
+        )
+        for name in EXPLICIT
+        for records in (False, True)
+    },
     "switch: a decorated call": Comparison(lambda: bt.enable(int), (OFF,), 0.003),
     "switch: a with block": Comparison(lambda: _empty_block, (OFF,), 0.003),
 }

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import pytest
 from mypy import api
 
 import blockops as bo
@@ -44,13 +45,34 @@ def program(x: NDArray[np.float32], blocks: bo.SparseBlocks, wanted: bool) -> No
     bo.max_pool(x, 2).flat_indices()  # type: ignore[attr-defined]
     bo.dropout(x, 0.1)  # type: ignore[call-overload]
 """
+# These functions take their signatures from the NumPy ones.
+DASK_PROGRAM = """
+import dask.array as da
+from typing_extensions import assert_type
+import blockops.dask as bd
 
 
-def test_a_strictly_checked_program(tmp_path, monkeypatch):
+def program(x: da.Array) -> None:
+    assert_type(bd.dropout(x, 0.1, seed=1, noise_shape=(1, None)), da.Array)
+    assert_type(bd.lp_pool(x=x, p=2, kernel_size=2), da.Array)
+    bd.max_pool(x, 2)
+    bd.max_pool(x, 2, return_argmax=True)
+    bd.temporal_max_pool(x, 2, relax=True, return_argmax=True)
+
+    bd.dropout(x, 0.1)  # type: ignore[call-arg]
+    bd.max_pool(x, 2, ceil_mode="yes")  # type: ignore[arg-type]
+"""
+
+
+@pytest.mark.parametrize("name", ["numpy", "dask"])
+def test_a_strictly_checked_program(name, tmp_path, monkeypatch):
+    pytest.importorskip(name)
     monkeypatch.chdir(tmp_path)
     # An editable install hides the package from mypy, so a link stands for site-packages.
     (tmp_path / "site").mkdir()
     (tmp_path / "site/blockops").symlink_to(Path(bo.__file__).parent)
     monkeypatch.setenv("MYPYPATH", os.fspath(tmp_path / "site"))
-    report, errors, status = api.run(["--strict", "--follow-imports=silent", "-c", PROGRAM])
+    report, errors, status = api.run(
+        ["--strict", "--follow-imports=silent", "-c", DASK_PROGRAM if name == "dask" else PROGRAM]
+    )
     assert status == 0, report + errors

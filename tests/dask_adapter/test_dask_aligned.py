@@ -28,6 +28,7 @@ CALLS = {
     "blocks": lambda m, x: [m.block_reduce(x, (1, 2, 5, 2), reduction) for reduction in ("mean", "max")],
     "tiles": lambda m, x: there_and_back(m, m.max_pool, x, 2) + means(m, "avg_pool", x, 2, ceil_mode=True),
     "gaps": lambda m, x: there_and_back(m, m.min_pool, x, 2, 5, dilation=2) + means(m, "avg_pool", x, 3, 5),
+    "norms": lambda m, x: [y := m.lp_pool(x, 3, 2), m.lp_pool_backward(y, x, 3, 2)],
     "padding": lambda m, x: means(m, "avg_pool", x, 2, padding=[0, (0, 1)]),
     "temporal": lambda m, x: there_and_back(m, m.temporal_max_pool, x[0], 2),
     "adaptive": lambda m, x: (

@@ -68,6 +68,19 @@ def test_dropout_add_takes_addends_of_any_chunks_that_broadcast(data, shape):
     assert_same_bits(computed(result), bo.dropout_add(x, residual, bias=bias, **where))
 
 
+@settings(max_examples=40)
+@given(data=st.data(), shape=shapes.filter(len), dtype=st.sampled_from(FLOATS))
+def test_drop_block(data, shape, dtype):
+    x, axis = sample(shape, dtype), data.draw(st.integers(0, len(shape) - 1))
+    lazy, where = chunked(data.draw, x), {"seed": 3, "axes": range(axis, len(shape))}
+    ids = np.arange(shape[0])[::-1] * 7 if axis and data.draw(st.booleans()) else None
+    given = chunked(data.draw, ids) if ids is not None and data.draw(st.booleans()) else ids
+    for function in (bd.drop_block, bd.drop_block_backward):
+        result = function(lazy, 0.3, 2, sample_ids=given, **where)
+        assert result.chunks == lazy.chunks
+        assert_same_bits(computed(result), bo.drop_block(x, 0.3, 2, sample_ids=ids, **where))
+
+
 def test_dropout_add_takes_python_numbers_in_the_dtype_of_x():
     x = sample((4, 3), np.float16)
     result = bd.dropout_add(da.from_array(x, 2), 0.1, bias=[1, 2, 3], seed=1)

@@ -63,6 +63,12 @@ def variants(api, x):
         api.avg_pool(x, 2, divisor_override=3),
         api.avg_pool_backward(y, SHAPE, 2),
         api.avg_pool_backward(y, SHAPE, 2, divisor_override=3),
+        api.lp_pool(x, 2, 2),
+        api.lp_pool(x, 3, 2),
+        api.lp_pool_backward(y, x, 2, 2),
+        api.lp_pool_backward(y, x + 1, 2, 2),
+        api.drop_block(x, 0.3, 2, seed=1),
+        api.drop_block(x, 0.3, 3, seed=1),
         api.adaptive_avg_pool(x, 3),
         api.adaptive_avg_pool_backward(y, (2, 3, 7, 7)),
     ]
@@ -135,6 +141,9 @@ def test_arguments_are_those_of_the_core(name):
         (lambda x: bd.avg_pool(x, 2, count_include_pad=None), TypeError, "count_include_pad"),
         (lambda x: bd.avg_pool_backward(x, SHAPE, 2), ValueError, "grad has shape"),
         (lambda x: bd.avg_pool_backward(x, SHAPE, 1, chunks=(2, 2)), ValueError, "chunks"),
+        (lambda x: bd.lp_pool_backward(x, x.astype(float), 2, 1), TypeError, "dtype"),
+        (lambda x: bd.drop_block(x, 0.1, 2, seed=1, sample_ids=da.arange(2), axes=0), ValueError, "axis 0"),
+        (lambda x: bd.dropout(x, seed=1, out=x), TypeError, "dropout.. got an unexpected keyword .*out"),
         (lambda x: bd.adaptive_avg_pool(x, 0), ValueError, "output_size"),
         (lambda x: bd.adaptive_avg_pool_backward(x[0], SHAPE), ValueError, "rank"),
     ],
@@ -170,6 +179,7 @@ class InputMeter(Callback):
         lambda x: bd.max_pool_backward(*bd.global_max_pool(x, axes=0, return_argmax=True)),
         lambda x: bd.adaptive_avg_pool(x, (3, 2), axes=(0, 1)),
         lambda x: bd.avg_pool(x, x.shape[0], axes=0),
+        lambda x: bd.drop_block(x, 0.1, 2, seed=1, axes=1),
     ],
 )
 def test_no_task_takes_more_than_a_few_chunks(operation, shape, chunks):

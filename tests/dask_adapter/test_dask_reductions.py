@@ -1,8 +1,9 @@
 """Blocks, the minimum, integers and skip_nan, for any chunking."""
 
+import ml_dtypes
 import numpy as np
 import pytest
-from support import FLOATS, INTEGERS, assert_close, assert_same, pick, sample
+from support import BFLOAT16, FLOATS, INTEGERS, assert_close, assert_same, pick, sample
 
 import blockops as bo
 
@@ -54,6 +55,32 @@ def test_windows(seed):
         assert_same((computed(y), argmax.compute()), expected)
         grad = np.ones(y.shape)
         assert_same(computed(bd.max_pool_backward(grad, argmax)), bo.max_pool_backward(grad, expected[1]))
+
+
+@pytest.mark.parametrize("seed", [seed for seed in range(40) if seed % 20])
+def test_lp_pool(seed):
+    rng, x, lazy, _ = random_case(seed, (1, 2))
+    x = sample(x.shape, pick(rng, *FLOATS), rng)
+    lazy, axes = da.from_array(x, lazy.chunks), range(x.ndim)
+    window = pick(rng, 0.5, 2, 3), *pick(rng, (3, 2, 1), (2, 1, "same", 1), (x.shape,), (2, 3, 0, 1, True))
+    y = bo.lp_pool(x, *window, axes=axes)
+    assert_close(computed(bd.lp_pool(lazy, *window, axes=axes)), y)
+    grad = sample(y.shape, y.dtype)
+    dx = bd.lp_pool_backward(da.from_array(grad, 4), lazy, *window, axes=axes)
+    assert dx.chunks == lazy.chunks
+    assert_close(computed(dx), bo.lp_pool_backward(grad, x, *window, axes=axes))
+
+
+@pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("f8"), BFLOAT16], ids=str)
+@pytest.mark.parametrize("chunks", [1, 3, 7])
+@pytest.mark.parametrize("skip_nan", [False, True])
+def test_a_mean_of_finite_values_is_finite(dtype, chunks, skip_nan):
+    big, x = ml_dtypes.finfo(dtype).max, np.ones((5, 24), dtype)
+    x[0], x[1], x[2, :12], x[2, 12:], x[3, 5] = big, -big, big, 0, np.inf
+    lazy, expected = da.from_array(x, (2, chunks)), np.array([big, -big, big / 2, np.inf, 1], dtype)[:, None]
+    assert_close(computed(bd.block_reduce(lazy, (1, 24), skip_nan=skip_nan)), expected)
+    assert_close(computed(bd.global_avg_pool(lazy, axes=1, skip_nan=skip_nan)), expected)
+    assert np.isinf(computed(bd.block_reduce(lazy[:3], (1, 24), "sum")).astype(float)).all()
 
 
 def test_each_setting_gives_other_keys():

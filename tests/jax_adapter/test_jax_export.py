@@ -33,6 +33,7 @@ CALLS = {
     "avg_pool": lambda m, x, n: m.avg_pool(x, 3, 2, 1),
     "adaptive_avg_pool": lambda m, x, n: m.adaptive_avg_pool(x, 3),
     "global_avg_pool": lambda m, x, n: m.global_avg_pool(x),
+    "lp_pool": lambda m, x, n: m.lp_pool(x, 3, 3, 2, 1),
     "sequence_pool": lambda m, x, n: m.sequence_pool(x, lengths=n),
     "sequence_pool with a mask": lambda m, x, n: m.sequence_pool(x, "max", mask=n[:, None] > np.arange(6)),
 }

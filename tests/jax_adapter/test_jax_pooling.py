@@ -93,6 +93,70 @@ def test_means_that_skip_nan_or_change_the_dtype(lowering):
     assert_close(dx, reference.avg_pool_backward(grad, halves.shape, 2).astype(np.float16))
 
 
+@each_lowering
+@pytest.mark.parametrize("dtype", [*FLOATS[:2], BFLOAT16], ids=str)
+def test_a_mean_of_finite_values_is_finite(lowering, dtype):
+    big, x = jax.numpy.finfo(dtype).max, np.ones((5, 7, 1), dtype)
+    x[0], x[1], x[2, :3], x[2, 3:], x[3, 5] = big, -big, big, 0, np.inf
+
+    def calls(x):
+        windows = [bj.global_avg_pool(x, axes=1, skip_nan=skips)[:, 0] for skips in (False, True)]
+        return *windows, bj.sequence_pool(x, lengths=[7] * 5)
+
+    with jax.enable_x64(dtype == np.float64):
+        for means in run(lowering, calls, x):
+            assert_close(means[:, 0], np.array([big, -big, float(big) / 7 * 3, np.inf, 1], dtype))
+
+
+def check_norm(lowering, x, p, **window):
+    y = reference.lp_pool(x, p, **window)
+    grad = sample(y.shape, x.dtype, 1)
+    result, dx = run(lowering, with_gradient(partial(bj.lp_pool, p=p, **window)), x, grad)
+    assert_close(result, y)
+    assert_close(dx, reference.lp_pool_backward(grad, x, p, **window))
+
+
+@each_lowering
+@each_window
+@pytest.mark.parametrize("p", [0.7, 2])
+def test_norms_with_zeros(lowering, shape, window, p):
+    check_norm(lowering, sample(shape) * (sample(shape, seed=2) > 0), p, **window)
+
+
+@each_lowering
+@pytest.mark.parametrize("p", [1, 2, 30])
+def test_norms_neither_overflow_nor_vanish(lowering, p):
+    x = np.float32([[[2e38, -1e38, 3e-30, 4e-30, 1e30, -1e-30, 0, 0]]])
+    check_norm(lowering, x, p, kernel_size=2)
+    odd = np.float32([[[np.inf, -np.inf, 1, np.inf, np.nan, np.inf, 3e-30, 0]]])
+    assert_same(
+        run(lowering, lambda x: bj.lp_pool(x, p, 2), odd), np.float32([[[np.inf, np.inf, np.nan, 3e-30]]])
+    )
+
+
+@each_lowering
+def test_higher_derivatives_of_a_norm(lowering):
+    def ours(x):
+        return bj.lp_pool(x, 3, 2, axes=(0, 1))
+
+    def by_hand(x):
+        return (abs(x.reshape(2, 2, 2, 2)) ** 3).sum((1, 3)) ** (1 / 3)
+
+    def derivatives(function, x):
+        def loss(x):
+            return (function(x) ** 2).sum()
+
+        orders = (jax.jacfwd, jax.jacrev), (jax.jacrev, jax.jacrev), (jax.jacrev, jax.jacfwd)
+        return [outer(inner(loss))(x) for outer, inner in orders]
+
+    x = sample((4, 4))
+    x[0, 1] = x[0, 0]
+    for found, expected in zip(
+        run(lowering, partial(derivatives, ours), x), derivatives(by_hand, x), strict=True
+    ):
+        assert_close(found, np.asarray(expected), 10)
+
+
 @pytest.mark.parametrize(
     ("lowering", "dtype"), [*(("native", dtype) for dtype in FLOATS[1:]), ("plain", BFLOAT16)], ids=str
 )

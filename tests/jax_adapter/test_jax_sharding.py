@@ -52,6 +52,14 @@ def test_dropout(mode, lowering, spec, where):
 
 
 @each_mode
+def test_lp_pool(mode):
+    x, grad, spec = sample(SHAPE), sample((4, 8, 5), seed=1), P("a", "b")
+    function = with_gradient(lambda x: bj.lp_pool(x, 2, 3, 2))
+    y, dx = run_in_place("native", function, place(x, mode, spec), place(grad, mode, spec))
+    assert_same((y, dx), (bo.lp_pool(x, 2, 3, 2), bo.lp_pool_backward(grad, x, 2, 3, 2)))
+
+
+@each_mode
 def test_dropout_add_and_the_gradients_of_its_bias_and_rate(mode):
     x, bias, spec = sample(SHAPE), sample(12, seed=1), P("a", None, "b")
 

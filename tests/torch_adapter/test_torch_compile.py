@@ -39,6 +39,7 @@ def poolings(f, x):
         f.max_pool1d(x[0], [2], dilation=2).relu_(),
         f.avg_pool2d(x, (2, 3), padding=1, count_include_pad=False),
         f.avg_pool3d(x, 2, divisor_override=3),
+        ours.min_pool2d(x, 2) if f is ours else -stock.max_pool2d(-x, 2),
         *f.adaptive_max_pool2d(x, (3, None), True),
         f.adaptive_avg_pool2d(x, 2),
     )
@@ -211,6 +212,7 @@ def test_pooling_operators_pass_opcheck(describe, layout):
         (operators.avg_pool, [x]),
         (operators.avg_pool_backward, [grad]),
         (operators.max_pool, [x]),
+        (operators.min_pool, [x]),
         (operators.max_pool_backward, [grad, argmax]),
         (operators.max_pool_indices, [argmax]),
     ]:

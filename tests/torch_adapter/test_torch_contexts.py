@@ -11,6 +11,7 @@ pytest.importorskip("torch")
 import torch
 from torch import nn
 from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional as stock
 from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 from torch.utils.flop_counter import FlopCounterMode
@@ -158,6 +159,29 @@ def test_transforms_draw_the_same_mask(kind, transform):
     # Attention mixes elements, so its tangent is not that gradient.
     count = 1 if "attention" in kind and transform in ("jvp", "forward mode") else 2
     torch.testing.assert_close(tuple(actual)[:count], expected[:count])
+
+
+def drop_and_pool(x):
+    return bt.functional.avg_pool1d(bt.functional.max_pool1d(bt.functional.dropout(x, seed=1), 2), 2)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("batching", ["is_grads_batched", "vmap"])
+def test_a_batch_of_gradients_can_be_differentiated(batching):
+    """A batched tensor hides that it needs a gradient, so an eager call must not skip autograd for it."""
+    x, grads = randn(2, 3, 8).requires_grad_(), randn(4, 2, 3, 2).requires_grad_()
+    pull_back = partial(torch.autograd.grad, drop_and_pool(x), x, create_graph=True)
+    (batched,) = (
+        torch.vmap(pull_back)(grads) if batching == "vmap" else pull_back(grads, is_grads_batched=True)
+    )
+    one_by_one = torch.stack([pull_back(grad)[0] for grad in grads])
+    assert_equal(*(torch.autograd.grad(dx.square().sum(), grads) for dx in (batched, one_by_one)))
+
+
+@pytest.mark.parametrize("pre_dispatch", [False, True])
+def test_a_trace_of_real_tensors_holds_the_operators(pre_dispatch):
+    graph = str(make_fx(drop_and_pool, pre_dispatch=pre_dispatch)(randn(2, 3, 8)).graph)
+    assert "blockops.dropout" in graph and "blockops.max_pool" in graph and "native" not in graph
 
 
 def test_vmap_follows_its_randomness():

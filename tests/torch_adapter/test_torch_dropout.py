@@ -105,7 +105,7 @@ def test_nothing_is_copied_and_only_the_seed_is_saved(dtype, layout, inplace):
     x = LAYOUTS[layout](randn(2, 3, 4, 5, dtype=dtype)).requires_grad_()
     hidden, grad = -x, torch.ones_like(x)
     run = operators_run(lambda: torch.autograd.grad(ours.dropout(hidden, inplace=inplace), x, grad))
-    assert ("blockops::dropout_" if inplace else "blockops::dropout") in run
+    assert ("blockops::dropout_" if inplace else "blockops_native::dropout") in run
     assert "aten::copy_" not in run
     assert saved_bytes(lambda x: ours.dropout(x, inplace=inplace), -x) <= 8
 

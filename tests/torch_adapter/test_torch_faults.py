@@ -31,7 +31,7 @@ def test_a_right_window_does_not_vouch_for_an_equal_wrong_one():
     x = torch.ones(1, 1, 4, 4)
     for _ in range(2):
         ours.max_pool2d(x, (1, 2), padding="same")
-        with pytest.raises(ValueError, match="kernel_size"):
+        with pytest.raises(TypeError, match="kernel_size must be an integer, got True"):
             ours.max_pool2d(x, (True, 2), padding="same")
 
 

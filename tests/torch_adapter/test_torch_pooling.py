@@ -346,3 +346,41 @@ def test_modules_pass_on_their_settings(name):
         pooled_on_blockops()
         torch.testing.assert_close(module(x), original(x))
         assert pooled_on_blockops()
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize("padding", [1, "same"])
+@pytest.mark.parametrize("kind", [torch.Tensor, Subclass])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.uint8, torch.int8], ids=str)
+def test_min_pooling(rank, padding, kind, dtype):
+    """A subclass, like an integer, goes to PyTorch's max pooling. The least integer has no negative."""
+    x = (randn(2, 3, *(5, 6, 8)[-rank:]).round().long() * 64).to(dtype)
+    y, argmax = reference.min_pool(x.numpy(), 3, 2, padding, return_argmax=True)
+    leaf = x.as_subclass(kind).requires_grad_(dtype.is_floating_point)
+    module = getattr(bt, f"MinPool{rank}d")(3, 2, padding, return_indices=True)
+    pooled_on_blockops()
+    values, indices = module(leaf)
+    assert pooled_on_blockops() == (leaf.requires_grad and kind is torch.Tensor)
+    assert values.tolist() == y.tolist()
+    if leaf.requires_grad:
+        grad = randn(*y.shape, dtype=dtype)
+        assert indices.tolist() == argmax.flat_indices().tolist()
+        np.testing.assert_allclose(
+            *torch.autograd.grad(values, leaf, grad), reference.max_pool_backward(grad.numpy(), argmax)
+        )
+
+
+def test_min_pooling_in_every_mode():
+    x, module = randn(2, 3, 6, 7, dtype=torch.float64).requires_grad_(), bt.MinPool2d(3, 2, 1)
+    expected = -stock.max_pool2d(-x, 3, 2, 1)
+    assert torch.autograd.gradcheck(module, x, fast_mode=True, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(lambda x: module(x) ** 2, x, fast_mode=True)
+    gradient = torch.autograd.grad(expected.sum(), x)
+    assert saved_bytes(module, x) == expected.numel()
+    program = torch.export.export(module, (x,))
+    assert "blockops.min_pool" in str(program.graph)
+    compiled = torch.compile(module, fullgraph=True, dynamic=True, backend="aot_eager")
+    for function in (compiled, program.module(), torch.fx.symbolic_trace(module), torch.vmap(module)):
+        y = function(x)
+        assert_equal(y, expected)
+        assert_equal(torch.autograd.grad(y.sum(), x), gradient)

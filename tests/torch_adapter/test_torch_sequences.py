@@ -54,7 +54,7 @@ def test_values_and_gradients_eagerly_and_under_torch_func(form, reduction, dtyp
     for results in [(y, *pull_back(grad)), (own := pool(x), *torch.autograd.grad(own, x, grad))]:
         for result, wanted in zip(results, expected, strict=True):
             assert_near(result, wanted, dtype)
-    assert any(name.startswith("blockops::sequence") for name in operators_run(pool, x))
+    assert any(name.startswith("blockops_native::sequence") for name in operators_run(pool, x))
 
 
 @each_form

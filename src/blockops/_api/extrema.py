@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.arguments import Ints, flag, show
@@ -16,6 +17,7 @@ from .._operations.sequences import SequenceArgmax, SequencePooling
 from .._sparse.blocks import SparseBlocks
 from .._sparse.pooling import SparseArgmax, pool_blocks, pool_blocks_backward
 
+# Each function's first overload is the signature that the adapters take from it.
 _Input = ArrayLike | Placeholder
 
 
@@ -24,10 +26,16 @@ def _extremum(
 ) -> Array | tuple[Array, Argmax]:
     skips_nan = skip_nan is not False and flag("skip_nan", skip_nan)
     with_argmax = return_argmax is not False and flag("return_argmax", return_argmax)
-    return Pooling(geometry, reduction, skips_nan, with_argmax).apply(x, out)
+    pooling = Pooling(geometry, reduction, skips_nan, with_argmax)
+    # An ndarray has been checked already, and a small call would notice a second check.
+    return pooling.run(x, out) if type(x) is np.ndarray else pooling.apply(x, out)
 
 
 # fmt: off
+@overload
+def max_pool(x: Placeholder, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
+    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: bool = ..., axes: Ints | None = ...,
+    channels_last: bool = ..., skip_nan: bool = ...) -> Any: ...
 @overload
 def max_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
     dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: Literal[False] = ...,
@@ -38,8 +46,8 @@ def max_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding
     dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: Literal[True], axes: Ints | None = ...,
     channels_last: bool = ..., skip_nan: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
 @overload
-def max_pool(x: _Input, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
-    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: bool = ..., axes: Ints | None = ...,
+def max_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
+    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: bool, axes: Ints | None = ...,
     channels_last: bool = ..., skip_nan: bool = ...,
     out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
 # fmt: on
@@ -94,6 +102,10 @@ def max_pool(
 
 # fmt: off
 @overload
+def min_pool(x: Placeholder, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
+    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: bool = ..., axes: Ints | None = ...,
+    channels_last: bool = ..., skip_nan: bool = ...) -> Any: ...
+@overload
 def min_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
     dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: Literal[False] = ...,
     axes: Ints | None = ..., channels_last: bool = ..., skip_nan: bool = ...,
@@ -103,8 +115,8 @@ def min_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding
     dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: Literal[True], axes: Ints | None = ...,
     channels_last: bool = ..., skip_nan: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
 @overload
-def min_pool(x: _Input, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
-    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: bool = ..., axes: Ints | None = ...,
+def min_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
+    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: bool, axes: Ints | None = ...,
     channels_last: bool = ..., skip_nan: bool = ...,
     out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
 # fmt: on
@@ -138,6 +150,9 @@ def min_pool(
 
 # fmt: off
 @overload
+def adaptive_max_pool(x: Placeholder, output_size: OutputSize, *, return_argmax: bool = ...,
+    axes: Ints | None = ..., channels_last: bool = ..., skip_nan: bool = ...) -> Any: ...
+@overload
 def adaptive_max_pool(x: ArrayLike, output_size: OutputSize, *, return_argmax: Literal[False] = ...,
     axes: Ints | None = ..., channels_last: bool = ..., skip_nan: bool = ...,
     out: Array | None = ...) -> Array: ...
@@ -146,8 +161,8 @@ def adaptive_max_pool(x: ArrayLike, output_size: OutputSize, *, return_argmax: L
     axes: Ints | None = ..., channels_last: bool = ..., skip_nan: bool = ...,
     out: Array | None = ...) -> tuple[Array, Argmax]: ...
 @overload
-def adaptive_max_pool(x: _Input, output_size: OutputSize, *, return_argmax: bool = ...,
-    axes: Ints | None = ..., channels_last: bool = ..., skip_nan: bool = ...,
+def adaptive_max_pool(x: ArrayLike, output_size: OutputSize, *, return_argmax: bool, axes: Ints | None = ...,
+    channels_last: bool = ..., skip_nan: bool = ...,
     out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
 # fmt: on
 def adaptive_max_pool(
@@ -175,15 +190,17 @@ def adaptive_max_pool(
 
 # fmt: off
 @overload
+def global_max_pool(x: Placeholder, *, return_argmax: bool = ..., axes: Ints | None = ...,
+    channels_last: bool = ..., skip_nan: bool = ...) -> Any: ...
+@overload
 def global_max_pool(x: ArrayLike, *, return_argmax: Literal[False] = ..., axes: Ints | None = ...,
     channels_last: bool = ..., skip_nan: bool = ..., out: Array | None = ...) -> Array: ...
 @overload
 def global_max_pool(x: ArrayLike, *, return_argmax: Literal[True], axes: Ints | None = ...,
     channels_last: bool = ..., skip_nan: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
 @overload
-def global_max_pool(x: _Input, *, return_argmax: bool = ..., axes: Ints | None = ...,
-    channels_last: bool = ..., skip_nan: bool = ...,
-    out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
+def global_max_pool(x: ArrayLike, *, return_argmax: bool, axes: Ints | None = ..., channels_last: bool = ...,
+    skip_nan: bool = ..., out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
 # fmt: on
 def global_max_pool(
     x: _Input,
@@ -195,12 +212,15 @@ def global_max_pool(
     out: Array | None = None,
 ) -> Array | tuple[Array, Argmax]:
     """The maximum over the pooled axes, which are kept with size 1."""
-    return adaptive_max_pool(
-        x, 1, axes=axes, channels_last=channels_last, return_argmax=return_argmax, skip_nan=skip_nan, out=out
-    )
+    array = unread("x", x, as_comparables)
+    geometry = adaptive_geometry(array.shape, axes, channels_last, 1)
+    return _extremum(geometry, MAX, array, return_argmax, skip_nan, out)
 
 
 # fmt: off
+@overload
+def temporal_max_pool(x: Placeholder, kernel_size: int, stride: int | None = ..., *,
+    return_argmax: bool = ..., relax: bool = ...) -> Any: ...
 @overload
 def temporal_max_pool(x: SparseBlocks, kernel_size: int, stride: int | None = ..., *,
     return_argmax: Literal[False] = ..., relax: bool = ...) -> SparseBlocks: ...
@@ -217,7 +237,7 @@ def temporal_max_pool(x: ArrayLike, kernel_size: int, stride: int | None = ..., 
 def temporal_max_pool(x: ArrayLike, kernel_size: int, stride: int | None = ..., *,
     return_argmax: Literal[True], relax: bool = ...) -> tuple[Array, Argmax]: ...
 @overload
-def temporal_max_pool(x: _Input, kernel_size: int, stride: int | None = ..., *, return_argmax: bool = ...,
+def temporal_max_pool(x: ArrayLike, kernel_size: int, stride: int | None = ..., *, return_argmax: bool,
     relax: bool = ...) -> Array | tuple[Array, Argmax]: ...
 # fmt: on
 def temporal_max_pool(

@@ -1,6 +1,6 @@
 """Pooling of padded or ragged sequences, and its gradient."""
 
-from typing import Literal, overload
+from typing import Any, Literal, overload
 
 from numpy.typing import ArrayLike
 
@@ -16,15 +16,17 @@ Steps = ArrayLike | None
 
 # fmt: off
 @overload
+def sequence_pool(x: Placeholder, reduction: Reduction = ..., *, lengths: Steps = ..., mask: Steps = ...,
+    offsets: Steps = ..., return_argmax: bool = ...) -> Any: ...
+@overload
 def sequence_pool(x: ArrayLike, reduction: Reduction = ..., *, lengths: Steps = ..., mask: Steps = ...,
     offsets: Steps = ..., return_argmax: Literal[False] = ...) -> Array: ...
 @overload
 def sequence_pool(x: ArrayLike, reduction: Reduction = ..., *, lengths: Steps = ..., mask: Steps = ...,
     offsets: Steps = ..., return_argmax: Literal[True]) -> tuple[Array, SequenceArgmax]: ...
 @overload
-def sequence_pool(x: ArrayLike | Placeholder, reduction: Reduction = ..., *, lengths: Steps = ...,
-    mask: Steps = ..., offsets: Steps = ...,
-    return_argmax: bool = ...) -> Array | tuple[Array, SequenceArgmax]: ...
+def sequence_pool(x: ArrayLike, reduction: Reduction = ..., *, lengths: Steps = ..., mask: Steps = ...,
+    offsets: Steps = ..., return_argmax: bool) -> Array | tuple[Array, SequenceArgmax]: ...
 # fmt: on
 def sequence_pool(
     x: ArrayLike | Placeholder,

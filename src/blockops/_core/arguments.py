@@ -55,7 +55,7 @@ def real(name: str, value: Any) -> float:
 
 def finite(name: str, value: Any) -> float:
     number = real(name, value)
-    if not math.isfinite(number):
+    if not -math.inf < number < math.inf:  # torch.compile cannot trace math.isfinite
         raise ValueError(f"{name} must be finite, got {number}")
     return number
 

@@ -21,7 +21,7 @@ def _reduce(function: NumPyFunction, x: Any, **arguments: Any) -> da.Array:
     x = as_lazy("x", x, as_comparables)
     blocks = describe(function, x.shape, **arguments)
     sizes, dtype = blocks.geometry, blocks.result_dtype(x.dtype)
-    geometry = BlockGeometry.of(x.shape, sizes)
+    geometry = BlockGeometry.of(x.shape, sizes, blocks.joined_axes(x.shape))
     graph, chunks = Graph("block_reduce", [x], blocks), output_chunks(geometry, x.chunks)
     # A task holds whole blocks, unless that would take several chunks' worth.
     if math.prod(math.ceil(size / max(1, *own)) for size, own in zip(sizes, x.chunks, strict=True)) <= 2:

@@ -76,3 +76,13 @@ def input_chunks(geometry: Geometry, grad: da.Array, wanted: Any) -> Chunks:
     if math.prod(map(max, chunks)) * grad.dtype.itemsize <= parse_bytes(dask.config.get("array.chunk-size")):
         return chunks
     return as_chunks((*leading, *["auto"] * len(geometry.axes), *trailing), geometry.input_shape, grad.dtype)
+
+
+def joined_chunks(chunks: Chunks, axes: Shape) -> Chunks:
+    """One chunk along each of `axes`. Axis 0 is cut finer, so that a chunk stays about as large."""
+    pieces = math.prod(len(chunks[axis]) for axis in axes)
+    if pieces == 1:
+        return chunks
+    count, step = sum(chunks[0]), max(1, max(chunks[0]) // pieces)
+    finer = _cut(count, np.arange(0, count, step)) or (0,), *chunks[1:]
+    return tuple((sum(sizes),) if axis in axes else sizes for axis, sizes in enumerate(finer))

@@ -18,8 +18,9 @@ from .._core.keys import Key, NoiseShape, Seed, Shard, as_noise_shape, key_words
 from .._kernels import Mask
 from .._operations.front_ends import NumPyFunction, offer
 from .._operations.operation import describe
-from .._operations.random import Random, typed_addend
+from .._operations.random import Random, on_samples, typed_addend
 from .boxes import Grid, Index
+from .chunking import joined_chunks
 from .graph import meta_of, rechunked
 from .inputs import as_chunks, as_lazy
 from .tasks import run_task
@@ -49,7 +50,8 @@ def _lazy_ids(x: da.Array, operation: Random, arguments: dict[str, Any], sample_
             raise TypeError(f"sample_ids must hold integers, got {ids.dtype}")
         if not x.ndim or ids.shape != x.shape[:1]:
             raise ValueError(f"sample_ids must have one id for each row of {x.shape}, got shape {ids.shape}")
-        no_rows = Mask(0, 0, arguments.get("noise_shape"), whole_of(arguments.get("shard"), x.shape), [])
+        whole = whole_of(arguments["shard"], x.shape) if "shard" in arguments else None
+        no_rows = Mask(0, 0, arguments.get("noise_shape"), whole, [])
         replace(operation, mask=no_rows).check_mask((0, *x.shape[1:]))
     else:
         ids = da.from_array(operation.mask.sample_ids, chunks=-1)
@@ -71,14 +73,15 @@ def _map_chunks(
     operands = {name: _addend(name, value, x) for name, value in addends.items() if value is not None}
     if sample_ids is not None:
         operands["sample_ids"] = _lazy_ids(x, operation, arguments, sample_ids)
-    whole, label = whole_of(arguments.pop("shard"), x.shape), function.__name__.lstrip("_")
+    drop = function if "shard" in arguments else partial(on_samples, function)
+    whole, label = whole_of(arguments.pop("shard", None), x.shape), function.__name__.lstrip("_")
     options = {name: frozen(value) for name, value in arguments.items()}
     options |= {
         "seed": Key(*key_words(arguments["seed"])),
-        "noise_shape": as_noise_shape(arguments["noise_shape"]),
+        "noise_shape": as_noise_shape(arguments.get("noise_shape")),
     }
     return da.map_blocks(
-        partial(_drop_chunk, partial(function, **options), Grid(x.chunks), whole, list(operands)),
+        partial(_drop_chunk, partial(drop, **options), Grid(x.chunks), whole, list(operands)),
         x,
         *operands.values(),
         name=f"{label}-{tokenize(label, x, operands, whole.shape, whole.origin, options)}",
@@ -100,7 +103,8 @@ def _drop(function: NumPyFunction, sample_ids: Any, **arguments: Any) -> da.Arra
             arguments[name] = as_lazy(name, arguments[name], as_floats)
     operation = _describe(function, x, sample_ids, arguments)
     operation.result_dtype(x.dtype)
-    return _map_chunks(function, operation, x, sample_ids, arguments)
+    joined = rechunked(x, joined_chunks(x.chunks, operation.joined_axes(x.shape)))
+    return rechunked(_map_chunks(function, operation, joined, sample_ids, arguments), x.chunks)
 
 
 dropout = offer(
@@ -131,6 +135,14 @@ gaussian_dropout_backward = offer(
     noise.gaussian_dropout_backward, _drop, "The gradient of `gaussian_dropout` with the same arguments."
 )
 gaussian_noise = offer(noise.gaussian_noise, _drop, "`blockops.gaussian_noise` with the chunks of `x`.")
+drop_block = offer(
+    noise.drop_block,
+    _drop,
+    "`blockops.drop_block` with the chunks of `x`. Each sample must fit in a worker's memory.",
+)
+drop_block_backward = offer(
+    noise.drop_block_backward, _drop, "The gradient of `drop_block` with the same arguments."
+)
 
 
 def _dropout_mask(template: Array, **options: Any) -> Array:

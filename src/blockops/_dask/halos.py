@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _kernels
 from .._core.arrays import Array
-from .._kernels import MAX, MEAN, Geometry, ranking_of
+from .._kernels import LP, MAX, MEAN, Geometry, ranking_of
 from .boxes import Box, Chunks, Grid, assemble
 from .chunking import is_aligned
 from .graph import Graph
@@ -44,6 +44,10 @@ def average(
     return _kernels.pool(part, MEAN, x, None, False, counts_padding, divisor or 0, 0, skips_nan, dtype)
 
 
+def norm(geometry: Geometry, windows: Box, x: Array, power: float) -> Array:
+    return _kernels.pool(geometry.part(windows), LP, x, None, power=power)
+
+
 def blocks(geometry: Windows, windows: Box, x: Array, reduce: Callable[[Array], Array]) -> Array:
     """The inputs under some blocks start where the first does, so they need no geometry of their own."""
     return reduce(x)
@@ -63,6 +67,13 @@ def average_gradient(
 ) -> Array:
     part, ranking = geometry.part(windows), ranking_of(grad)
     gradient = _kernels.pool_backward(part, MEAN, grad, None, ranking, None, counts_padding, divisor or 0)
+    return _cropped(geometry, windows, inputs, gradient)
+
+
+def norm_gradient(
+    geometry: Geometry, windows: Box, inputs: Box, grad: Array, x: Array, power: float
+) -> Array:
+    gradient = _kernels.pool_backward(geometry.part(windows), LP, grad, x, ranking_of(x), None, power=power)
     return _cropped(geometry, windows, inputs, gradient)
 
 

@@ -84,10 +84,12 @@ def sums(
     skips_nan: bool = False,
     result_dtype: np.dtype[Any] | None = None,
 ) -> Sums:
-    parts = planes.split(x, skips_nan, result_dtype)
-    for dim in geometry.pooled:
-        parts = [_segment_sums(part, dim, *_clipped_windows(geometry, dim, inputs)) for part in parts]
-    return Sums(geometry.windows_over(inputs), planes.stacked(parts))
+    def add(plane: Array) -> Array:
+        for dim in geometry.pooled:
+            plane = _segment_sums(plane, dim, *_clipped_windows(geometry, dim, inputs))
+        return plane
+
+    return Sums(geometry.windows_over(inputs), planes.summed(x, add, skips_nan, result_dtype))
 
 
 def maxima(geometry: Windows, inputs: Box, x: Array, reduction: int = MAX, skips_nan: bool = False) -> Maxima:
@@ -108,7 +110,7 @@ def maxima(geometry: Windows, inputs: Box, x: Array, reduction: int = MAX, skips
 
 
 def merge_sums(windows: Box, dtype: np.dtype[Any], *shares: Sums) -> Sums:
-    like = shares[0].values if shares else np.empty(1, compute_dtype(dtype) if is_float(dtype) else np.int64)
+    like = shares[0].values if shares else np.empty(2, compute_dtype(dtype) if is_float(dtype) else np.int64)
     total = np.zeros((*shape_of(windows), like.shape[-1]), like.dtype)
     for share in shares:
         part = common(windows, share.windows)

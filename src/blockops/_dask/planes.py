@@ -1,19 +1,21 @@
 """Splits values into planes that can be summed in any grouping, and makes results of those sums.
 
-Floats are one plane, and with `skip_nan` a second counts the numbers. Integers are digits of 16 bits,
-whose sums stay exact in int64.
+Floats are one plane, with a second that is shrunk in case the first overflows. With `skip_nan` a third counts
+the numbers. Integers are digits of 16 bits, whose sums stay exact in int64.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .._core.arrays import Array, compute_dtype, is_float
+from .._operations.pooling import SHRINK, finite_means
 
 _DIGIT_BITS = 16
 
 
-def split(x: Array, skips_nan: bool, result_dtype: np.dtype[Any] | None) -> list[Array]:
+def _split(x: Array, skips_nan: bool, result_dtype: np.dtype[Any] | None) -> list[Array]:
     if is_float(x.dtype):
         x = x.astype(np.float64 if result_dtype == np.float64 else compute_dtype(x.dtype), copy=False)
         return [np.where(x == x, x, 0), x == x] if skips_nan else [x]
@@ -23,9 +25,16 @@ def split(x: Array, skips_nan: bool, result_dtype: np.dtype[Any] | None) -> list
     return [*((x >> shift).astype(np.uint16) for shift in lower), (x >> top).astype(np.int32)]
 
 
-def stacked(sums: list[Array]) -> Array:
-    """The sums of the planes along a last axis. Counts need more digits than a float32 has."""
-    dtype = np.int64 if sums[0].dtype.kind in "iu" else sums[0].dtype if len(sums) == 1 else np.float64
+def summed(
+    x: Array, add: Callable[[Array], Array], skips_nan: bool, result_dtype: np.dtype[Any] | None
+) -> Array:
+    """What `add` makes of each plane, along a last axis."""
+    planes = _split(x, skips_nan, result_dtype)
+    sums = [add(plane) for plane in planes]
+    if is_float(x.dtype):
+        sums.insert(1, sums[0] * SHRINK if np.isfinite(sums[0]).all() else add(planes[0] * SHRINK))
+    # Counts need more digits than a float32 has.
+    dtype = np.int64 if sums[0].dtype.kind in "iu" else np.float64 if skips_nan else sums[0].dtype
     return np.stack([plane.astype(dtype, copy=False) for plane in sums], axis=-1)
 
 
@@ -47,19 +56,17 @@ def joined(
     result_dtype: np.dtype[Any],
 ) -> Array:
     """The means or sums of windows that hold `counts` values of `dtype`."""
-    if is_float(dtype):
-        total, skips_nan = sums[..., 0], sums.shape[-1] == 2
-        counts = sums[..., 1] if skips_nan else counts
-    else:
+    if not is_float(dtype):
         quotient, rest = _divide_digits(sums, counts)
         if not is_float(result_dtype):
             rounded = quotient + (2 * rest + (quotient & 1) > counts)
             return (rounded if is_mean else quotient * counts + rest).astype(result_dtype)
-        total, skips_nan = (
-            quotient.astype(np.uint64 if dtype.kind == "u" else np.int64).astype(float) * counts + rest,
-            False,
-        )
-    result = total / np.asarray(divisor if divisor else counts, total.dtype) if is_mean else total
-    return (np.where(counts == 0, np.nan, result) if skips_nan and is_mean else result).astype(
-        result_dtype, copy=False
-    )
+        total = quotient.astype(np.uint64 if dtype.kind == "u" else np.int64).astype(float) * counts + rest
+        return (total / (divisor or counts) if is_mean else total).astype(result_dtype, copy=False)
+    if not is_mean:
+        return sums[..., 0].astype(result_dtype, copy=False)
+    counts = sums[..., 2] if sums.shape[-1] == 3 else counts
+    divisors = np.asarray(divisor or counts, sums.dtype)
+    largest = np.inf if divisor else np.finfo(compute_dtype(dtype)).max
+    means = finite_means(np, sums[..., 0] / divisors, sums[..., 1] / divisors, largest)
+    return np.where(counts == 0, np.nan, means).astype(result_dtype, copy=False)

@@ -3,9 +3,10 @@
 from typing import Any
 
 import dask.array as da
+import numpy as np
 from numpy.typing import ArrayLike
 
-from .._api import averages, extrema
+from .._api import averages, extrema, lp
 from .._core.arguments import Ints, show
 from .._core.arrays import as_comparables, as_floats
 from .._core.windows import OutputSize, Padding
@@ -75,6 +76,22 @@ def _average_gradient(
     return input_gradient(label, geometry, chunks, halos.average_gradient, [grad], counts_padding, divisor)
 
 
+def _norm(function: NumPyFunction, x: Any, **arguments: Any) -> da.Array:
+    x = as_lazy("x", x, as_floats)
+    pooling = describe(function, x.shape, **arguments)
+    graph, chunks = Graph("lp_pool", [x], pooling), output_chunks(pooling.geometry, x.chunks)
+    halos.add_forward(graph, pooling.geometry, chunks, x, halos.norm, pooling.power)
+    return graph.array(chunks, x.dtype)
+
+
+def _norm_gradient(function: NumPyFunction, grad: Any, x: Any, **arguments: Any) -> da.Array:
+    grad, x = as_lazy("grad", grad, as_floats), as_lazy("x", x, as_floats)
+    pooling = describe(function, grad.shape, x, **arguments).pooling
+    function(np.zeros(1, grad.dtype), np.zeros(1, x.dtype), 1, 1, axes=0)  # it refuses dtypes that differ
+    spread = halos.norm_gradient
+    return input_gradient("lp_pool_backward", pooling.geometry, x.chunks, spread, [grad], pooling.power, x=x)
+
+
 max_pool = offer_extremum(
     extrema.max_pool,
     _extremum,
@@ -110,6 +127,10 @@ adaptive_avg_pool = offer(
 )
 global_avg_pool = offer(
     averages.global_avg_pool, _average, "The mean over the pooled axes, which are kept with size 1."
+)
+lp_pool = offer(lp.lp_pool, _norm, "`blockops.lp_pool`. Each window must fit in a worker's memory.")
+lp_pool_backward = offer(
+    lp.lp_pool_backward, _norm_gradient, "The gradient of `lp_pool`, with the chunks of `x`."
 )
 
 

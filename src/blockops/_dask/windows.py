@@ -18,8 +18,7 @@ class BlockGeometry(NamedTuple):
     each: tuple[Geometry, ...]  # of one pooled axis
 
     @classmethod
-    def of(cls, shape: Shape, sizes: Shape) -> "BlockGeometry":
-        pooled = tuple(dim for dim, size in enumerate(sizes) if size > 1)
+    def of(cls, shape: Shape, sizes: Shape, pooled: Shape) -> "BlockGeometry":
         return cls(
             pooled, tuple(window_geometry(shape, dim, False, sizes[dim], None, 0, 1, True) for dim in pooled)
         )

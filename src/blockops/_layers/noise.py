@@ -1,6 +1,6 @@
 """The layers of Gaussian dropout, Gaussian noise and DropBlock."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from .._api import noise as functions
 from .._core.arguments import Ints, flag, frozen, show
 from .._core.arrays import Array
 from .._core.keys import NoiseShape, Seed
-from .._operations.random import deviation, gaussian_rate
+from .._operations.random import deviation, gaussian_rate, on_samples
 from .._sparse.dropout import scale_either
 from .dropout import _Noise
 from .registry import built_in
@@ -114,26 +114,6 @@ class GaussianNoise(_Gaussian):
         self._stddev = stddev
 
 
-def _on_samples(
-    function: Callable[..., Array],
-    x: Array,
-    *,
-    noise_shape: None,
-    shard: Any,
-    sample_ids: Any,
-    **options: Any,
-) -> Array:
-    """A shard of whole samples stands for their ids."""
-    if shard is not None:
-        shape = np.shape(x)
-        _kernels.Mask(0, 0, None, shard).check(shape)
-        if shard.shape[1:] != shape[1:]:
-            raise ValueError(f"DropBlock needs a shard of whole samples, got {shard} for shape {shape}")
-        if sample_ids is None and shape:
-            sample_ids = shard.origin[0] + np.arange(shape[0])
-    return function(x, sample_ids=sample_ids, **options)
-
-
 @built_in
 class DropBlock(DropsArrays, _Noise):
     """Applies `drop_block` in training, and nothing in evaluation. A `shard` must hold whole samples.
@@ -170,5 +150,5 @@ class DropBlock(DropsArrays, _Noise):
         kept = self._drop(np.broadcast_to(np.float32(1), shape), **saved) != 0
         return np.packbits(kept.ravel(), bitorder="little") if flag("packed", packed) else kept
 
-    _drop = staticmethod(partial(_on_samples, functions.drop_block))
-    _drop_backward = staticmethod(partial(_on_samples, functions.drop_block_backward))
+    _drop = staticmethod(partial(on_samples, functions.drop_block))
+    _drop_backward = staticmethod(partial(on_samples, functions.drop_block_backward))

@@ -1,4 +1,4 @@
-"""Gives a front end the NumPy functions, each with its own signature."""
+"""Makes a front end's public functions from signatures that are written once."""
 
 import inspect
 from collections.abc import Callable
@@ -32,12 +32,30 @@ def offer(
         given.apply_defaults()
         return run(function, **given.arguments)
 
-    offered.__name__ = offered.__qualname__ = function.__name__
-    offered.__module__, offered.__doc__ = run.__module__, doc
-    offered.__annotations__ = {each.name: each.annotation for each in parameters}
-    offered.__annotations__["return"] = signature.return_annotation
-    vars(offered)["__signature__"] = signature
-    return offered
+    return _presented(offered, function.__name__, run.__module__, signature, doc)
+
+
+def variant(
+    template: Callable[Concatenate[str, _Arguments], _Result], name: str, doc: str
+) -> Callable[_Arguments, _Result]:
+    """One of several functions that differ only by name, as for each rank. `template` gets it first."""
+
+    def named(*arguments: Any, **keywords: Any) -> _Result:
+        return template(name, *arguments, **keywords)
+
+    whole = inspect.signature(template)
+    signature = whole.replace(parameters=list(whole.parameters.values())[1:])
+    return _presented(named, name, template.__module__, signature, doc)
+
+
+def _presented(function: Any, name: str, module: str, signature: inspect.Signature, doc: str) -> Any:
+    """Makes it look written out, to `help`, `pickle`, tracebacks and torch.compile's cache."""
+    function.__code__ = function.__code__.replace(co_name=name)
+    function.__name__ = function.__qualname__ = name
+    function.__module__, function.__doc__, function.__signature__ = module, doc, signature
+    function.__annotations__ = {each.name: each.annotation for each in signature.parameters.values()}
+    function.__annotations__["return"] = signature.return_annotation
+    return function
 
 
 class _Extremum(Protocol[_Arguments]):
@@ -47,6 +65,6 @@ class _Extremum(Protocol[_Arguments]):
 def offer_extremum(
     function: Callable[Concatenate[Placeholder, _Arguments], Any], run: Callable[..., Any], doc: str
 ) -> _Extremum[_Arguments]:
-    """`offer`, for a function with overloads. Type checkers go by the one that takes a Placeholder."""
+    """`offer`, for a function with overloads. Type checkers go by the first, which takes a Placeholder."""
     offered: Any = offer(function, run, doc)
     return offered

@@ -17,6 +17,8 @@ Reduction = Literal["mean", "sum", "max", "min"]
 
 _CODES = {"mean": MEAN, "sum": SUM, "max": MAX, "min": MIN}
 EXTREMA = MAX, MIN
+# No sum of finite floats overflows once they are multiplied by this.
+SHRINK = 2.0**-64
 
 
 def reduction_code(reduction: Any) -> int:
@@ -55,6 +57,16 @@ def block_sizes(block_size: Any, shape: Shape) -> Shape:
     return tuple(
         [min(integer("block_size", size, 1), length or 1) for size, length in zip(sizes, shape, strict=True)]
     )
+
+
+def finite_means(xp: Any, means: Any, shrunk: Any, largest: Any) -> Any:
+    """Mends the means whose sums overflowed, for a front end that adds without the kernels.
+
+    `xp` is NumPy or its like, and `shrunk` has the means of the values times SHRINK. Rounding may have
+    carried those past the `largest` value.
+    """
+    mended = xp.clip(shrunk / SHRINK, -largest, largest)
+    return xp.where(xp.isfinite(shrunk) & ~xp.isfinite(means), mended, means)
 
 
 def temporal_geometry(shape: Shape, kernel_size: Any, stride: Any, relax: Any) -> Geometry:
@@ -96,14 +108,23 @@ class Pooling(Operation):
         return tuple(self.geometry.pooled)
 
     def run(self, x: Array, out: Any) -> Any:
+        geometry, reduction, skips_nan = self.geometry, self.reduction, self.skips_nan
         if self.with_argmax:
-            y, ranking, winners = _kernels.pool(
-                self.geometry, self.reduction, x, out, True, True, 0, 0, self.skips_nan
-            )
-            return y, Argmax(self.geometry, ranking, winners)
-        dtype = None if self.dtype is None else _float_result(self.dtype, self.reduction, x.dtype)
-        numbers = self.counts_padding, self.divisor, self.power
-        return _kernels.pool(self.geometry, self.reduction, x, out, False, *numbers, self.skips_nan, dtype)
+            y, ranking, winners = _kernels.pool(geometry, reduction, x, out, True, True, 0, 0, skips_nan)
+            return y, Argmax(geometry, ranking, winners)
+        dtype = None if self.dtype is None else _float_result(self.dtype, reduction, x.dtype)
+        return _kernels.pool(
+            geometry,
+            reduction,
+            x,
+            out,
+            False,
+            self.counts_padding,
+            self.divisor,
+            self.power,
+            skips_nan,
+            dtype,
+        )
 
     def adjoint(self, saved: Any = None) -> "Spread":
         """An extremum needs its Argmax, and a norm its input."""

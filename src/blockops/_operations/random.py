@@ -1,5 +1,6 @@
 """The random operations. Each keeps its input's shape and dtype."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -156,3 +157,23 @@ class DropBlock(Random):
 
     def run(self, x: Array, out: Any) -> Array:
         return _kernels.drop_block(self.mask, self.block_size, self.axes, self.channels_last, x, out)
+
+
+def on_samples(
+    function: Callable[..., Array],
+    x: Array,
+    *,
+    noise_shape: None,
+    shard: Any,
+    sample_ids: Any = None,
+    **options: Any,
+) -> Array:
+    """Lets DropBlock take a shard, as the others do. One of whole samples stands for their ids."""
+    if shard is not None:
+        shape = np.shape(x)
+        Mask(0, 0, None, shard).check(shape)
+        if shard.shape[1:] != shape[1:]:
+            raise ValueError(f"DropBlock needs a shard of whole samples, got {shard} for shape {shape}")
+        if sample_ids is None and shard.shape != shape:
+            sample_ids = shard.origin[0] + np.arange(shape[0])
+    return function(x, sample_ids=sample_ids, **options)

@@ -1,8 +1,6 @@
 """What the random operations share: where their elements lie in the stream."""
 
-import functools
 import math
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -13,10 +11,11 @@ import numpy as np
 from jax import Array, ShapeDtypeStruct, lax
 from jax.sharding import PartitionSpec
 
+from .._api.noise import gaussian_noise
 from .._core.arguments import Shape
 from .._core.keys import STREAM_LENGTH, Shard, as_noise_shape, whole_of
 from .._operations.operation import describe
-from ._operands import are_below, as_words, from_words, is_unknown, read_key, read_rate, stand_in
+from ._operands import added, are_below, as_words, from_words, is_unknown, read_key, read_rate, stand_in
 from ._operation import Labels, Layout, Operation
 from ._sharding import place_of_part
 from ._symbolic import fixed, is_symbolic, restored
@@ -100,7 +99,7 @@ def read_draws(
         raise TypeError(f"an array of symbolic shape {shape} may not fit in a Shard; use sample_ids for rows")
     if noise_shape is not None:
         options["noise_shape"] = fixed(noise_shape)
-    options["stddev" if function.__name__ == "gaussian_noise" else "p"] = stand_in(rate)
+    options["stddev" if function is gaussian_noise else "p"] = stand_in(rate)
     described = describe(function, fixed(shape), seed=0, sample_ids=stand_in(sample_ids), **options)
     described.result_dtype(x.dtype)
     whole = whole_of(options.get("shard"), fixed(shape))
@@ -112,11 +111,6 @@ def read_draws(
 
 def _as_offset(starts: Sequence[Any]) -> Any:
     return jnp.array(starts, jnp.uint32)
-
-
-def added(terms: Sequence[Array]) -> Array:
-    """Unlike `sum`, without a pass that adds 0."""
-    return functools.reduce(operator.add, terms)
 
 
 def total(rate: Array) -> Array:

@@ -16,8 +16,8 @@ from .._core.arrays import as_comparables, as_floats
 from .._core.keys import NoiseShape
 from .._operations.random import Coefficients
 from . import _stream
-from ._draws import RATE, Place, Random, added, read_draws, total
-from ._operands import Seed, compute_type, is_unknown, read_array, zeros_like
+from ._draws import RATE, Place, Random, read_draws, total
+from ._operands import Seed, added, compute_type, is_unknown, read_array, zeros_like
 from ._primitive import run
 from ._refusal import refused_unless
 from ._symbolic import fixed, is_symbolic, restored

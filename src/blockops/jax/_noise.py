@@ -16,8 +16,8 @@ from .._core.arguments import Ints, Shape
 from .._core.arrays import as_floats
 from .._core.keys import NoiseShape
 from . import _stream
-from ._draws import RATE, Draws, Place, Random, added, read_draws, total
-from ._operands import Seed, as_words, compute_type, read_array
+from ._draws import RATE, Draws, Place, Random, read_draws, total
+from ._operands import Seed, added, as_words, compute_type, read_array
 from ._primitive import run
 from ._symbolic import fixed, is_symbolic, require_fixed
 

@@ -1,6 +1,8 @@
 """Reads users' arguments into operands. The NumPy functions' own readers check whatever is known."""
 
-from collections.abc import Callable
+import functools
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -54,6 +56,11 @@ def read_array(name: str, value: Any, reader: Callable[[str, Any], np.ndarray]) 
 def zeros_and_ones(array: Array) -> Array:
     """NumPy may store True as any byte but 0, and many of XLA's operations go by the byte."""
     return jnp.asarray(array).astype(jnp.uint8) > 0 if array.dtype == bool else array
+
+
+def added(terms: Sequence[Array]) -> Array:
+    """Unlike `sum`, without a pass that adds 0."""
+    return functools.reduce(operator.add, terms)
 
 
 def compute_type(dtype: Any) -> np.dtype[Any]:

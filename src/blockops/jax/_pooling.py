@@ -64,3 +64,6 @@ adaptive_avg_pool = offer(
 global_avg_pool = offer(
     averages.global_avg_pool, _pool_to_array, "The mean over the pooled axes, which are kept with size 1."
 )
+lp_pool = offer(
+    lp.lp_pool, _pool_to_array, "`blockops.lp_pool` of a JAX array. Its gradient keeps the input."
+)

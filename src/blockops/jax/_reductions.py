@@ -10,9 +10,10 @@ import numpy as np
 from jax import Array, ShapeDtypeStruct
 
 from .._core.arguments import Shape
-from .._kernels import MAX, MIN
+from .._kernels import LP, MAX, MEAN, MIN
 from .._operations import pooling as described
-from ._operands import compute_type
+from .._operations.pooling import EXTREMA, SHRINK, finite_means
+from ._operands import added, compute_type
 from ._operation import Labels, Layout, Operation
 from ._primitive import run
 
@@ -39,6 +40,9 @@ class Groups(Protocol):
 
     def sums(self, x: Array, *steps: Array, pooling: "Pool") -> Array:
         """The means or sums, in plain JAX as the methods below."""
+
+    def norms(self, x: Array, tangent: Array, power: float) -> tuple[Array, Array]:
+        """The Lp norms, and their tangents."""
 
     def extrema(self, x: Array, *steps: Array, pooling: "Pool") -> tuple[Array, Array]:
         """Their values, and the argmax."""
@@ -72,10 +76,13 @@ class Pooling(Operation):
 
 @dataclass(frozen=True)
 class Linear(Pooling):
-    """Linear in its first operand. The others are integers."""
+    """Linear in its first operand. The others are integers, or the input of a norm."""
 
     def jvp(self, operands: Sequence[Array], tangents: dict[int, Array]) -> tuple[list[Array], Array]:
-        return run(self, *operands), run(self, tangents[0], *operands[1:])[0]
+        terms = run(self, tangents[0], *operands[1:]) if 0 in tangents else []
+        if 1 in tangents:
+            terms += jax.jvp(lambda x: self.plain(operands[0], x), [operands[1]], [tangents[1]])[1]
+        return run(self, *operands), added(terms)
 
 
 @dataclass(frozen=True)
@@ -88,11 +95,12 @@ class Pool(Linear):
     with_argmax: bool = False
     counts_padding: bool = True
     divisor: float = 0.0
+    power: float = 0.0
 
     @classmethod
     def of(cls, pooling: described.Pooling, groups: Groups, dtype: Any, result_dtype: Any) -> "Pool":
         options = pooling.skips_nan, pooling.with_argmax, pooling.counts_padding, pooling.divisor
-        return cls(groups, dtype, pooling.reduction, result_dtype, *options)
+        return cls(groups, dtype, pooling.reduction, result_dtype, *options, pooling.power)
 
     @property
     def handler(self) -> str:
@@ -104,7 +112,7 @@ class Pool(Linear):
             "skips_nan": self.skips_nan,
             "counts_padding": self.counts_padding,
         }
-        return self.groups.attributes() | own | {"numbers": self.divisor}
+        return self.groups.attributes() | own | {"numbers": (self.divisor, self.power)}
 
     def results(self) -> list[ShapeDtypeStruct]:
         dtypes = [self.result_dtype, *([self.groups.argmax_dtype] if self.with_argmax else [])]
@@ -129,15 +137,22 @@ class Pool(Linear):
 
     def plain(self, *operands: Array) -> list[Array]:
         x, *steps = operands
-        if self.reduction not in (MAX, MIN):
-            return [
-                self.groups.sums(x.astype(self.wide_dtype), *steps, pooling=self).astype(self.result_dtype)
-            ]
-        y, argmax = self.groups.extrema(x, *steps, pooling=self)
-        return [y, argmax.astype(self.groups.argmax_dtype)][: 1 + self.with_argmax]
+        if self.reduction in EXTREMA:
+            y, argmax = self.groups.extrema(x, *steps, pooling=self)
+            return [y, argmax.astype(self.groups.argmax_dtype)][: 1 + self.with_argmax]
+        x = x.astype(self.wide_dtype)
+        if self.reduction == LP:
+            return [self.groups.norms(x, jnp.zeros_like(x), self.power)[0].astype(self.dtype)]
+        y = self.groups.sums(x, *steps, pooling=self)
+        if self.reduction == MEAN:
+            largest = np.inf if self.divisor else jnp.finfo(x.dtype).max
+            y = finite_means(jnp, y, self.groups.sums(x * SHRINK, *steps, pooling=self), largest)
+        return [y.astype(self.result_dtype)]
 
     def jvp(self, operands: Sequence[Array], tangents: dict[int, Array]) -> tuple[list[Array], Array]:
-        if self.reduction in (MAX, MIN):
+        if self.reduction == LP:
+            return run(self, *operands), run(Slope(self.groups, self.dtype, self), tangents[0], *operands)[0]
+        if self.reduction in EXTREMA:
             results = run(replace(self, with_argmax=True), *operands)
             (tangent,) = run(Pick(self.groups, self.dtype), tangents[0], *operands[1:], results[1])
             return results[: 1 + self.with_argmax], tangent
@@ -146,7 +161,7 @@ class Pool(Linear):
         return super().jvp(operands, tangents)
 
     def transpose(self, cotangent: Array, *others: Array) -> Array:
-        if self.reduction in (MAX, MIN) or self.skips_nan:
+        if self.reduction in (MAX, MIN, LP) or self.skips_nan:
             return super().transpose(cotangent)
         dtype = self.dtype if self.dtype == self.result_dtype else self.wide_dtype
         spread = Spread(self.groups, dtype, replace(self, dtype=dtype, result_dtype=dtype))
@@ -178,8 +193,26 @@ class Pick(Linear):
 
 
 @dataclass(frozen=True)
+class Slope(Pick):
+    """(tangent, x) -> the tangent of a norm."""
+
+    norm: Pool
+
+    def attributes(self) -> dict[str, Any]:
+        return self.norm.attributes()
+
+    def layout(self, shapes: Sequence[Shape]) -> Layout:
+        many, few, _ = self.groups.labels()
+        return [many, many], [few]
+
+    def plain(self, *operands: Array) -> list[Array]:
+        tangent, x = (operand.astype(self.norm.wide_dtype) for operand in operands)
+        return [self.groups.norms(x, tangent, self.norm.power)[1].astype(self.dtype)]
+
+
+@dataclass(frozen=True)
 class Spread(Linear):
-    """The transpose of a mean, a sum or a Pick."""
+    """The transpose of a mean, a sum, a Pick or a Slope."""
 
     forward: Pool | Pick
 

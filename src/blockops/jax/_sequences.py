@@ -93,6 +93,9 @@ class Sequences:
             return totals
         return totals / jnp.maximum(self._counts(steps[0]), 1).astype(x.dtype)
 
+    def norms(self, x: Array, tangent: Array, power: float) -> tuple[Array, Array]:
+        raise NotImplementedError("sequences have no norms")
+
     def extrema(self, x: Array, *steps: Array, pooling: Pool) -> tuple[Array, Array]:
         argmax = self._winners(x, *steps, pooling=pooling)
         return self.pick(x, self.indices(argmax, *steps)), argmax

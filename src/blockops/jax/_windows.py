@@ -41,9 +41,9 @@ class _Taps(NamedTuple):
         taken = jnp.take(x, places.reshape(-1, self.width), self.dim, mode="clip")
         return jnp.moveaxis(taken, self.dim, -1)
 
-    def add(self, x: Array) -> Array:
-        is_own = jnp.arange(self.width) <= (self.last - self.first)[..., None]
-        return jnp.where(is_own, self.gather(x), 0).sum(-1)
+    def own(self, x: Array) -> Array:
+        """As `gather`, with zeros for the repeats."""
+        return jnp.where(jnp.arange(self.width) <= (self.last - self.first)[..., None], self.gather(x), 0)
 
 
 def _winner(pooling: Pool, first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -111,12 +111,30 @@ class Windows:
         totals, skipped = jnp.where(is_skipped, 0, x), jnp.where(is_skipped, 1, 0)
         inputs = counts = jnp.ones((), int)
         for taps in self._from_innermost():
-            totals = taps.add(totals)
-            skipped = taps.add(skipped) if pooling.skips_nan else skipped
+            totals = taps.own(totals).sum(-1)
+            skipped = taps.own(skipped).sum(-1) if pooling.skips_nan else skipped
             inputs = inputs * (taps.last - taps.first + 1)
             counts = counts * taps.padded if pooling.counts_padding else inputs
         means = totals / (pooling.divisor or (counts - skipped).astype(x.dtype))
         return jnp.where(skipped == inputs, jnp.nan, means)
+
+    def norms(self, x: Array, tangent: Array, power: float) -> tuple[Array, Array]:
+        """Each sum is of magnitudes over their largest, its `scale`, so that no power overflows."""
+        scale, sums, slopes = jnp.abs(x), jnp.ones_like(x), jnp.sign(x) * tangent
+        for taps in self._from_innermost():
+            sizes = taps.own(scale)
+            # The norm is the same for any scale, so that has no derivative.
+            scale = lax.stop_gradient(sizes.max(-1))
+            # XLA may multiply by an inverse, which must not be subnormal.
+            unit = jnp.where(scale > 1, 0.25, 1)[..., None]
+            ratios = sizes * unit / jnp.where(sizes == 0, 1, scale[..., None] * unit)
+            ratios = jnp.where(
+                (sizes == 0) | jnp.isinf(sizes), 1, jnp.maximum(ratios, jnp.finfo(x.dtype).tiny)
+            )
+            sums = jnp.where(sizes == 0, 0, ratios**power * taps.gather(sums)).sum(-1)
+            slopes = jnp.where(sizes == 0, 0, ratios ** (power - 1) * taps.gather(slopes)).sum(-1)
+        sums = jnp.where(scale == 0, 1, sums)
+        return scale * sums ** (1 / power), slopes * sums ** (1 / power - 1)
 
     def extrema(self, x: Array, *steps: Array, pooling: Pool) -> tuple[Array, Array]:
         """The first in C order is the first winner of the first row that holds one."""

@@ -27,6 +27,9 @@ from ._modules import (
     MaxPool1d,
     MaxPool2d,
     MaxPool3d,
+    MinPool1d,
+    MinPool2d,
+    MinPool3d,
 )
 from ._switch import disable, enable, is_enabled
 
@@ -52,6 +55,9 @@ __all__ = [
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
+    "MinPool1d",
+    "MinPool2d",
+    "MinPool3d",
     "disable",
     "enable",
     "functional",

@@ -3,7 +3,7 @@
 As in PyTorch, a number or a flag may be any single number, such as a tensor of one element.
 """
 
-from collections.abc import Sized
+from collections.abc import Callable, Sized
 from numbers import Real
 from typing import Any
 
@@ -29,6 +29,14 @@ def _may_be_scalar(value: Any) -> bool:
 def check_number(name: str, value: Any) -> None:
     if type(value) is not float and not _may_be_scalar(value):
         raise TypeError(f"{name} must be a real number, got {show(value)}")
+
+
+def read_rate(name: str, value: Any, reader: Callable[[float], float]) -> float:
+    """`reader` is that of the NumPy function."""
+    if type(value) is not float:
+        check_number(name, value)
+        value = float(value.item() if isinstance(value, np.ndarray) else value)
+    return reader(value)
 
 
 def check_flag(name: str, value: Any) -> None:

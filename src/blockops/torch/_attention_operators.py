@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.utils.flop_counter import register_flop_formula
 
 from .._core.arguments import Shape
-from ._operators import SEED_SCHEMA, define, set_autograd
-from ._private import below_autograd, untraced
+from ._operators import SEED_SCHEMA, define, set_autograd, without_autograd
+from ._private import untraced
 from ._unfused_attention import Call, compute_dtype, needs_unfused, unfused_gradients
 
 
@@ -57,12 +57,14 @@ register_flop_formula(torch.ops.blockops.attention)(_flops)
 register_flop_formula(torch.ops.blockops.attention_backward)(_gradient_flops)
 
 
+_attend = without_autograd(attention)
+
+
 class BlockopsAttention(torch.autograd.Function):
     @staticmethod
     @untraced
     def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor]:
-        with below_autograd():
-            out, log_sums = attention(*arguments)
+        out, log_sums = _attend(*arguments)
         ctx.mark_non_differentiable(log_sums)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(out, log_sums, *arguments[:6])
@@ -87,4 +89,4 @@ class BlockopsAttention(torch.autograd.Function):
         return tuple(gradients)
 
 
-set_autograd(attention, BlockopsAttention, 4)
+set_autograd(attention, BlockopsAttention.apply, 4)

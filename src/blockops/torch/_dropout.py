@@ -1,16 +1,18 @@
 """Sends a call of explicit dropout to our operator, or else to PyTorch."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from .._core.arguments import show
+from .._core.arguments import probability, show
 from .._core.keys import Seed, Shard, as_noise_shape
 from . import _operators as operators
-from ._arguments import check_number, check_random_call
+from ._arguments import check_random_call, read_rate
+from ._distributed import is_distributed, on_own_part
 from ._operators import prefers_operators, suits_operators
 from ._private import is_transformed, is_view, untraced
 from ._seeds import own_ids, split_key, with_seed
@@ -47,13 +49,13 @@ class BlockopsDropoutInPlace(torch.autograd.Function):
 
 def _overwrite(x: Tensor, *mask: Any) -> Tensor:
     if is_dynamo_compiling() or type(x) is not Tensor:
-        return x.copy_(operators.dropout(x, *mask))
+        return x.copy_(operators.run_dropout(x, *mask))
     if x.is_inference() and not torch.is_inference_mode_enabled():
         raise RuntimeError("Inplace update to inference tensor outside InferenceMode is not allowed")
     # Autograd may refuse a leaf or a view: after a Function has written to it, but before copy_ does.
     may_be_refused = x.requires_grad and torch.is_grad_enabled() and (x.is_leaf or is_view(x))
     if may_be_refused or x.is_neg() or not torch.ops.aten.is_non_overlapping_and_dense.default(x):
-        return x.copy_(operators.dropout(x, *mask))
+        return x.copy_(operators.run_dropout(x, *mask))
     return BlockopsDropoutInPlace.apply(x, *mask)
 
 
@@ -82,6 +84,8 @@ def can_use_operator(x: Tensor, seed: Seed | None, shard: Any, sample_ids: Any, 
     """False for a call that PyTorch's operators are to answer. It raises for one that neither can."""
     if prefers_operators(x):
         return True
+    if is_distributed(x) and suits_operators(x) and not is_transformed():
+        return True
     if seed is None and shard is None and sample_ids is None and noise_shape is None:
         return False
     require_dense_floats(_KEYWORDS, x)
@@ -102,15 +106,20 @@ def run_rule(
     noise_axes: int = 0,
     block_size: Sequence[int] | None = None,
 ) -> Tensor:
-    # A stddev may be too large for the dtype.
-    may_fail = shard is not None or sample_ids is not None or noise_shape is not None or p > 1
     if shard is not None and not isinstance(shard, Shard):
         raise TypeError(f"shard must be a Shard, got {show(shard)}")
+    if is_distributed(x):
+        options = {"noise_shape": noise_shape, "noise_axes": noise_axes, "block_size": block_size}
+        drop = partial(run_rule, rule, p=p, inplace=False, seed=seed, **options)
+        y = on_own_part(drop, x, shard, own_ids(sample_ids), block_size is not None)
+        return x.copy_(y) if inplace else y
+    # A stddev may be too large for the dtype.
+    may_fail = shard is not None or sample_ids is not None or noise_shape is not None or p > 1
     if noise_shape is not None:
         noise_shape = _noise_sizes(noise_shape)
     key, place = split_key(seed), (None, ()) if shard is None else (shard.shape, shard.origin)
-    mask = own_ids(sample_ids), rule, float(p), noise_axes, key, *place, noise_shape, block_size
-    run = _overwrite if inplace else operators.dropout
+    mask = own_ids(sample_ids), rule, p, noise_axes, key, *place, noise_shape, block_size
+    run = _overwrite if inplace else operators.run_dropout
     return with_seed(lambda drawn_seed: run(x, drawn_seed, *mask), key, x.numel(), may_fail)
 
 
@@ -127,10 +136,7 @@ def route_dropout(
     noise_shape: Any = None,
 ) -> Tensor:
     check_random_call(x, training, inplace)
-    check_number("p", p)
-    if not 0 <= p <= 1:
-        raise ValueError(f"dropout probability has to be between 0 and 1, but got {p}")
-    where = seed, shard, sample_ids, noise_shape
+    p, where = read_rate("p", p, probability), (seed, shard, sample_ids, noise_shape)
     if not training or p == 0 or not can_use_operator(x, *where):
         return stock(x, p, training, inplace)
     return run_rule(rule, x, p, inplace, *where, _noise_axes(stock, x, p))

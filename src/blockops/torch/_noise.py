@@ -6,44 +6,26 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch.compiler import is_dynamo_compiling
 
-from .._core.arguments import frozen, show
+from .._core.arguments import probability
+from .._kernels import Mask
+from .._operations.random import DropBlock, deviation, gaussian_rate
 from . import _stock as stock
-from ._arguments import check_number, check_random_call
+from ._arguments import check_random_call, read_rate
 from ._dropout import can_use_operator, run_rule
 from ._operators import BLOCK, GAUSSIAN, GAUSSIAN_NOISE
 from ._windows import for_each_axis
 
 
-def check_gaussian_rate(p: float) -> None:
-    check_number("p", p)
-    if not 0 <= p < 1:
-        raise ValueError(f"p must be at least 0 and below 1, got {p}")
-
-
-def check_stddev(stddev: float) -> None:
-    check_number("stddev", stddev)
-    if not 0 <= stddev < math.inf:
-        raise ValueError(f"stddev must be at least 0 and finite, got {stddev}")
-
-
-def block_sizes(p: float, block_size: Any, rank: int) -> Sequence[int]:
-    """Checks DropBlock's arguments."""
-    check_number("p", p)
-    if not 0 <= p <= 1:
-        raise ValueError(f"p must be between 0 and 1, got {p}")
-    sizes = for_each_axis(block_size if is_dynamo_compiling() else frozen(block_size), rank, 1)
-    if sizes is None:
-        raise ValueError(
-            f"block_size must be 1 or {rank} integers from 1 to 2**31 - 1, got {show(block_size)}"
-        )
-    return sizes
+def block_sizes(block_size: Any, rank: int) -> Sequence[int]:
+    """torch.compile cannot trace the core's reader, which is asked only about what is not plain integers."""
+    sizes = for_each_axis(block_size, rank, 1)
+    return sizes or DropBlock(Mask(0, 0), block_size, None, False).blocks((1,) * (rank + 2))[1]
 
 
 def route_gaussian_dropout(x: Tensor, p: float, training: bool, inplace: bool, *where: Any) -> Tensor:
     check_random_call(x, training, inplace)
-    check_gaussian_rate(p)
+    p = read_rate("p", p, gaussian_rate)
     if not training or p == 0:
         return x
     if can_use_operator(x, *where):
@@ -54,7 +36,7 @@ def route_gaussian_dropout(x: Tensor, p: float, training: bool, inplace: bool, *
 
 def route_gaussian_noise(x: Tensor, stddev: float, training: bool, inplace: bool, *where: Any) -> Tensor:
     check_random_call(x, training, inplace)
-    check_stddev(stddev)
+    stddev = read_rate("stddev", stddev, deviation)
     if not training or stddev == 0:
         return x
     if can_use_operator(x, *where):
@@ -92,7 +74,8 @@ def route_drop_block(
         raise ValueError(
             f"input must have a batch axis, a channel axis and 1 to 3 more, got shape {tuple(x.shape)}"
         )
-    sizes, where = block_sizes(p, block_size, x.dim() - 2), (seed, None, sample_ids, None)
+    p, sizes = read_rate("p", p, probability), block_sizes(block_size, x.dim() - 2)
+    where = seed, None, sample_ids, None
     if not training or p == 0:
         return x
     if can_use_operator(x, *where):

@@ -11,10 +11,19 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
+from torch.compiler import is_dynamo_compiling
+from torch.overrides import has_torch_function_unary
 
 from . import _native
 from ._glue import raise_cause
-from ._private import TRACED_TYPES, below_autograd, is_transformed, untraced
+from ._private import (
+    TRACED_TYPES,
+    below_autograd,
+    count_dispatch_modes,
+    has_storage,
+    is_transformed,
+    untraced,
+)
 from ._windows import Windows, dense_strides
 
 FLOATS = torch.float32, torch.float64, torch.float16, torch.bfloat16
@@ -53,10 +62,10 @@ def as_autocast_would(x: Any, dtype: torch.dtype) -> Any:
 
 
 @untraced
-def _run_native(kernel: Any, keys: torch.DispatchKeySet, /, *arguments: Any) -> Any:
+def _run_native(kernel: Callable[..., Any], /, *arguments: Any) -> Any:
     """A C kernel can raise only a RuntimeError. This makes it a ValueError, or Ctrl-C's exception."""
     try:
-        return kernel.call_boxed(keys, *arguments)
+        return kernel(*arguments)
     except RuntimeError as error:
         raise_cause(error)
         raise
@@ -71,9 +80,11 @@ def declare(schema: str, fake: Callable[..., Any], *tags: torch.Tag) -> Any:
 
 
 def define(schema: str, fake: Callable[..., Any]) -> Any:
-    operator, twin = declare(schema, fake), f"blockops_native::{_twins.define(schema)}"
-    _native.register(twin)
-    kernel = partial(_run_native, torch.library.get_kernel(twin, "CPU"))
+    # The twin never meets a symbolic size, and plain integers are read faster.
+    operator, name = declare(schema, fake), _twins.define(schema.replace("SymInt", "int"))
+    _twins.impl(name, torch.library.fallthrough_kernel, "Autograd")
+    _native.register(f"blockops_native::{name}")
+    kernel = partial(_run_native, torch.library.get_kernel(f"blockops_native::{name}", "CPU").call_boxed)
     library.impl(operator, kernel, "CPU", with_keyset=True)
     return operator
 
@@ -82,49 +93,80 @@ def has_tangent(x: Tensor | None) -> bool:
     return x is not None and x.layout == torch.strided and unpack_dual(x).tangent is not None
 
 
-def set_autograd(operator: Any, function: type[torch.autograd.Function], inputs: int) -> None:
-    """The first `inputs` arguments have derivatives. A call that needs none skips the costly Function."""
+def is_watched(x: Tensor) -> bool:
+    """Whether a subclass, device, mode or transform must see a call with `x` pass the dispatcher."""
+    if type(x) not in PLAIN_TYPES or not x.is_cpu or not has_storage(x):
+        return True
+    return bool(count_dispatch_modes() or has_torch_function_unary(x) or is_transformed())
+
+
+def without_autograd(operator: Any) -> Callable[..., Any]:
+    """A trip from Python through the dispatcher costs more than a small kernel, so this makes only one."""
+    twin = getattr(torch.ops.blockops_native, operator.name().partition("::")[2]).default.op
 
     @untraced
-    def kernel(*arguments: Any) -> Any:
-        records = torch.is_grad_enabled()
-        for x in arguments[:inputs]:
-            if x is not None and ((records and x.requires_grad) or has_tangent(x)):
-                return function.apply(*arguments)
+    def run(*arguments: Any) -> Any:
+        if not is_watched(arguments[0]):
+            return _run_native(twin, *arguments)
         with below_autograd():
             return operator(*arguments)
 
+    return run
+
+
+def set_autograd(operator: Any, record: Callable[..., Any], inputs: int) -> Callable[..., Any]:
+    """The first `inputs` arguments have derivatives. A call that needs none skips the costly `record`.
+
+    Returns a function that does what the operator does, and is faster in eager mode.
+    """
+    run = without_autograd(operator)
+
+    @untraced
+    def kernel(*arguments: Any) -> Any:
+        for x in arguments[:inputs]:
+            if x is not None and ((x.requires_grad and torch.is_grad_enabled()) or has_tangent(x)):
+                return record(*arguments)
+        return run(*arguments)
+
+    def call(*arguments: Any) -> Any:
+        return (
+            operator(*arguments) if is_dynamo_compiling() or is_watched(arguments[0]) else kernel(*arguments)
+        )
+
     library.impl(operator, kernel, "Autograd")
+    return call
 
 
-def differentiate(operator: Any, tensors: int, derivative: Callable[..., Tensor], adjoint: Any) -> None:
+def differentiate(
+    operator: Any, tensors: int, derivative: Callable[..., Tensor], adjoint: Any
+) -> Callable[..., Any]:
     """For an operator that is linear in its first argument once its other tensors and results are known.
 
     `derivative` and `adjoint` take a tangent or gradient, those tensors, and the other arguments.
     """
+    run = without_autograd(operator)
 
-    def forward(ctx: Any, x: Tensor, *rest: Any) -> Any:
-        with below_autograd():
-            result = operator(x, *rest)
-        known = rest[:tensors] + (result[1:] if isinstance(result, tuple) else ())
+    # A Function pays for each argument, so those without a derivative come as one.
+    def forward(ctx: Any, x: Tensor, rest: tuple[Any, ...]) -> Any:
+        result, known = run(x, *rest), rest[:tensors]
+        ctx.settings, ctx.has_argmax = rest[tensors:], isinstance(result, tuple)
+        known += result[1:] if ctx.has_argmax else ()
         ctx.save_for_backward(*known)
         ctx.save_for_forward(*known)
         ctx.set_materialize_grads(False)
-        ctx.settings, ctx.has_argmax = rest[tensors:], isinstance(result, tuple)
         return result
 
-    def jvp(ctx: Any, tangent: Tensor, *_: Any) -> Any:
+    def jvp(ctx: Any, tangent: Tensor, _: None) -> Any:
         result = derivative(tangent, *ctx.saved_tensors, *ctx.settings)
         return (result, None) if ctx.has_argmax else result
 
-    def backward(ctx: Any, grad: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]:
-        result = None if grad is None else adjoint(grad, *ctx.saved_tensors, *ctx.settings)
-        return result, *[None] * (tensors + len(ctx.settings))
+    def backward(ctx: Any, grad: Tensor | None, *_: Any) -> tuple[Tensor | None, None]:
+        return None if grad is None else adjoint(grad, *ctx.saved_tensors, *ctx.settings), None
 
     methods = {method.__name__: staticmethod(untraced(method)) for method in (forward, jvp, backward)}
     title = operator.name().replace("::", "_").title().replace("_", "")
     function: Any = type(title, (torch.autograd.Function,), methods)
-    set_autograd(operator, function, 1)
+    return set_autograd(operator, lambda x, *rest: function.apply(x, rest), 1)
 
 
 # What is done with the kept and the dropped elements.
@@ -162,7 +204,7 @@ def dropout_gradient(grad: Tensor, seed: Tensor | None, ids: Tensor | None, rule
     if grad.is_sparse:  # it stays sparse, as in PyTorch: SparseAdam takes nothing else
         ones = torch.ones(grad.shape, dtype=grad.dtype, device=grad.device)
         return grad * dropout_gradient(ones, seed, ids, rule, *mask)
-    return dropout(grad, seed, ids, ALPHA_GRADIENT if rule == ALPHA else rule, *mask)
+    return run_dropout(grad, seed, ids, ALPHA_GRADIENT if rule == ALPHA else rule, *mask)
 
 
 def _dropout_tangent(tangent: Tensor, *mask: Any) -> Tensor:
@@ -171,7 +213,7 @@ def _dropout_tangent(tangent: Tensor, *mask: Any) -> Tensor:
     return result.clone() if result is tangent else result
 
 
-differentiate(dropout, 2, _dropout_tangent, dropout_gradient)
+run_dropout = differentiate(dropout, 2, _dropout_tangent, dropout_gradient)
 
 
 def _fake_input(grad: Tensor, *fields: Any) -> Tensor:
@@ -201,6 +243,7 @@ _WINDOWS = (
 avg_pool = define(f"avg_pool(Tensor x, {_WINDOWS}) -> Tensor", _fake_output)
 avg_pool_backward = define(f"avg_pool_backward(Tensor grad, {_WINDOWS}) -> Tensor", _fake_input)
 max_pool = define(f"max_pool(Tensor x, {_WINDOWS}) -> (Tensor, Tensor)", _fake_maximum)
+min_pool = define(f"min_pool(Tensor x, {_WINDOWS}) -> (Tensor, Tensor)", _fake_maximum)
 max_pool_backward = define(
     f"max_pool_backward(Tensor grad, Tensor argmax, {_WINDOWS}) -> Tensor",
     lambda grad, argmax, *fields: _fake_input(grad, *fields),
@@ -221,7 +264,8 @@ def _densely(operator: Any) -> Callable[..., Tensor]:
     return lambda grad, *rest: operator(grad if grad.layout == torch.strided else grad.to_dense(), *rest)
 
 
-differentiate(avg_pool, 0, avg_pool, _densely(avg_pool_backward))
-differentiate(avg_pool_backward, 0, avg_pool_backward, avg_pool)
-differentiate(max_pool, 0, _gather_maxima, _densely(max_pool_backward))
-differentiate(max_pool_backward, 1, max_pool_backward, _gather_maxima)
+_spread = differentiate(avg_pool_backward, 0, avg_pool_backward, avg_pool)
+_route = differentiate(max_pool_backward, 1, max_pool_backward, _gather_maxima)
+run_avg_pool = differentiate(avg_pool, 0, avg_pool, _densely(_spread))
+run_max_pool = differentiate(max_pool, 0, _gather_maxima, _densely(_route))
+run_min_pool = differentiate(min_pool, 0, _gather_maxima, _densely(_route))

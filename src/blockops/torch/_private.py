@@ -30,6 +30,10 @@ EXTENSION_FILE = _find("torch:_C.__file__")
 below_autograd = _find("torch:_C._AutoDispatchBelowAutograd")
 # torch.func cannot enter an operator whose derivative is written in Python.
 is_transformed = _find("torch:_C._are_functorch_transforms_active")
+# With no dispatch mode to see it, an eager call may go straight to its kernel.
+count_dispatch_modes = _find("torch:_C._len_torch_dispatch_stack")
+# The tensors of vmap have none. They hide whether the tensor inside needs a gradient.
+has_storage = _find("torch:_C._has_storage")
 # The tensors that torch.export traces with. The public test for tracing is true in every thread at once.
 TRACED_TYPES = (
     _find("torch:_subclasses.FakeTensor"),

@@ -12,10 +12,11 @@ from torch.compiler import is_dynamo_compiling
 from .._core.arrays import as_column, as_indices
 from .._core.keys import STREAM_LENGTH, Seed, key_words
 from . import _native
-from ._operators import declare, library
+from ._operators import declare, is_watched, library
 from ._private import is_transformed, save_for_backward, untraced
 
 _WORD = 2**32
+_TOKEN = torch.empty((), device="cpu")
 
 # It draws what `torch.randint` would, and logs that for a checkpoint. See native/draws.h.
 _draw_seed = declare(
@@ -24,6 +25,7 @@ _draw_seed = declare(
     torch.Tag.nondeterministic_seeded,
 )
 _native.register("blockops::draw_seed")
+library.impl(_draw_seed, torch.library.fallthrough_kernel, "Autograd")
 
 
 @untraced
@@ -51,6 +53,8 @@ _saved_seed = torch.ops.blockops.saved_seed.default
 
 def draw_seed(mask_size: int) -> Tensor:
     """One draw whatever the mask's size, so that ranks with uneven shards stay in step."""
+    if not is_dynamo_compiling() and not is_watched(_TOKEN):
+        return _draw_seed.op(_TOKEN, mask_size, False)
     if is_transformed():  # vmap has rules for the randomness of PyTorch's operators alone
         return torch.randint(2**63 - 1, (), device="cpu")
     # A compiler merges calls with equal arguments, but never calls of `empty`.

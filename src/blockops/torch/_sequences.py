@@ -52,9 +52,9 @@ def _to_winners(grad: Tensor, steps: Tensor, indices: Tensor, shape: Sequence[in
     )
 
 
-differentiate(_sums, 1, _sums, _sums_backward)
-differentiate(_sums_backward, 1, _sums_backward, _sums)
-differentiate(_extrema, 1, _from_winners, _to_winners)
+_spread = differentiate(_sums_backward, 1, _sums_backward, _sums)
+_run_sums = differentiate(_sums, 1, _sums, _spread)
+_run_extrema = differentiate(_extrema, 1, _from_winners, _to_winners)
 
 
 def _composed(x: Tensor, steps: Tensor, reduction: str) -> Tensor:
@@ -100,5 +100,5 @@ def route_sequences(x: Tensor, reduction: str, forms: dict[str, Any]) -> Tensor:
     if not prefers_operators(x):
         return _composed(x, steps, reduction)
     if reduction in ("mean", "sum"):
-        return _sums(x, steps, x.shape, reduction == "mean")
-    return _extrema(x, steps, x.shape, reduction == "max")[0]
+        return _run_sums(x, steps, x.shape, reduction == "mean")
+    return _run_extrema(x, steps, x.shape, reduction == "max")[0]

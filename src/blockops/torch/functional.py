@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from .._core.keys import NoiseShape, Seed, Shard
+from .._operations.front_ends import variant
 from .._operations.pooling import Reduction
 from . import _stock as stock
 from ._arguments import check_flag, check_number
@@ -19,7 +20,7 @@ from ._attention import route_attention
 from ._dropout import route_dropout
 from ._noise import route_drop_block, route_gaussian_dropout, route_gaussian_noise
 from ._operators import ALPHA, SCALE
-from ._pooling import route_average, route_maximum
+from ._pooling import route_average, route_extremum
 from ._sequences import route_sequences
 from ._windows import adaptive_windows, average_windows, max_windows
 
@@ -45,6 +46,9 @@ __all__ = [
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "min_pool1d",
+    "min_pool2d",
+    "min_pool3d",
     "scaled_dot_product_attention",
     "sequence_pool",
 ]
@@ -70,7 +74,8 @@ def dropout(
     return route_dropout(stock.dropout, SCALE, input, p, training, inplace, *where)
 
 
-def dropout1d(
+def _drop_channels(
+    name: str,
     input: Tensor,
     p: float = 0.5,
     training: bool = True,
@@ -80,36 +85,14 @@ def dropout1d(
     shard: Shard | None = None,
     sample_ids: Tensor | ArrayLike | None = None,
 ) -> Tensor:
-    """Drops whole channels of `(N, C, L)` or `(C, L)`."""
-    return route_dropout(stock.dropout1d, SCALE, input, p, training, inplace, seed, shard, sample_ids)
+    return route_dropout(getattr(stock, name), SCALE, input, p, training, inplace, seed, shard, sample_ids)
 
 
-def dropout2d(
-    input: Tensor,
-    p: float = 0.5,
-    training: bool = True,
-    inplace: bool = False,
-    *,
-    seed: Seed | None = None,
-    shard: Shard | None = None,
-    sample_ids: Tensor | ArrayLike | None = None,
-) -> Tensor:
-    """Drops whole channels of `(N, C, H, W)`."""
-    return route_dropout(stock.dropout2d, SCALE, input, p, training, inplace, seed, shard, sample_ids)
-
-
-def dropout3d(
-    input: Tensor,
-    p: float = 0.5,
-    training: bool = True,
-    inplace: bool = False,
-    *,
-    seed: Seed | None = None,
-    shard: Shard | None = None,
-    sample_ids: Tensor | ArrayLike | None = None,
-) -> Tensor:
-    """Drops whole channels of `(N, C, D, H, W)` or `(C, D, H, W)`."""
-    return route_dropout(stock.dropout3d, SCALE, input, p, training, inplace, seed, shard, sample_ids)
+dropout1d = variant(_drop_channels, "dropout1d", "Drops whole channels of `(N, C, L)` or `(C, L)`.")
+dropout2d = variant(_drop_channels, "dropout2d", "Drops whole channels of `(N, C, H, W)`.")
+dropout3d = variant(
+    _drop_channels, "dropout3d", "Drops whole channels of `(N, C, D, H, W)` or `(C, D, H, W)`."
+)
 
 
 def alpha_dropout(
@@ -215,7 +198,8 @@ def scaled_dot_product_attention(
     return out
 
 
-def max_pool1d(
+def _extremum(
+    name: str,
     input: Tensor,
     kernel_size: _Sizes,
     stride: _Sizes | None = None,
@@ -224,37 +208,29 @@ def max_pool1d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
-    """The maximum of each window over the last axis, or `(maxima, indices)`."""
-    window = kernel_size, stride, padding, dilation, ceil_mode
-    return route_maximum(stock.max_pool1d, max_windows, 1, return_indices, input, *window)
+    return route_extremum(
+        name, max_windows, return_indices, input, kernel_size, stride, padding, dilation, ceil_mode
+    )
 
 
-def max_pool2d(
-    input: Tensor,
-    kernel_size: _Sizes,
-    stride: _Sizes | None = None,
-    padding: _Padding = 0,
-    dilation: _Sizes = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Any:
-    """The maximum of each window over the last two axes, or `(maxima, indices)`."""
-    window = kernel_size, stride, padding, dilation, ceil_mode
-    return route_maximum(stock.max_pool2d, max_windows, 2, return_indices, input, *window)
-
-
-def max_pool3d(
-    input: Tensor,
-    kernel_size: _Sizes,
-    stride: _Sizes | None = None,
-    padding: _Padding = 0,
-    dilation: _Sizes = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Any:
-    """The maximum of each window over the last three axes, or `(maxima, indices)`."""
-    window = kernel_size, stride, padding, dilation, ceil_mode
-    return route_maximum(stock.max_pool3d, max_windows, 3, return_indices, input, *window)
+max_pool1d = variant(
+    _extremum, "max_pool1d", "The maximum of each window over the last axis, or `(maxima, indices)`."
+)
+max_pool2d = variant(
+    _extremum, "max_pool2d", "The maximum of each window over the last two axes, or `(maxima, indices)`."
+)
+max_pool3d = variant(
+    _extremum, "max_pool3d", "The maximum of each window over the last three axes, or `(maxima, indices)`."
+)
+min_pool1d = variant(
+    _extremum, "min_pool1d", "The minimum of each window over the last axis, or `(minima, indices)`."
+)
+min_pool2d = variant(
+    _extremum, "min_pool2d", "The minimum of each window over the last two axes, or `(minima, indices)`."
+)
+min_pool3d = variant(
+    _extremum, "min_pool3d", "The minimum of each window over the last three axes, or `(minima, indices)`."
+)
 
 
 def avg_pool1d(
@@ -267,10 +243,11 @@ def avg_pool1d(
 ) -> Tensor:
     """The mean of each window over the last axis."""
     window = kernel_size, () if stride is None else stride, padding, ceil_mode
-    return route_average(stock.avg_pool1d, average_windows, 1, input, *window, count_include_pad)
+    return route_average("avg_pool1d", average_windows, input, *window, count_include_pad)
 
 
-def avg_pool2d(
+def _average(
+    name: str,
     input: Tensor,
     kernel_size: _Sizes,
     stride: _Sizes | None = None,
@@ -279,57 +256,42 @@ def avg_pool2d(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Tensor:
-    """The mean of each window over the last two axes."""
     window = kernel_size, () if stride is None else stride, padding, ceil_mode
-    return route_average(
-        stock.avg_pool2d, average_windows, 2, input, *window, count_include_pad, divisor_override
-    )
+    return route_average(name, average_windows, input, *window, count_include_pad, divisor_override)
 
 
-def avg_pool3d(
-    input: Tensor,
-    kernel_size: _Sizes,
-    stride: _Sizes | None = None,
-    padding: _Padding = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-) -> Tensor:
-    """The mean of each window over the last three axes."""
-    window = kernel_size, () if stride is None else stride, padding, ceil_mode
-    return route_average(
-        stock.avg_pool3d, average_windows, 3, input, *window, count_include_pad, divisor_override
-    )
+avg_pool2d = variant(_average, "avg_pool2d", "The mean of each window over the last two axes.")
+avg_pool3d = variant(_average, "avg_pool3d", "The mean of each window over the last three axes.")
 
 
 def adaptive_max_pool1d(input: Tensor, output_size: _OutputSize, return_indices: bool = False) -> Any:
     """Max pooling of the last axis to `output_size`, or `(maxima, indices)`."""
-    return route_maximum(stock.adaptive_max_pool1d, adaptive_windows, 1, return_indices, input, output_size)
+    return route_extremum("adaptive_max_pool1d", adaptive_windows, return_indices, input, output_size)
 
 
 def adaptive_max_pool2d(input: Tensor, output_size: _OutputSize, return_indices: bool = False) -> Any:
     """Max pooling of the last two axes to `output_size`, or `(maxima, indices)`."""
-    return route_maximum(stock.adaptive_max_pool2d, adaptive_windows, 2, return_indices, input, output_size)
+    return route_extremum("adaptive_max_pool2d", adaptive_windows, return_indices, input, output_size)
 
 
 def adaptive_max_pool3d(input: Tensor, output_size: _OutputSize, return_indices: bool = False) -> Any:
     """Max pooling of the last three axes to `output_size`, or `(maxima, indices)`."""
-    return route_maximum(stock.adaptive_max_pool3d, adaptive_windows, 3, return_indices, input, output_size)
+    return route_extremum("adaptive_max_pool3d", adaptive_windows, return_indices, input, output_size)
 
 
 def adaptive_avg_pool1d(input: Tensor, output_size: _OutputSize) -> Tensor:
     """Average pooling of the last axis to `output_size`."""
-    return route_average(stock.adaptive_avg_pool1d, adaptive_windows, 1, input, output_size)
+    return route_average("adaptive_avg_pool1d", adaptive_windows, input, output_size)
 
 
 def adaptive_avg_pool2d(input: Tensor, output_size: _OutputSize) -> Tensor:
     """Average pooling of the last two axes to `output_size`."""
-    return route_average(stock.adaptive_avg_pool2d, adaptive_windows, 2, input, output_size)
+    return route_average("adaptive_avg_pool2d", adaptive_windows, input, output_size)
 
 
 def adaptive_avg_pool3d(input: Tensor, output_size: _OutputSize) -> Tensor:
     """Average pooling of the last three axes to `output_size`."""
-    return route_average(stock.adaptive_avg_pool3d, adaptive_windows, 3, input, output_size)
+    return route_average("adaptive_avg_pool3d", adaptive_windows, input, output_size)
 
 
 def sequence_pool(

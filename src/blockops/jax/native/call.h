@@ -4,6 +4,7 @@
 #ifndef BO_JAX_CALL_H
 #define BO_JAX_CALL_H
 
+#include "../../native/huge_pages.h"
 #include "threads.h"
 
 #include <stdio.h>
@@ -235,6 +236,8 @@ enum { ITEM_WORK = 4096 };
 static void run_batch(xla_CallFrame *frame, batch *b)
 {
     const bo_executor pool = {frame, count_shares, run_on_pool, NULL};
+    for (int i = b->operand_count; i < b->operand_count + b->result_count; i++)
+        bo_ask_for_huge_pages(b->tensors[i].data, bytes_of(&b->tensors[i]));
     const int32_t shares = b->items > 1 ? count_shares(frame, b->bytes + (double)b->items * ITEM_WORK) : 1;
     b->shares = b->items >= shares ? shares : 1;
     b->item_executor = b->shares > 1 ? NULL : &pool;

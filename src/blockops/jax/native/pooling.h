@@ -4,15 +4,16 @@
 
 #include "masks.h"
 
-/* `numbers` holds a mean's divisor. */
+/* `numbers` holds a mean's divisor and a norm's power. */
 static failure read_pooling(const attributes *given, bo_pooling *pooling)
 {
     const int64_t reduction = integer(given->reduction);
-    REQUIRE(reduction == BO_MAX || reduction == BO_MIN || reduction == BO_MEAN || reduction == BO_SUM,
-            MALFORMED);
+    const double *numbers = given->numbers.data;
+    REQUIRE(0 <= reduction && reduction < BO_REDUCTIONS, MALFORMED);
     *pooling = (bo_pooling){.reduction = (bo_reduction)reduction,
                             .counts_padding = integer(given->counts_padding),
-                            .divisor = given->numbers.size ? *(const double *)given->numbers.data : 0,
+                            .divisor = given->numbers.size ? numbers[0] : 0,
+                            .power = given->numbers.size > 1 ? numbers[1] : 0,
                             .skips_nan = integer(given->skips_nan)};
     return SUCCESS;
 }
@@ -57,17 +58,18 @@ static failure pool(const item *call)
     return outcome(bo->pool(&geometry, &pooling, x, y, argmax_result(call), call->executor));
 }
 
-/* (grad, [argmax]) -> dx */
+/* (grad, [the argmax of an extremum, or the input of a norm]) -> dx */
 static failure pool_backward(const item *call)
 {
     const bo_tensor *grad = call->operands, *dx = call->results;
     bo_pooling pooling;
     bo_geometry geometry;
     TRY(read_pooling(call->given, &pooling));
-    REQUIRE(call->operand_count == 1 + is_extremum(&pooling), MALFORMED);
+    const bool has_saved = is_extremum(&pooling) || pooling.reduction == BO_LP;
+    REQUIRE(call->operand_count == 1 + has_saved, MALFORMED);
     TRY(read_geometry(call->given, dx, &geometry));
-    const bo_tensor *argmax = is_extremum(&pooling) ? grad + 1 : NULL;
-    return outcome(bo->pool_backward(&geometry, &pooling, grad, argmax, dx, call->executor));
+    return outcome(
+        bo->pool_backward(&geometry, &pooling, grad, has_saved ? grad + 1 : NULL, dx, call->executor));
 }
 
 /* ---- Sequences ---- */

@@ -5,9 +5,6 @@
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
 
 #include "../../native/huge_pages.h"
 #include "threads.h"
@@ -158,17 +155,10 @@ static outcome copy(call *c, handle target, handle source)
     return dispatch(c, "aten::copy_", "", (value[]){share(target), share(source), false});
 }
 
-/* PyTorch takes a large result from malloc, often on fresh pages. Faulting in small ones would take several
-   times as long as the kernel that fills them. `y` has no gaps. */
+/* `y` has no gaps. */
 static void ask_for_huge_pages(const tensor *y)
 {
-    (void)y;
-#ifdef MADV_HUGEPAGE
-    const uintptr_t huge_page = 2 << 20, start = (uintptr_t)y->t.data;
-    const uintptr_t end = start + (uintptr_t)y->size * itemsize(y);
-    const uintptr_t first = (start + huge_page - 1) & -huge_page, last = end & -huge_page;
-    if (first < last && bo_wants_huge_pages()) madvise((void *)first, last - first, MADV_HUGEPAGE);
-#endif
+    bo_ask_for_huge_pages(y->t.data, (size_t)y->size * itemsize(y));
 }
 
 static outcome adopt_result(call *c, handle made, tensor *y)

@@ -38,6 +38,7 @@ enum { IS_OWN = 1 << 8 };
     OWN(X, avg_pool, own_pool, 0, "T" WINDOWS) \
     OWN(X, avg_pool_backward, own_pool, BACKWARD, "T" WINDOWS) \
     OWN(X, max_pool, own_pool, MAXIMUM, "T" WINDOWS) \
+    OWN(X, min_pool, own_pool, MAXIMUM | REVERSED, "T" WINDOWS) \
     OWN(X, max_pool_backward, own_pool, MAXIMUM | BACKWARD, "TT" WINDOWS) \
     OWN(X, max_pool_indices, own_pool, INDICES, "T" WINDOWS) \
     OWN(X, sequence_sum, own_sequences, 0, "TTLN") \

@@ -4,7 +4,8 @@
 
 #include "argmax.h"
 
-enum { MAXIMUM = 1, ADAPTIVE = 2, BACKWARD = 4, VOLUMES = 8, INDICES = 16 };
+/* The minimum is a MAXIMUM that is REVERSED, and has the same argmax and gradient. */
+enum { MAXIMUM = 1, ADAPTIVE = 2, BACKWARD = 4, VOLUMES = 8, INDICES = 16, REVERSED = 32 };
 enum { SHAPE, OUTPUTS, CHANNELS_LAST, KERNEL, STRIDE, PADDING, DILATION, CEIL_MODE, COUNTS_PADDING, DIVISOR };
 
 /* `is_adaptive` is how they were asked for. The geometry may have found them regular. */
@@ -38,7 +39,8 @@ static outcome own_pool(call *c)
     const bool is_backward = c->variant & BACKWARD, is_maximum = c->variant & MAXIMUM;
     const value *fields = c->arguments + 1 + (is_backward && is_maximum);
     const bool channels_last = fields[CHANNELS_LAST];
-    const bo_pooling pooling = {.reduction = is_maximum ? BO_MAX : BO_MEAN,
+    const bo_reduction extremum = c->variant & REVERSED ? BO_MIN : BO_MAX;
+    const bo_pooling pooling = {.reduction = is_maximum ? extremum : BO_MEAN,
                                 .counts_padding = fields[COUNTS_PADDING],
                                 .divisor = (double)(int64_t)fields[DIVISOR]};
     bo_geometry geometry;

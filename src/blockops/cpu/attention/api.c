@@ -1,6 +1,6 @@
 /* The attention functions: their checks, and the choice of sweeps. */
 #include "attention/sweep.h"
-#include "dropout/placement.h"
+#include "random/placement.h"
 #include "runtime/kernels.h"
 #include "runtime/shares.h"
 

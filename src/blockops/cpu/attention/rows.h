@@ -3,6 +3,7 @@
 #define BO_ATTENTION_ROWS_H
 
 #include "attention/packing.h"
+#include "dropout/job.h"
 #include "simd/power.h"
 
 typedef struct {
@@ -27,16 +28,6 @@ BO_INLINE void open_tile(tile *t, const bo_head *head, bo_span strip, bo_span bl
     t->columns = visible_keys(head, strip.end - 1, block.begin, block.end - block.begin);
 }
 
-typedef struct {
-    bo_bit_sink sink;
-    uint8_t *kept;
-} bit_store;
-
-static void store_bits(const bo_bit_sink *sink, int64_t first, int64_t count, const uint64_t *bits)
-{
-    memcpy(((const bit_store *)sink)->kept + first / 8, bits, (size_t)count / 8);
-}
-
 /* A row's padding takes whatever bits follow it in the stream. */
 BO_NOINLINE void draw_tile(tile *t)
 {
@@ -47,8 +38,7 @@ BO_NOINLINE void draw_tile(tile *t)
     else map.origin += t->first_query * head->keys;
     if (run == head->keys && !head->row_ids) map.run *= t->rows;
     else map.steps.ndim = 1, map.steps.shape[0] = t->rows, map.steps.strides[0] = head->keys;
-    head->kernels->draw(&head->stream, &map, 0, t->rows * run,
-                        &(bit_store){{.take = store_bits}, t->kept}.sink);
+    head->kernels->random->bits.draw(&head->stream, &map, 0, t->rows * run, &(bo_sink){.memory = t->kept});
 }
 
 BO_INLINE const uint8_t *kept_in_row(const tile *t, int64_t row)

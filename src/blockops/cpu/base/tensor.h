@@ -36,6 +36,24 @@ BO_INLINE int64_t bo_count(int32_t ndim, const int64_t *shape)
     return count;
 }
 
+/* The offset of the element that is number `place` in C order. */
+BO_INLINE int64_t bo_offset_at(int32_t ndim, const int64_t *shape, const int64_t *strides, int64_t place)
+{
+    int64_t offset = 0;
+    for (int32_t axis = ndim - 1; axis > 0; axis--) {
+        const int64_t outer = bo_div(place, shape[axis]);
+        offset += (place - outer * shape[axis]) * strides[axis];
+        place = outer;
+    }
+    return ndim ? offset + place * strides[0] : 0;
+}
+
+/* The size of the fewest even parts that hold at most `most`. */
+BO_INLINE int64_t bo_even_part(int64_t size, int64_t most)
+{
+    return bo_ceil_div(size, bo_ceil_div(size, most));
+}
+
 BO_INLINE int64_t bo_size(const bo_tensor *tensor) { return bo_count(tensor->ndim, tensor->shape); }
 
 /* Every axis, from the outermost. A bo_ranking leaves out those that say nothing of the order. */

@@ -43,16 +43,13 @@ static void order_bits(bit_order *order, int ndim, const int64_t *strides)
     }
 }
 
-/* The size of the fewest even parts that hold at most `most`. */
-BO_INLINE int64_t even_part(int64_t size, int64_t most) { return bo_ceil_div(size, bo_ceil_div(size, most)); }
-
 /* Widens `part` of `box` to hold a stretch of up to `most` adjacent bits. */
 static void hold_stretch(int64_t *part, const int64_t *box, const bit_order *order, int64_t most)
 {
     for (int64_t place = 0, length = 1; place < order->ndim && 2 * length <= most; place++) {
         const int axis = order->axes[place];
         if (order->strides[axis] != length) return;
-        const int64_t size = even_part(box[axis], bo_div(most, length));
+        const int64_t size = bo_even_part(box[axis], bo_div(most, length));
         part[axis] = bo_max(part[axis], size);
         length *= size;
     }
@@ -130,8 +127,7 @@ static void move_cells(const cell_plan *plan, const uint64_t *bits, const int64_
             uint64_t *square = places + stretch * reads->length + done;
             for (int64_t i = 0; i < cells; i++)
                 square[i] = get_bits(bits, from[i] + reads->at[stretch] + done);
-            for (int64_t i = cells; i < 64; i++) square[i] = 0;
-            transpose_bits(square);
+            transpose_bits(square, cells);
         }
     for (int64_t stretch = 0; stretch < writes->count; stretch++)
         for (int64_t done = 0; done < writes->length; done += 64) {
@@ -139,17 +135,17 @@ static void move_cells(const cell_plan *plan, const uint64_t *bits, const int64_
             _Alignas(BO_CACHE_LINE) uint64_t square[64];
             const int64_t count = bo_min(64, writes->length - done), at = writes->at[stretch] + done;
             for (int64_t i = 0; i < count; i++) square[i] = places[sources[i]];
-            for (int64_t i = count; i < 64; i++) square[i] = 0;
-            transpose_bits(square);
+            transpose_bits(square, count);
             for (int64_t i = 0; i < cells; i++) or_bits(out, to[i] + at, square[i]);
         }
 }
 
-/* For the box that starts at bit `first`. A last cell that would be partial steps back. */
-static void order_by_cells(const cell_plan *plan, const uint64_t *bits, int64_t first, uint64_t *out)
+/* For the box that starts at bit `first`. A last cell that would be partial steps back. `out` is clear. */
+BO_NOINLINE void order_by_cells(uint64_t *out, const uint64_t *bits, int64_t first, const bo_steps *steps)
 {
+    cell_plan made, *const plan = &made;
+    plan_cells(plan, steps->ndim, steps->shape, steps->strides);
     int64_t at[BO_MAX_DIMS] = {0}, from[CELLS_AT_ONCE], to[CELLS_AT_ONCE], next_from = first, next_to = 0;
-    memset(out, 0, (size_t)(bo_count(plan->ndim, plan->box) / 64 + 2) * sizeof *out);
     for (int64_t done = 0; done < plan->cells; done += CELLS_AT_ONCE) {
         const int64_t cells = bo_min(CELLS_AT_ONCE, plan->cells - done);
         for (int64_t i = 0; i < cells; i++) {

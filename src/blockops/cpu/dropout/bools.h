@@ -2,15 +2,18 @@
 #ifndef BO_DROPOUT_BOOLS_H
 #define BO_DROPOUT_BOOLS_H
 
-#include "simd/simd.h"
+#include "dropout/job.h"
+#include "random/bits.h"
 
-static void unpack_bools(const uint64_t *words, int64_t count, uint8_t *out)
+static void unpack_bools(const bo_stretch *stretch)
 {
-    const uint8_t *bits = (const uint8_t *)words;
-    int64_t i = 0;
-    for (; i + VECTOR_BYTES <= count; i += VECTOR_BYTES)
-        store_low(out + i, bytes_from_bits(bits + i / 8), VECTOR_BYTES);
-    if (i < count) store_some(out + i, bytes_from_bits(bits + i / 8), count - i);
+    const bo_stretch s = *stretch;
+    for (int64_t i = 0; i < s.count; i += VECTOR_BYTES) {
+        const uint64_t word = get_bits(s.draws, s.first_draw + i);
+        const bytes bools = bytes_from_bits((const uint8_t *)&word);
+        if (i + VECTOR_BYTES <= s.count) store_low((uint8_t *)s.out + i, bools, VECTOR_BYTES);
+        else store_some((uint8_t *)s.out + i, bools, s.count - i);
+    }
 }
 
 static void pack_bools(const uint8_t *bools, int64_t count, uint8_t *packed)

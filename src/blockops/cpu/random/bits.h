@@ -39,11 +39,13 @@ BO_INLINE void trade_words(vec_u64 *a, vec_u64 *b, const int count)
     *b = seconds;
 }
 
-/* Transposes the 64 x 64 bits of 64 words, by swapping the off-diagonal quarters of ever smaller squares. */
-BO_NOINLINE void transpose_bits(uint64_t *words)
+/* Transposes the 64 x 64 bits of 64 words, by swapping the off-diagonal quarters of ever smaller squares.
+   The words after the first `count` stand for zeros. */
+BO_NOINLINE void transpose_bits(uint64_t *words, int64_t count)
 {
     enum { WORDS = VECTOR_BYTES / 8, VECTORS = 64 / WORDS };
     vec_u64 rows[VECTORS];
+    for (int64_t i = count; i < 64; i++) words[i] = 0;
     BO_UNROLL
     for (int i = 0; i < VECTORS; i++) rows[i] = (vec_u64)load_low(words + i * WORDS, VECTOR_BYTES);
     BO_UNROLL
@@ -80,6 +82,11 @@ BO_INLINE void append_bits(bit_writer *writer, uint64_t value, int64_t count)
     writer->next += is_full;
     writer->pending = is_full ? value >> 1 >> (63 - writer->used) : word;
     writer->used = (writer->used + count) & 63;
+}
+
+BO_INLINE void append_copies(bit_writer *writer, bool bit, int64_t count)
+{
+    for (; count > 0; count -= 64) append_bits(writer, -(uint64_t)bit, bo_min(count, 64));
 }
 
 BO_INLINE void append_string(bit_writer *writer, const uint64_t *words, int64_t at, int64_t count)

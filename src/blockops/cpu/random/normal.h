@@ -3,9 +3,8 @@
 #ifndef BO_RANDOM_NORMAL_H
 #define BO_RANDOM_NORMAL_H
 
-#include "noise/job.h"
-#include "random/cursor.h"
-#include "random/philox.h"
+#include "random/blocks.h"
+#include "random/runs.h"
 #include "simd/elements.h"
 
 /* ---- From 32 random bits to a normal number ---- */
@@ -44,17 +43,17 @@ BO_INLINE vec normal_quantile(uvec draws)
 /* ---- From blocks to 32 random bits an element ---- */
 
 /* Planes 2 and 3 take a set each. */
-enum { NORMAL_SETS = SETS / 2, NORMAL_GROUP = NORMAL_SETS * SET_BLOCKS, NORMAL_BATCH = 128 };
+enum { NORMAL_SETS = SETS / 2, NORMAL_GROUP = NORMAL_SETS * SET_BLOCKS };
+/* A batch has at most so many elements, and the length of so many runs. A run spans up to two blocks more. */
+enum { BATCH = 1024, BATCH_RUNS = 64, BATCH_BLOCKS = BATCH / 8 + 2 * (BATCH_RUNS + 1) };
 
 BO_INLINE void draw_planes(const generator *gen, const uint64_t *blocks, uint32_t *draws)
 {
     vec_u64 word[SETS][4];
     BO_UNROLL
-    for (int set = 0; set < 2 * NORMAL_SETS; set++) {
-        word[set][0] = block_words(blocks + set / 2 * SET_BLOCKS, false);
-        word[set][1] = block_words(blocks + set / 2 * SET_BLOCKS, true) | splat_word((2u + set % 2) << 28);
-    }
-    run_rounds(gen, 2 * NORMAL_SETS, word);
+    for (int set = 0; set < 2 * NORMAL_SETS; set++)
+        count_listed(blocks + set / 2 * SET_BLOCKS, 2 + set % 2, word[set]);
+    run_rounds(gen, 0, ROUNDS, 2 * NORMAL_SETS, word);
     BO_UNROLL
     for (int set = 0; set < NORMAL_SETS; set++) {
         vec_u32 joined[2 * DRAW_VECTORS];
@@ -65,75 +64,47 @@ BO_INLINE void draw_planes(const generator *gen, const uint64_t *blocks, uint32_
     }
 }
 
-/* Memory would sit idle while the generator runs, so each group fetches its own data. */
-BO_NOINLINE void draw_listed(const generator *restrict gen, const uint64_t *blocks, int64_t count,
-                             uint32_t *restrict draws, const bo_normal_sink *sink, int64_t first,
-                             int64_t elements)
+/* The blocks stand for `count` elements from `first`. */
+BO_NOINLINE void draw_listed(const generator *restrict gen, const uint64_t *blocks, int64_t listed,
+                             uint32_t *restrict draws, const bo_sink *sink, int64_t first, int64_t count)
 {
-    const int64_t itemsize = sink->itemsize;
-    const void *const x = sink->x, *const out = sink->out;
-    for (int64_t done = 0, at = first * itemsize; done < count; done += NORMAL_GROUP) {
-        for (const int64_t end = (first + bo_min(elements, 8 * (done + NORMAL_GROUP))) * itemsize; at < end;
-             at += BO_CACHE_LINE) {
-            bo_prefetch(x, at);
-            bo_prefetch(out, at);
-        }
+    for (int64_t done = 0; done < listed; done += NORMAL_GROUP) {
+        if (8 * done < count) prefetch_blocks(sink, first + 8 * done, NORMAL_GROUP);
         draw_planes(gen, blocks + done, draws + 8 * done);
     }
 }
 
-/* Draws up to `most` elements, from one batch of blocks. Returns how many, and writes whole vectors. */
-BO_INLINE int64_t draw_batch(const generator *gen, run_cursor *cursor, int64_t most, float *normals,
-                             const bo_normal_sink *sink, int64_t first)
+/* It writes whole vectors. */
+BO_INLINE void draw_batch(const generator *gen, const bo_index_map *map, position from, int64_t count,
+                          float *normals, const bo_sink *sink, int64_t first)
 {
-    _Alignas(BO_CACHE_LINE) uint64_t blocks[NORMAL_BATCH + NORMAL_GROUP];
-    _Alignas(BO_CACHE_LINE) uint32_t drawn[8 * NORMAL_BATCH + LANES];
-    struct {
-        uint16_t at, count;
-    } pieces[NORMAL_BATCH];
-    int64_t listed = 0, piece_count = 0, count = 0;
+    _Alignas(BO_CACHE_LINE) uint64_t blocks[BATCH_BLOCKS + NORMAL_GROUP];
+    _Alignas(BO_CACHE_LINE) uint32_t drawn[8 * (BATCH_BLOCKS + NORMAL_GROUP)];
+    listed_run runs[BATCH_RUNS + 1];
+    const listing listed = list_blocks(map, from, count, blocks, runs);
+    memset(blocks + listed.blocks, 0, NORMAL_GROUP * sizeof *blocks);
+    draw_listed(gen, blocks, listed.blocks, drawn, sink, first, count);
+    memset(drawn + 8 * listed.blocks, 0x80, VECTOR_BYTES);
 
-    /* The blocks under all the runs are listed first, so that short runs still fill the vectors. */
-    while (count < most && listed < NORMAL_BATCH) {
-        while (cursor->left == 0) next_run(cursor);
-        const int64_t lane = cursor->index & 7;
-        const int64_t length = bo_min(bo_min(most - count, cursor->left), 8 * (NORMAL_BATCH - listed) - lane);
-        const int64_t spanned = (lane + length + 7) >> 3;
-        list_blocks(blocks + listed, (uint64_t)cursor->index >> 3, spanned);
-        pieces[piece_count].at = (uint16_t)(8 * listed + lane);
-        pieces[piece_count++].count = (uint16_t)length;
-        listed += spanned;
-        count += length;
-        advance(cursor, length);
-    }
-    memset(blocks + listed, 0, NORMAL_GROUP * sizeof *blocks);
-    draw_listed(gen, blocks, listed, drawn, sink, first, sink->x ? count : 0);
-    memset(drawn + 8 * listed, 0x80, VECTOR_BYTES);
-
-    const uint32_t *draws = drawn + pieces[0].at;
-    if (pieces[piece_count - 1].at + pieces[piece_count - 1].count - pieces[0].at != count) {
-        draws = (const uint32_t *)normals;
-        for (int64_t i = 0, done = 0; i < piece_count; done += pieces[i++].count)
-            for (int64_t at = 0; at < pieces[i].count; at += LANES)
-                memcpy(normals + done + at, drawn + pieces[i].at + at, VECTOR_BYTES);
-    }
+    const uint32_t *draws = listed.is_seamless ? drawn + runs[0].at : (const uint32_t *)normals;
+    for (int64_t i = 0, done = 0; !listed.is_seamless && i < listed.runs; done += runs[i++].count)
+        for (int64_t at = 0; at < runs[i].count; at += LANES)
+            memcpy(normals + done + at, drawn + runs[i].at + at, VECTOR_BYTES);
     for (int64_t i = 0; i < count; i += LANES)
         store_reals(normals + i, normal_quantile((uvec)load_low(draws + i, VECTOR_BYTES)));
-    return count;
 }
 
+/* The map is a box. */
 static void draw_normals(const bo_stream *stream, const bo_index_map *map, int64_t begin, int64_t end,
-                         const bo_normal_sink *sink)
+                         const bo_sink *sink)
 {
-    _Static_assert(8 * NORMAL_BATCH <= BO_MASK_CHUNK, "a sink takes a chunk at most");
-    _Alignas(BO_CACHE_LINE) float batch[8 * NORMAL_BATCH + LANES];
+    _Alignas(BO_CACHE_LINE) float batch[BATCH + LANES];
     generator gen;
-    run_cursor cursor;
     start_generator(&gen, stream);
-    seek(&cursor, map, begin);
     for (int64_t first = begin, count; first < end; first += count) {
-        count =
-            draw_batch(&gen, &cursor, end - first, sink->take ? batch : sink->normals + first, sink, first);
+        const position from = locate(map, first);
+        count = bo_min(bo_min(end - first, BATCH - from.index % 8), BATCH_RUNS * bo_min(map->run, BATCH));
+        draw_batch(&gen, map, from, count, sink->take ? batch : (float *)sink->memory + first, sink, first);
         if (sink->take) sink->take(sink, first, count, batch);
     }
 }

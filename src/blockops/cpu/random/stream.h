@@ -22,14 +22,17 @@ typedef struct {
     const bo_runs *runs;       /* if set, these take the place of the box */
 } bo_index_map;
 
-/* Takes bits in the order of the elements. */
-typedef struct bo_bit_sink {
-    /* For `count` elements from `first`. `bits` starts at their first bit, in whole words. */
-    void (*take)(const struct bo_bit_sink *sink, int64_t first, int64_t count, const uint64_t *bits);
-    /* Arrays that `take` will touch, or NULL, so that they can be fetched while the generator runs. */
-    const void *x, *out, *residual;
+/* Takes draws, which are keep bits or float32 normals, in the order of the elements. */
+typedef struct bo_sink {
+    /* For `count` elements from `first`, a chunk at most. If it is NULL, all the draws go to `memory`. */
+    void (*take)(const struct bo_sink *sink, int64_t first, int64_t count, const void *draws);
+    void *memory;
+    /* If set, it draws the bits of long runs itself. It gets whole FUSED_GROUPs, whose blocks share their
+       upper word, and only if the threshold is below 2**32. */
+    void (*take_run)(const struct bo_sink *sink, int64_t first, int64_t count, int64_t index);
+    /* Arrays that `take` will touch, or NULL, so that they can be prefetched while the generator runs. */
+    const void *arrays[3];
     int64_t itemsize;
-    bool stores_uncached;
-} bo_bit_sink;
+} bo_sink;
 
 #endif

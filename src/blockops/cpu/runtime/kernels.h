@@ -2,9 +2,7 @@
 #ifndef BO_RUNTIME_KERNELS_H
 #define BO_RUNTIME_KERNELS_H
 
-#include "drop_block/job.h"
-#include "dropout/job.h"
-#include "noise/job.h"
+#include "base/tensor.h"
 #include "pool/channels/channels.h"
 #include "pool/tiled/tiled.h"
 #include "sparse/jobs.h"
@@ -13,11 +11,6 @@
 /* From typed_kernels.c. Integers have only pooling, and all those of one width share it. */
 typedef struct {
     const bo_reduction_kernels *reductions; /* one for each bo_reduction */
-    bo_apply_kernel apply_bits;
-    void (*apply_noise)(const bo_noise_rule *rule, void *out, const void *x, int64_t count,
-                        const float *normals);
-    void (*apply_scales)(void *out, const void *x, int64_t first, int64_t count, const uint64_t *bits,
-                         const bo_sample_scales *samples);
     void (*to_float32)(void *dst, const void *src, int64_t count);
     void (*from_float32)(void *dst, const void *src, int64_t count);
     void (*add_rows)(const bo_columns *columns, int64_t begin, int64_t end);
@@ -29,18 +22,7 @@ typedef struct {
 
 /* From target_kernels.c. */
 typedef struct bo_kernels {
-    void (*draw)(const bo_stream *stream, const bo_index_map *map, int64_t begin, int64_t end,
-                 const bo_bit_sink *sink);
-    void (*plan_view)(bo_bit_view *view);
-    void (*apply_view)(const bo_bit_view *view, const bo_bit_sink *sink, int64_t first_tile,
-                       int64_t end_tile);
-    void (*draw_normals)(const bo_stream *stream, const bo_index_map *map, int64_t begin, int64_t end,
-                         const bo_normal_sink *sink);
-    bool (*arrange_normals)(float *dst, const float *src, const bo_steps *steps);
-    void (*grow_blocks)(const bo_block_mask *mask, int64_t first_slab, int64_t end_slab);
-    int64_t (*count_bits)(const uint64_t *words, int64_t at, int64_t count);
-    void (*pack_bools)(const uint8_t *bools, int64_t count, uint8_t *packed);
-    void (*unpack_bools)(const uint64_t *bits, int64_t count, uint8_t *bools);
+    const struct bo_random_kernels *random; /* from dropout/kernels.c */
     void (*shuffle_pieces)(const bo_row_copy *row, char *dst, const char *src,
                            int64_t shuffles); /* or NULL */
     bo_transpose transpose;

@@ -6,6 +6,8 @@
 #define REGISTER_OPERAND "+x"
 #define HAS_PERMUTE 1
 #define SET_BLOCKS 8
+#define PHILOX_SETS 4
+#define FUSED_SETS 2
 
 #include "simd/vectors.h"
 #include <immintrin.h>
@@ -54,6 +56,15 @@ BO_INLINE vec from_float16(bytes stored) { return _mm256_cvtph_ps(_mm256_castsi2
 BO_INLINE bytes to_float16(vec value)
 {
     return (bytes)_mm256_castsi128_si256(_mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+#elif defined(BO_DTYPE_bfloat16)
+#define round_pairs round_pairs
+BO_INLINE vec_u16 round_pairs(vec evens, vec odds)
+{
+    const vec_u16 upper = (vec_u16)_mm256_blend_epi16((__m256i)((uvec)evens >> 16), (__m256i)odds, 0xAA);
+    const __m256i lower = _mm256_blend_epi16((__m256i)evens, (__m256i)((uvec)odds << 16), 0xAA);
+    /* A half rounds down if `upper` is even. */
+    return upper + ((vec_u16)_mm256_subs_epu16(lower, (__m256i)(~upper & 1)) >> 15);
 }
 #endif
 
@@ -223,6 +234,36 @@ BO_INLINE void draws_above(const vec_u16 draws[4], vec_u16 limit, uint8_t *bits)
     const int second = _mm256_movemask_epi8(_mm256_unpackhi_epi32(front, back));
     memcpy(bits, &first, 4);
     memcpy(bits + 4, &second, 4);
+}
+
+/* In this order, transposing the words of each half of the vectors puts the flags in order. */
+#define FUSED_ORDER 0, 2, 1, 3, 4, 6, 5, 7
+#define FLAG_BITS 16
+BO_INLINE void flags_above(const vec_u16 draws[4], vec_u16 limit, uint8_t *flags)
+{
+    __m256i above[4];
+    BO_UNROLL
+    for (int i = 0; i < 4; i++) above[i] = (__m256i)(draws[i] >= limit);
+    const __m256i pairs[4] = {
+        _mm256_unpacklo_epi32(above[0], above[1]), _mm256_unpacklo_epi32(above[2], above[3]),
+        _mm256_unpackhi_epi32(above[0], above[1]), _mm256_unpackhi_epi32(above[2], above[3])};
+    BO_UNROLL
+    for (int i = 0; i < 4; i += 2) {
+        store_low(flags + 32 * i, (bytes)_mm256_unpacklo_epi64(pairs[i], pairs[i + 1]), 32);
+        store_low(flags + 32 * i + 32, (bytes)_mm256_unpackhi_epi64(pairs[i], pairs[i + 1]), 32);
+    }
+}
+
+BO_INLINE ivec mask_from_flags(const uint8_t *flags, int64_t index)
+{
+    const __m128i *own = (const __m128i *)(flags + index * 2 * LANES);
+    return (ivec)BY_WIDTH(_mm256_cvtepi16_epi32(_mm_loadu_si128(own)),
+                          _mm256_cvtepi16_epi64(_mm_loadl_epi64(own)));
+}
+
+BO_INLINE vec_u16 keep_flagged_halves(vec_u16 value, const uint8_t *flags)
+{
+    return value & (vec_u16)load_low(flags, 32);
 }
 
 #endif

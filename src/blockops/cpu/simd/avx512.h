@@ -9,6 +9,7 @@
 #endif
 #define HAS_PERMUTE 1
 #define PHILOX_SETS 4
+#define FUSED_SETS 5
 
 #include "simd/vectors.h"
 #include <immintrin.h>
@@ -84,6 +85,17 @@ BO_INLINE vec from_float16(bytes stored) { return _mm512_cvtph_ps(_mm512_castsi5
 BO_INLINE bytes to_float16(vec value)
 {
     return (bytes)_mm512_castsi256_si512(_mm512_maskz_cvtps_ph(0xffff, value, _MM_FROUND_TO_NEAREST_INT));
+}
+#elif defined(BO_DTYPE_bfloat16)
+#define round_pairs round_pairs
+BO_INLINE vec_u16 round_pairs(vec evens, vec odds)
+{
+    const __m512i swap = _mm512_set4_epi32(0x0d0c0f0e, 0x09080b0a, 0x05040706, 0x01000302);
+    const __mmask64 low_halves = 0x3333333333333333;
+    const vec_u16 upper = (vec_u16)_mm512_mask_shuffle_epi8((__m512i)odds, low_halves, (__m512i)evens, swap);
+    const __m512i lower = _mm512_mask_shuffle_epi8((__m512i)evens, ~low_halves, (__m512i)odds, swap);
+    /* A half rounds down if `upper` is even. */
+    return upper + ((vec_u16)_mm512_subs_epu16(lower, (__m512i)(~upper & 1)) >> 15);
 }
 #endif
 
@@ -257,7 +269,7 @@ BO_INLINE void draws_above(const vec_u16 draws[2], vec_u16 limit, uint8_t *bits)
 }
 
 #define any_tie any_tie
-BO_INLINE bool any_tie(vec_u16 draws[PHILOX_SETS][2], const int sets, vec_u16 limit)
+BO_INLINE bool any_tie(vec_u16 draws[][2], const int sets, vec_u16 limit)
 {
     __mmask32 differs[2] = {~0u, ~0u};
     BO_UNROLL

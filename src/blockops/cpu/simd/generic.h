@@ -12,6 +12,9 @@
 #ifndef PHILOX_SETS
 #define PHILOX_SETS 2
 #endif
+#ifndef FUSED_SETS
+#define FUSED_SETS PHILOX_SETS
+#endif
 #ifndef SET_BLOCKS
 #define SET_BLOCKS (VECTOR_BYTES / 8)
 #endif
@@ -337,6 +340,15 @@ BO_INLINE bytes to_float16(vec value)
 }
 #endif
 
+#if defined(BO_DTYPE_bfloat16) && !defined(round_pairs)
+BO_INLINE vec_u16 round_pairs(vec evens, vec odds)
+{
+    const vec_u16 upper = (vec_u16)((uvec)evens >> 16 | ((uvec)odds & 0xffff0000u));
+    const vec_u16 lower = (vec_u16)(((uvec)evens & 0xffff) | (uvec)odds << 16);
+    return upper - (vec_u16)((lower | (upper & 1)) > 0x8000);
+}
+#endif
+
 /* The steps of the half_round below. */
 #ifndef multiply_low
 BO_INLINE vec_u64 multiply_low(vec_u64 words, uint32_t factor) { return (words & 0xffffffffu) * factor; }
@@ -371,6 +383,13 @@ BO_INLINE void half_round(vec_u64 words, uint32_t factor, vec_u64 other, const v
 }
 #endif
 
+BO_INLINE void finish_pair(vec_u64 pair[2] BO_UNUSED)
+{
+#ifdef REGISTER_OPERAND
+    __asm__ volatile("" : REGISTER_OPERAND(pair[0]), REGISTER_OPERAND(pair[1]));
+#endif
+}
+
 #ifndef join_words
 BO_INLINE void join_words(const vec_u64 words[4], vec_u16 draws[2])
 {
@@ -399,8 +418,16 @@ BO_INLINE void draws_above(const vec_u16 draws[2], vec_u16 limit, uint8_t *bits)
 }
 #endif
 
+#ifndef FLAG_BITS
+#define FLAG_BITS 1
+#define FUSED_ORDER 0, 1, 2, 3, 4, 5, 6, 7
+#define flags_above draws_above
+#define mask_from_flags mask_from_bits
+#define keep_flagged_halves keep_halves
+#endif
+
 #ifndef any_tie
-BO_INLINE bool any_tie(vec_u16 draws[PHILOX_SETS][DRAW_VECTORS], const int sets, vec_u16 limit)
+BO_INLINE bool any_tie(vec_u16 draws[][DRAW_VECTORS], const int sets, vec_u16 limit)
 {
     vec_u16 ties = {0};
     BO_UNROLL

@@ -45,6 +45,9 @@ static inline bytes narrow_lanes(bytes value, const int from, const int to);
 #if defined(BO_DTYPE_float16)
 static inline vec from_float16(bytes stored);
 static inline bytes to_float16(vec value);
+#elif defined(BO_DTYPE_bfloat16)
+/* Rounds both to bfloat16, and takes a lane from each in turn. */
+static inline vec_u16 round_pairs(vec evens, vec odds);
 #endif
 
 /* ---- Masks of lanes, which take &, | and ~ ---- */
@@ -125,6 +128,8 @@ static inline vec_u64 round_key(uint32_t key, uint32_t previous);
    each round, and `other` is the same half's `pair[1]` of the round before. */
 static inline void half_round(vec_u64 words, uint32_t factor, vec_u64 other, const vec_u64 *keys,
                               const int round, vec_u64 pair[2]);
+/* Makes the compiler finish a pair here. Left alone, it puts products off, and then runs out of registers. */
+static inline void finish_pair(vec_u64 pair[2]);
 /* The eight draws of each block after the last round, in the order that draws_above expects. */
 static inline void join_words(const vec_u64 words[4], vec_u16 draws[DRAW_VECTORS]);
 /* From the words of two planes after the last round, each element's halves as one word, in order. */
@@ -132,6 +137,15 @@ static inline void join_planes(const vec_u64 upper[4], const vec_u64 lower[4],
                                vec_u32 draws[2 * DRAW_VECTORS]);
 /* Writes a bit for each draw that is at least `limit`. */
 static inline void draws_above(const vec_u16 draws[DRAW_VECTORS], vec_u16 limit, uint8_t *bits);
-static inline bool any_tie(vec_u16 draws[PHILOX_SETS][DRAW_VECTORS], const int sets, vec_u16 limit);
+static inline bool any_tie(vec_u16 draws[][DRAW_VECTORS], const int sets, vec_u16 limit);
+
+/* ---- Flags: keep bits in the form that is quickest to write and read back, each repeated FLAG_BITS times.
+   They are for the loop that draws and applies, whose FUSED_SETS sets each list their blocks in FUSED_ORDER.
+   ---- */
+
+/* As draws_above, mask_from_bits and keep_halves. */
+static inline void flags_above(const vec_u16 draws[DRAW_VECTORS], vec_u16 limit, uint8_t *flags);
+static inline mask mask_from_flags(const uint8_t *flags, int64_t index);
+static inline vec_u16 keep_flagged_halves(vec_u16 value, const uint8_t *flags);
 
 #endif

@@ -116,16 +116,9 @@ char *bo_find_stretch(const bo_view *flat, int64_t first, int64_t count)
 {
     const bo_steps *steps = &flat->steps;
     const int32_t last = steps->ndim - 1;
-    if (last < 0 || flat->is_swapped || steps->strides[last] != flat->itemsize || count > steps->shape[last])
-        return NULL;
-    int64_t offset = 0;
-    for (int32_t axis = last; axis >= 0; axis--) {
-        const int64_t outer = bo_div(first, steps->shape[axis]), at = first - outer * steps->shape[axis];
-        if (axis == last && at + count > steps->shape[axis]) return NULL;
-        offset += at * steps->strides[axis];
-        first = outer;
-    }
-    char *stretch = flat->data + offset;
+    if (last < 0 || flat->is_swapped || steps->strides[last] != flat->itemsize) return NULL;
+    if (count > steps->shape[last] || first % steps->shape[last] + count > steps->shape[last]) return NULL;
+    char *stretch = flat->data + bo_offset_at(steps->ndim, steps->shape, steps->strides, first);
     return (uintptr_t)stretch & (uintptr_t)(flat->itemsize - 1) ? NULL : stretch;
 }
 

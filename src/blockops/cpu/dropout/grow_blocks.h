@@ -1,16 +1,11 @@
 /* Grows the starts of blocks into blocks, on strings of bits. */
-#ifndef BO_DROP_BLOCK_GROW_H
-#define BO_DROP_BLOCK_GROW_H
+#ifndef BO_DROPOUT_GROW_BLOCKS_H
+#define BO_DROPOUT_GROW_BLOCKS_H
 
-#include "drop_block/job.h"
+#include "dropout/job.h"
 #include "random/bits.h"
 
 enum { VECTOR_WORDS = VECTOR_BYTES / 8 };
-
-BO_INLINE void append_ones(bit_writer *writer, int64_t count)
-{
-    for (; count > 0; count -= 64) append_bits(writer, ~0ull, bo_min(count, 64));
-}
 
 /* Puts each start at its block's first element. All the other elements are kept. */
 static void place_starts(const bo_block_mask *m, int64_t first_slab, int64_t end_slab)
@@ -31,12 +26,12 @@ static void place_starts(const bo_block_mask *m, int64_t first_slab, int64_t end
                     append_bits(&writer, get_bits(starts, at) | ~low_bits(row), padded_row);
                 } else {
                     append_string(&writer, starts, at, row);
-                    append_ones(&writer, margins[0]);
+                    append_copies(&writer, true, margins[0]);
                 }
             }
-            append_ones(&writer, margins[1]);
+            append_copies(&writer, true, margins[1]);
         }
-        append_ones(&writer, margins[2]);
+        append_copies(&writer, true, margins[2]);
     }
     finish_bits(&writer);
 }

@@ -1,5 +1,5 @@
 /* Sizes and indices are unsigned here, as a whole array may have exactly 2**63 elements. */
-#include "dropout/placement.h"
+#include "random/placement.h"
 
 #include <math.h>
 
@@ -74,46 +74,42 @@ bo_status bo_place_mask(const bo_mask *mask, int32_t ndim, const int64_t *shape,
     BO_TRY(bo_check_shape("shape", ndim, shape));
     if (mask->shard_shape) BO_TRY(check_shard(mask, ndim, shape));
     const uint64_t *whole = mask->shard_shape ? mask->shard_shape : (const uint64_t *)shape;
-    uint64_t noise[BO_MAX_DIMS], strides[BO_MAX_DIMS], stride = 1;
-    int64_t box[BO_MAX_DIMS];
+    uint64_t noise[BO_MAX_DIMS], stride = 1, row_size = 1, origin = 0;
     BO_TRY(whole_noise_shape(mask, ndim, whole, noise));
-    placement->bits = 1;
-    for (int32_t axis = ndim - 1; axis >= 0; axis--) {
-        box[axis] = noise[axis] == 1 ? 1 : shape[axis];
-        strides[axis] = stride;
-        stride *= noise[axis];
-        placement->bit_strides[axis] = box[axis] == 1 ? 0 : placement->bits;
-        placement->bits *= box[axis];
+    for (int32_t axis = ndim - 1; axis >= 0; stride *= noise[axis--]) {
+        const bool has_ids = axis == 0 && mask->sample_ids;
+        row_size = stride;
+        placement->strides[axis] = noise[axis] > 1 || has_ids ? (int64_t)(stride % STREAM_LENGTH) : 0;
+        if (mask->shard_shape && noise[axis] > 1 && !has_ids) origin += mask->shard_origin[axis] * stride;
     }
-    const bool has_ids = mask->sample_ids, is_empty = bo_count(ndim, shape) == 0;
-    if (has_ids) {
-        BO_REQUIRE(ndim > 0, "sample_ids needs an array with at least one axis, got shape ()");
-        BO_REQUIRE(noise[0] == whole[0] || whole[0] == 0,
-                   "sample_ids gives each row its own mask, but noise_shape %s shares one among them",
-                   bo_show_shape(mask->noise_ndim, mask->noise_shape).text);
-        BO_TRY(check_sample_ids(mask, shape[0], is_empty ? 1 : strides[0]));
-    }
-    if (is_empty) placement->bits = 0;
+    placement->origin = (int64_t)origin;
+    placement->sample_ids = mask->sample_ids;
+    placement->runs = NULL;
+    placement->stored = NULL;
+    if (!mask->sample_ids) return BO_OK;
+    BO_REQUIRE(ndim > 0, "sample_ids needs an array with at least one axis, got shape ()");
+    BO_REQUIRE(noise[0] == whole[0] || whole[0] == 0,
+               "sample_ids gives each row its own mask, but noise_shape %s shares one among them",
+               bo_show_shape(mask->noise_ndim, mask->noise_shape).text);
+    return check_sample_ids(mask, shape[0], bo_count(ndim, shape) ? row_size : 1);
+}
 
-    bo_index_map *map = &placement->map;
+void bo_map_box(const bo_placement *placement, int32_t ndim, const int64_t *corner, const int64_t *shape,
+                bo_index_map *map)
+{
+    const bool has_ids = placement->sample_ids;
     bo_steps *steps = &map->steps;
-    map->origin = steps->ndim = 0;
-    map->sample_ids = mask->sample_ids;
-    map->runs = NULL;
-    for (int32_t axis = has_ids; !is_empty && axis < ndim; axis++) {
-        if (mask->shard_shape && noise[axis] > 1)
-            map->origin += (int64_t)(mask->shard_origin[axis] * strides[axis]);
-        bo_add_step(steps, box[axis], (int64_t)strides[axis]);
+    /* Until the end, the step of the ids has a stride that merges with no other. */
+    steps->ndim = has_ids, steps->shape[0] = has_ids ? shape[0] : 0, steps->strides[0] = -1;
+    map->origin = placement->origin;
+    map->sample_ids = has_ids && corner ? placement->sample_ids + corner[0] : placement->sample_ids;
+    map->runs = placement->runs;
+    for (int32_t axis = has_ids; axis < ndim; axis++) {
+        if (corner) map->origin += corner[axis] * placement->strides[axis];
+        if (placement->strides[axis]) bo_add_step(steps, shape[axis], placement->strides[axis]);
     }
     map->run = steps->ndim && steps->strides[steps->ndim - 1] == 1 ? steps->shape[--steps->ndim] : 1;
-    if (has_ids) {
-        const size_t bytes = (size_t)steps->ndim++ * sizeof(int64_t);
-        memmove(steps->shape + 1, steps->shape, bytes);
-        memmove(steps->strides + 1, steps->strides, bytes);
-        steps->shape[0] = box[0];
-        steps->strides[0] = (int64_t)(strides[0] % STREAM_LENGTH);
-    }
-    return BO_OK;
+    if (has_ids) steps->strides[0] = placement->strides[0];
 }
 
 bo_status bo_check_mask(const bo_mask *mask, int32_t ndim, const int64_t *shape)

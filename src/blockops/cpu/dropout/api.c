@@ -135,7 +135,7 @@ bo_status bo_draw_packed(const bo_mask *mask, int32_t ndim, const int64_t *shape
     BO_TRY(bo_place_mask(mask, ndim, shape, &placement));
     const int64_t size = bo_count(ndim, shape);
     if (size == 0) return BO_OK;
-    if (bo_lay_out_draws(NULL, ndim, shape, placement.strides, (int64_t[BO_MAX_DIMS]){0}) == size) {
+    if (bo_lay_out_draws(NULL, ndim, shape, placement.strides, NULL) == size) {
         bo_index_map map;
         bo_map_box(&placement, ndim, NULL, shape, &map);
         bo_run(executor, BO_BIT_WORK * (double)size, bo_ceil_div(size, BO_MASK_CHUNK), draw_chunks,

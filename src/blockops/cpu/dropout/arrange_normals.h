@@ -11,8 +11,10 @@ enum { PIECE_FLOATS = sizeof(piece) / sizeof(float) };
 
 static void repeat_each(float *dst, const float *src, int64_t count, int64_t stride, int64_t times)
 {
-    for (int64_t i = 0; i < count; i++, dst += times)
-        for (int64_t at = 0; at < times; at += LANES) store_reals(dst + at, splat(src[i * stride]));
+    for (int64_t i = 0; i < count; i++, dst += times) {
+        const vec copies = splat(src[i * stride]);
+        for (int64_t at = 0; at < times; at += LANES) store_reals(dst + at, copies);
+    }
 }
 
 /* Takes from two or three rows in turn, as an image's channels. Each store covers the spare end of the last.

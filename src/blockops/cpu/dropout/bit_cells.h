@@ -6,17 +6,16 @@
 #ifndef BO_DROPOUT_BIT_CELLS_H
 #define BO_DROPOUT_BIT_CELLS_H
 
-#include "base/tensor.h"
 #include "random/bits.h"
+#include "random/placement.h"
 
 enum { CELLS_AT_ONCE = 64, LONGEST_SIDE = 64, SHORTEST_SIDE = 8 };
 
-/* The axes that step through a string of bits, from the innermost. */
+/* How the axes step through a string of bits. A stride of 0 repeats a bit. */
 typedef struct {
-    int ndim;
-    uint8_t axes[BO_MAX_DIMS];
-    int64_t strides[BO_MAX_DIMS]; /* of every axis */
-} bit_order;
+    bo_order order;
+    int64_t strides[BO_MAX_DIMS];
+} bit_layout;
 
 /* A cell's bits in a string. */
 typedef struct {
@@ -25,49 +24,39 @@ typedef struct {
 
 typedef struct {
     int ndim;
-    int64_t box[BO_MAX_DIMS], cell[BO_MAX_DIMS], cells;
-    bit_order from, to;
+    const int64_t *box;
+    int64_t cell[BO_MAX_DIMS], cells;
+    bit_layout from, to;
     stretches reads, writes;
     uint16_t sources[LONGEST_SIDE * LONGEST_SIDE]; /* for each place as written, its number as read */
 } cell_plan;
 
-static void order_bits(bit_order *order, int ndim, const int64_t *strides)
+/* Widens the cell to hold a stretch of up to `most` adjacent bits. */
+static void hold_stretch(cell_plan *plan, const bit_layout *layout, int64_t most)
 {
-    order->ndim = 0;
-    for (int axis = ndim - 1; axis >= 0; axis--) {
-        if ((order->strides[axis] = strides[axis]) == 0) continue;
-        int place = order->ndim++;
-        for (; place > 0 && strides[order->axes[place - 1]] > strides[axis]; place--)
-            order->axes[place] = order->axes[place - 1];
-        order->axes[place] = (uint8_t)axis;
-    }
-}
-
-/* Widens `part` of `box` to hold a stretch of up to `most` adjacent bits. */
-static void hold_stretch(int64_t *part, const int64_t *box, const bit_order *order, int64_t most)
-{
-    for (int64_t place = 0, length = 1; place < order->ndim && 2 * length <= most; place++) {
-        const int axis = order->axes[place];
-        if (order->strides[axis] != length) return;
-        const int64_t size = bo_even_part(box[axis], bo_div(most, length));
-        part[axis] = bo_max(part[axis], size);
+    for (int64_t place = plan->ndim - 1, length = 1; place >= 0 && 2 * length <= most; place--) {
+        const int axis = layout->order.axes[place];
+        if (layout->strides[axis] != length) continue;
+        const int64_t size = bo_even_part(plan->box[axis], bo_div(most, length));
+        plan->cell[axis] = bo_max(plan->cell[axis], size);
         length *= size;
     }
 }
 
-static void find_stretches(stretches *s, const int64_t *cell, const bit_order *order)
+static void find_stretches(stretches *s, const cell_plan *plan, const bit_layout *layout)
 {
     s->length = s->count = 1;
     s->at[0] = 0;
-    for (int place = 0; place < order->ndim; place++) {
-        const int64_t size = cell[order->axes[place]], stride = order->strides[order->axes[place]];
+    for (int place = plan->ndim - 1; place >= 0; place--) {
+        const int axis = layout->order.axes[place];
+        const int64_t size = plan->cell[axis], stride = layout->strides[axis];
         if (stride == s->length) {
             s->length *= size;
-            continue;
+        } else if (stride) {
+            BO_ASSERT(s->count * size <= LONGEST_SIDE);
+            for (int64_t i = s->count; i < s->count * size; i++) s->at[i] = s->at[i - s->count] + stride;
+            s->count *= size;
         }
-        BO_ASSERT(s->count * size <= LONGEST_SIDE);
-        for (int64_t i = s->count; i < s->count * size; i++) s->at[i] = s->at[i - s->count] + stride;
-        s->count *= size;
     }
 }
 
@@ -75,10 +64,10 @@ static void find_stretches(stretches *s, const int64_t *cell, const bit_order *o
 static int64_t shape_cells(cell_plan *plan, int64_t side)
 {
     for (int axis = 0; axis < plan->ndim; axis++) plan->cell[axis] = 1;
-    hold_stretch(plan->cell, plan->box, &plan->from, side);
-    hold_stretch(plan->cell, plan->box, &plan->to, side);
-    find_stretches(&plan->reads, plan->cell, &plan->from);
-    find_stretches(&plan->writes, plan->cell, &plan->to);
+    hold_stretch(plan, &plan->from, side);
+    hold_stretch(plan, &plan->to, side);
+    find_stretches(&plan->reads, plan, &plan->from);
+    find_stretches(&plan->writes, plan, &plan->to);
     plan->cells = 1;
     for (int axis = 0; axis < plan->ndim; axis++)
         plan->cells *= bo_ceil_div(plan->box[axis], plan->cell[axis]);
@@ -87,17 +76,15 @@ static int64_t shape_cells(cell_plan *plan, int64_t side)
             plan->writes.count * bo_ceil_div(plan->writes.length, 64));
 }
 
-static void plan_cells(cell_plan *plan, int ndim, const int64_t *box, const int64_t *bit_strides)
+static void plan_cells(cell_plan *plan, const bo_steps *steps)
 {
-    const bit_order *from = &plan->from;
-    int64_t strides[BO_MAX_DIMS];
-    for (int64_t axis = ndim - 1, size = 1; axis >= 0; size *= box[axis--]) {
-        plan->box[axis] = box[axis];
-        strides[axis] = size;
-    }
-    plan->ndim = ndim;
-    order_bits(&plan->from, ndim, bit_strides);
-    order_bits(&plan->to, ndim, strides);
+    const int ndim = plan->ndim = steps->ndim;
+    plan->box = steps->shape;
+    memcpy(plan->from.strides, steps->strides, (size_t)ndim * sizeof *steps->strides);
+    bo_memory_order(&(bo_tensor){.ndim = ndim, .shape = plan->box, .strides = steps->strides},
+                    &plan->from.order);
+    bo_order_of(&(bo_ranking){0}, ndim, &plan->to.order);
+    bo_contiguous_strides(&plan->to.order, ndim, plan->box, 1, plan->to.strides);
 
     /* Long sides fill the words, but may leave too few cells to fill a transposition. */
     int64_t side = LONGEST_SIDE, best = side, least = shape_cells(plan, side);
@@ -107,9 +94,8 @@ static void plan_cells(cell_plan *plan, int ndim, const int64_t *box, const int6
     }
     if (side != best) shape_cells(plan, best);
 
-    memset(strides, 0, sizeof strides);
-    for (int64_t place = 0, size = 1; place < from->ndim; size *= plan->cell[from->axes[place++]])
-        strides[from->axes[place]] = size;
+    int64_t strides[BO_MAX_DIMS];
+    bo_lay_out_draws(&plan->from.order, ndim, plan->cell, steps->strides, strides);
     plan->sources[0] = 0;
     for (int64_t axis = ndim - 1, size = 1; axis >= 0; size *= plan->cell[axis--])
         for (int64_t step = 1; step < plan->cell[axis]; step++)
@@ -143,8 +129,8 @@ static void move_cells(const cell_plan *plan, const uint64_t *bits, const int64_
 /* For the box that starts at bit `first`. A last cell that would be partial steps back. `out` is clear. */
 BO_NOINLINE void order_by_cells(uint64_t *out, const uint64_t *bits, int64_t first, const bo_steps *steps)
 {
-    cell_plan made, *const plan = &made;
-    plan_cells(plan, steps->ndim, steps->shape, steps->strides);
+    cell_plan plan[1];
+    plan_cells(plan, steps);
     int64_t at[BO_MAX_DIMS] = {0}, from[CELLS_AT_ONCE], to[CELLS_AT_ONCE], next_from = first, next_to = 0;
     for (int64_t done = 0; done < plan->cells; done += CELLS_AT_ONCE) {
         const int64_t cells = bo_min(CELLS_AT_ONCE, plan->cells - done);

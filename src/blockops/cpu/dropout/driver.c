@@ -7,14 +7,7 @@
 #include <math.h>
 
 enum { AHEAD_BYTES = 2048, TILE_BYTES = 32 << 10, TILES_A_SHARE = 4 };
-
-/* What a tile holds. Shorter runs of the stream waste draws, and sides of whole grains fill the vectors. */
-typedef struct {
-    int64_t draws, run, grain;
-} tile_limits;
-
-static const tile_limits BIT_TILE = {TILE_BYTES * 8, 512, 64},
-                         NORMAL_TILE = {TILE_BYTES / sizeof(float), 64, 16};
+enum { LEAST_RUN = 64 }; /* shorter runs of the stream waste draws */
 
 typedef struct {
     bo_sink sink;
@@ -50,18 +43,6 @@ uint64_t *bo_allocate_bits(int64_t count)
     return words;
 }
 
-int64_t bo_lay_out_draws(const bo_order *order, int32_t ndim, const int64_t *shape, const int64_t *strides,
-                         int64_t *draw_strides)
-{
-    int64_t count = 1;
-    for (int32_t place = ndim - 1; place >= 0; place--) {
-        const int axis = order ? order->axes[place] : place;
-        draw_strides[axis] = !strides || strides[axis] ? count : 0;
-        if (draw_strides[axis]) count *= shape[axis];
-    }
-    return count;
-}
-
 /* ---- Memory in the order of the stream: a chunk at a time ---- */
 
 static bool follows_stream(const rule_job *job)
@@ -88,15 +69,6 @@ static void take_run(const bo_sink *sink, int64_t first, int64_t count, int64_t 
                         &job->placement->stream, index);
 }
 
-static void open_sink(rule_job *job)
-{
-    const bo_rule_operands *o = &job->operands;
-    const bool fuses = !o->goes_by_chunks && o->rule->kind <= BO_DROPOUT_ADD;
-    job->sink = (bo_sink){.take = take_draws, .take_run = fuses ? take_run : NULL, .itemsize = o->itemsize};
-    for (int i = 0; i < 2; i++) job->sink.arrays[i] = o->accesses[i].period ? NULL : o->accesses[i].memory;
-    job->sink.arrays[2] = o->stores_uncached ? NULL : o->accesses[BO_Y].memory;
-}
-
 static void run_chunks(void *untyped, int64_t begin, int64_t end, int32_t share BO_UNUSED)
 {
     const rule_job *job = untyped;
@@ -110,7 +82,7 @@ static void run_chunks(void *untyped, int64_t begin, int64_t end, int32_t share 
 /* ---- Draws that are permuted, shared or stored: a tile at a time ---- */
 
 /* Gives a tile runs that are long both among the draws and in memory. Returns the number of tiles. */
-static int64_t plan_tiles(rule_job *job, tile_limits limits, int64_t distinct_draws, int32_t shares)
+static int64_t plan_tiles(rule_job *job, int64_t distinct_draws, int32_t shares)
 {
     const int64_t *shape = job->shape, *strides = job->placement->strides, whole = job->operands.size;
     const uint8_t *memory_axes = job->operands.order.axes;
@@ -118,19 +90,20 @@ static int64_t plan_tiles(rule_job *job, tile_limits limits, int64_t distinct_dr
     bo_memory_order(&(bo_tensor){.ndim = job->ndim, .shape = shape, .strides = strides}, &draws);
     int64_t *tile = job->tile_shape, size = 1, tiles = 1;
     /* Draws that are shared matter so much less. */
-    int64_t run = bo_ceil_div(limits.run, whole / distinct_draws);
+    int64_t run = bo_ceil_div(LEAST_RUN, whole / distinct_draws);
     for (int32_t place = job->ndim - 1; place >= 0; place--) {
         const int axis = draws.axes[place];
         size *= tile[axis] = strides[axis] ? bo_min(shape[axis], run) : 1;
         run = bo_ceil_div(run, tile[axis]);
     }
-    const int64_t most =
-        shares == 1 ? limits.draws
-                    : bo_min(limits.draws, bo_max(limits.draws / 8, whole / (TILES_A_SHARE * shares)));
+    /* Sides of whole grains fill the words and vectors that arrange the draws. */
+    const bool has_normals = job->drawing == &job->kernels->normals;
+    const int64_t full = has_normals ? TILE_BYTES / 4 : TILE_BYTES * 8, usual_grain = has_normals ? 16 : 64;
+    const int64_t most = shares == 1 ? full : bo_min(full, bo_max(full / 8, whole / TILES_A_SHARE / shares));
     for (int32_t place = job->ndim - 1; place >= 0; place--) {
         const int axis = memory_axes[place];
         const int64_t others = bo_div(size, tile[axis]), room = bo_div(most, others);
-        const int64_t grain = room < limits.grain ? 1 : limits.grain;
+        const int64_t grain = room < usual_grain ? 1 : usual_grain;
         const int64_t part = bo_round_up(bo_even_part(shape[axis], room / grain * grain), grain);
         tile[axis] = shape[axis] <= room ? shape[axis] : bo_max(tile[axis], part);
         size = others * tile[axis];
@@ -163,11 +136,8 @@ BO_NOINLINE void fetch_draws(const rule_job *job, const int64_t *corner, const i
     bo_steps steps;
     bo_steps_in_order(&job->operands.order, job->ndim, shape, strides, &steps);
     /* The kernels take a matrix at least. */
-    if (steps.ndim < 2) {
-        steps.shape[1] = steps.ndim ? steps.shape[0] : 1,
-        steps.strides[1] = steps.ndim ? steps.strides[0] : 0;
-        steps.shape[0] = 1, steps.strides[0] = 0, steps.ndim = 2;
-    }
+    if (steps.ndim == 0) steps = (bo_steps){2, {1, 1}, {0}};
+    if (steps.ndim == 1) steps = (bo_steps){2, {1, steps.shape[0]}, {0, steps.strides[0]}};
     job->drawing->arrange(arranged, draws, first, &steps);
 }
 
@@ -221,6 +191,7 @@ bo_status bo_apply_rule(const bo_random_rule *rule, const bo_placement *placemen
     if (size == 0) return BO_OK;
     const bool takes_normals = bo_takes_normals(rule->kind);
     rule_job job;
+    const bo_rule_operands *o = &job.operands;
     BO_TRY(bo_open_rule(&job.operands, rule, x, y));
     job.kernels = bo_current_kernels()->random;
     job.drawing = takes_normals ? &job.kernels->normals : &job.kernels->bits;
@@ -228,17 +199,23 @@ bo_status bo_apply_rule(const bo_random_rule *rule, const bo_placement *placemen
     job.ndim = y->ndim, job.shape = y->shape;
     job.placement = placement;
 
+    const int64_t distinct = bo_lay_out_draws(NULL, y->ndim, y->shape, placement->strides, NULL);
+    const int64_t bytes = size * o->itemsize;
+    const int64_t draw_work =
+        placement->stored ? 0 : distinct * (takes_normals ? BO_NORMAL_WORK : BO_BIT_WORK);
     /* A read and a write. The generator's work hides one of them. */
-    const int64_t distinct = bo_lay_out_draws(NULL, y->ndim, y->shape, placement->strides, job.tile_shape);
-    const int64_t bytes = size * job.operands.itemsize,
-                  draw_work = takes_normals ? BO_NORMAL_WORK : BO_BIT_WORK;
-    const double work = (double)(bytes + bo_max(bytes, placement->stored ? 0 : distinct * draw_work));
+    const double work = (double)(bytes + bo_max(bytes, draw_work));
     if (!placement->stored && follows_stream(&job)) {
-        open_sink(&job);
+        /* The fused loop has the first three rules, and would waste too many draws on a chunk. */
+        const bool fuses = rule->kind <= BO_DROPOUT_ADD && !o->goes_by_chunks;
+        job.sink = (bo_sink){take_draws, .take_run = fuses ? take_run : NULL, .itemsize = o->itemsize};
+        for (int i = BO_X; i <= BO_RESIDUAL; i++)
+            job.sink.arrays[i] = o->accesses[i].period ? NULL : o->accesses[i].memory;
+        job.sink.arrays[2] = o->stores_uncached ? NULL : o->accesses[BO_Y].memory;
         bo_run(executor, work, bo_ceil_div(size, BO_MASK_CHUNK), run_chunks, &job);
     } else {
         const int32_t shares = bo_shares_for(bo_threads_for(executor, work), work, size);
-        const int64_t tiles = plan_tiles(&job, takes_normals ? NORMAL_TILE : BIT_TILE, distinct, shares);
+        const int64_t tiles = plan_tiles(&job, distinct, shares);
         bo_run_slices(executor, (int32_t)bo_min(shares, tiles), work, tiles, run_tiles, &job);
     }
     return bo_close_rule(BO_OK, &job.operands, executor);

@@ -17,9 +17,4 @@ bo_status bo_apply_rule(const bo_random_rule *rule, const bo_placement *placemen
 /* Whole words with one to spare, as a placement's stored bits must be. */
 uint64_t *bo_allocate_bits(int64_t count);
 
-/* Lays out the distinct draws of a box that is not empty, in `order`, or else in C order, and returns their
-   number. Draws are shared along an axis whose entry in `strides` is 0, and nowhere if those are NULL. */
-int64_t bo_lay_out_draws(const bo_order *order, int32_t ndim, const int64_t *shape, const int64_t *strides,
-                         int64_t *draw_strides);
-
 #endif

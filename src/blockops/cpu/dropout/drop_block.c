@@ -1,5 +1,4 @@
-/* DropBlock: draws where blocks start, grows them as bits, counts what each sample keeps, and applies that.
- */
+/* DropBlock: draws where blocks start, grows them as bits, and applies those with each sample's scale. */
 #include "dropout/driver.h"
 #include "runtime/kernels.h"
 #include "runtime/shares.h"

@@ -10,7 +10,7 @@
 /* A turn is the elements that the loop takes at once. */
 enum { TURN = 32, TURN_VECTORS = TURN / LANES };
 
-/* A copy of a stretch, which no store to the result can change. */
+/* It holds a copy of the stretch, which the compiler can keep in registers while it stores results. */
 typedef struct {
     bo_stretch s;
     vec scale, shift, dropped;
@@ -44,7 +44,7 @@ BO_INLINE vec result_of(const operands *o, const bo_rule_kind kind, int64_t i, i
     return load(AT(residual, i), lanes) + zero_unless(kept, x * o->scale);
 }
 
-/* `keeps` are bits, or flags. */
+/* Applies a rule to the turn from element `i`. `keeps` are bits, or the flags of simd.h. */
 BO_INLINE void apply_turn(const operands *o, const bo_rule_kind kind, int64_t i, const bool has_flags,
                           const uint8_t *keeps)
 {
@@ -156,7 +156,8 @@ static void apply(const bo_stretch *s)
     else apply_sample_scales(s);
 }
 
-/* Philox waits on its multiplies, so the turns of each group are spread among the rounds of the next. */
+/* Philox waits on its multiplies, so the turns of each group are spread among the rounds of the next. The
+   first pass has nothing to apply, and the draws of the last go unused. */
 static void draw_and_apply(const bo_stretch *s)
 {
     enum { TURNS = FUSED_GROUP / TURN };
@@ -180,8 +181,7 @@ static void draw_and_apply(const bo_stretch *s)
             else if (kind == BO_ALPHA_DROPOUT) apply_turn(&o, BO_ALPHA_DROPOUT, at, true, flags[turn]);
             else apply_turn(&o, BO_DROPOUT_ADD, at, true, flags[turn]);
         }
-        if (BO_RARELY(store_kept(&gen, FUSED_SETS, word, true, (uint8_t *)flags)))
-            mend_ties(&gen, FUSED_SETS, order, false, block, true, (uint8_t *)flags);
+        store_kept(&gen, FUSED_SETS, word, order, false, block, true, (uint8_t *)flags);
     }
 }
 

@@ -18,7 +18,15 @@ BO_NOINLINE void draw_runs(const generator *gen, const bo_index_map *map, positi
     draw_blocks(gen, blocks, listed.blocks, (uint8_t *)(is_in_place ? bits : drawn), sink, first, count);
     if (is_in_place) return;
     bit_writer writer = {bits, 0, 0};
-    for (int64_t i = 0; i < listed.runs; i++) append_string(&writer, drawn, runs[i].at, runs[i].count);
+    int64_t i = 0;
+    /* Two short runs go as one, and each takes a single load. */
+    for (; !map->runs && map->run <= 32 && i + 1 < listed.runs; i += 2) {
+        const listed_run a = runs[i], b = runs[i + 1];
+        const uint64_t front = load_word((uint8_t *)drawn + a.at / 8, 8) >> a.at % 8 & low_bits(a.count);
+        append_bits(&writer, front | load_word((uint8_t *)drawn + b.at / 8, 8) >> b.at % 8 << a.count,
+                    a.count + b.count);
+    }
+    for (; i < listed.runs; i++) append_string(&writer, drawn, runs[i].at, runs[i].count);
     finish_bits(&writer);
 }
 

@@ -16,8 +16,7 @@ BO_INLINE void prefetch_blocks(const bo_sink *sink, int64_t first, const int blo
         }
 }
 
-/* For `count` elements from `first`, whose blocks share their upper word. `bits` has room for a group more.
- */
+/* For `count` elements from `first`, whose blocks share their upper word. It writes whole groups. */
 BO_NOINLINE void draw_aligned(const generator *restrict gen, uint64_t block, int64_t count,
                               uint8_t *restrict bits, const bo_sink *sink, int64_t first)
 {
@@ -26,8 +25,7 @@ BO_NOINLINE void draw_aligned(const generator *restrict gen, uint64_t block, int
         vec_u64 word[SETS][4];
         count_from(block + done, block >> 32, IN_ORDER, SETS, word);
         run_rounds(gen, 0, ROUNDS, SETS, word);
-        if (BO_RARELY(store_kept(gen, SETS, word, false, bits + done)))
-            mend_ties(gen, SETS, IN_ORDER, false, block + done, false, bits + done);
+        store_kept(gen, SETS, word, IN_ORDER, false, block + done, false, bits + done);
     }
 }
 
@@ -37,8 +35,7 @@ BO_INLINE void draw_sets(const generator *gen, const int sets, const uint64_t *b
     BO_UNROLL
     for (int set = 0; set < sets; set++) count_listed(blocks + set * SET_BLOCKS, 0, word[set]);
     run_rounds(gen, 0, ROUNDS, sets, word);
-    if (BO_RARELY(store_kept(gen, sets, word, false, bits)))
-        mend_ties(gen, sets, blocks, true, 0, false, bits);
+    store_kept(gen, sets, word, blocks, true, 0, false, bits);
 }
 
 /* `blocks` and `bits` have room for a group more. They stand for `count` elements from `first`. */

@@ -1,11 +1,11 @@
-/* The normal stream of docs/masks.md. Its bits are promised for ever, so no step may be fused or reordered.
- */
+/* The normal stream of docs/masks.md. Its bits are promised, so no step may be fused or reordered. */
 #ifndef BO_RANDOM_NORMAL_H
 #define BO_RANDOM_NORMAL_H
 
 #include "random/blocks.h"
 #include "random/runs.h"
 #include "simd/elements.h"
+#include "simd/transpose.h"
 
 /* ---- From 32 random bits to a normal number ---- */
 
@@ -47,20 +47,26 @@ enum { NORMAL_SETS = SETS / 2, NORMAL_GROUP = NORMAL_SETS * SET_BLOCKS };
 /* A batch has at most so many elements, and the length of so many runs. A run spans up to two blocks more. */
 enum { BATCH = 1024, BATCH_RUNS = 64, BATCH_BLOCKS = BATCH / 8 + 2 * (BATCH_RUNS + 1) };
 
-BO_INLINE void draw_planes(const generator *gen, const uint64_t *blocks, uint32_t *draws)
+/* Stores each element's halves from two planes of a set as one word, in order. */
+BO_INLINE void join_planes(const vec_u64 upper_words[4], const vec_u64 lower_words[4], uint32_t *draws)
 {
-    vec_u64 word[SETS][4];
+    vec_u16 upper[DRAW_VECTORS], lower[DRAW_VECTORS];
+    vec joined[2 * DRAW_VECTORS];
+    join_words(upper_words, upper), join_words(lower_words, lower);
     BO_UNROLL
-    for (int set = 0; set < 2 * NORMAL_SETS; set++)
-        count_listed(blocks + set / 2 * SET_BLOCKS, 2 + set % 2, word[set]);
-    run_rounds(gen, 0, ROUNDS, 2 * NORMAL_SETS, word);
+    for (int i = 0; i < DRAW_VECTORS; i++) {
+        joined[2 * i] = (vec)((uvec)upper[i] << 16 | ((uvec)lower[i] & 0xffff));
+        joined[2 * i + 1] = (vec)(((uvec)upper[i] & 0xffff0000u) | (uvec)lower[i] >> 16);
+    }
     BO_UNROLL
-    for (int set = 0; set < NORMAL_SETS; set++) {
-        vec_u32 joined[2 * DRAW_VECTORS];
-        join_planes(word[2 * set], word[2 * set + 1], joined);
-        BO_UNROLL
-        for (int i = 0; i < 2 * DRAW_VECTORS; i++)
-            store_low(draws + 8 * SET_BLOCKS * set + i * LANES, (bytes)joined[i], VECTOR_BYTES);
+    for (int i = 0; i < 2 * DRAW_VECTORS; i++) {
+#if SET_BLOCKS * 4 == VECTOR_BYTES /* a block in each lane */
+        if (i % LANES == 0) transpose_lanes(joined + i);
+        store_reals((real *)draws + 8 * ((uvec)block_words(IN_ORDER, false))[i % LANES] + i / LANES * LANES,
+                    joined[i]);
+#else
+        store_reals((real *)draws + i * LANES, interleave_lanes(joined[i & ~1], joined[i | 1], i % 2));
+#endif
     }
 }
 
@@ -70,41 +76,42 @@ BO_NOINLINE void draw_listed(const generator *restrict gen, const uint64_t *bloc
 {
     for (int64_t done = 0; done < listed; done += NORMAL_GROUP) {
         if (8 * done < count) prefetch_blocks(sink, first + 8 * done, NORMAL_GROUP);
-        draw_planes(gen, blocks + done, draws + 8 * done);
+        vec_u64 word[SETS][4];
+        BO_UNROLL
+        for (int set = 0; set < 2 * NORMAL_SETS; set++)
+            count_listed(blocks + done + set / 2 * SET_BLOCKS, 2 + set % 2, word[set]);
+        run_rounds(gen, 0, ROUNDS, 2 * NORMAL_SETS, word);
+        BO_UNROLL
+        for (int set = 0; set < NORMAL_SETS; set++)
+            join_planes(word[2 * set], word[2 * set + 1], draws + 8 * (done + set * SET_BLOCKS));
     }
 }
 
-/* It writes whole vectors. */
-BO_INLINE void draw_batch(const generator *gen, const bo_index_map *map, position from, int64_t count,
-                          float *normals, const bo_sink *sink, int64_t first)
-{
-    _Alignas(BO_CACHE_LINE) uint64_t blocks[BATCH_BLOCKS + NORMAL_GROUP];
-    _Alignas(BO_CACHE_LINE) uint32_t drawn[8 * (BATCH_BLOCKS + NORMAL_GROUP)];
-    listed_run runs[BATCH_RUNS + 1];
-    const listing listed = list_blocks(map, from, count, blocks, runs);
-    memset(blocks + listed.blocks, 0, NORMAL_GROUP * sizeof *blocks);
-    draw_listed(gen, blocks, listed.blocks, drawn, sink, first, count);
-    memset(drawn + 8 * listed.blocks, 0x80, VECTOR_BYTES);
-
-    const uint32_t *draws = listed.is_seamless ? drawn + runs[0].at : (const uint32_t *)normals;
-    for (int64_t i = 0, done = 0; !listed.is_seamless && i < listed.runs; done += runs[i++].count)
-        for (int64_t at = 0; at < runs[i].count; at += LANES)
-            memcpy(normals + done + at, drawn + runs[i].at + at, VECTOR_BYTES);
-    for (int64_t i = 0; i < count; i += LANES)
-        store_reals(normals + i, normal_quantile((uvec)load_low(draws + i, VECTOR_BYTES)));
-}
-
-/* The map is a box. */
+/* The map is a box. It writes whole vectors. */
 static void draw_normals(const bo_stream *stream, const bo_index_map *map, int64_t begin, int64_t end,
                          const bo_sink *sink)
 {
+    _Alignas(BO_CACHE_LINE) uint64_t blocks[BATCH_BLOCKS + NORMAL_GROUP];
+    _Alignas(BO_CACHE_LINE) uint32_t drawn[8 * (BATCH_BLOCKS + NORMAL_GROUP)];
     _Alignas(BO_CACHE_LINE) float batch[BATCH + LANES];
+    listed_run runs[BATCH_RUNS + 1];
     generator gen;
     start_generator(&gen, stream);
     for (int64_t first = begin, count; first < end; first += count) {
         const position from = locate(map, first);
         count = bo_min(bo_min(end - first, BATCH - from.index % 8), BATCH_RUNS * bo_min(map->run, BATCH));
-        draw_batch(&gen, map, from, count, sink->take ? batch : (float *)sink->memory + first, sink, first);
+        const listing listed = list_blocks(map, from, count, blocks, runs);
+        memset(blocks + listed.blocks, 0, NORMAL_GROUP * sizeof *blocks);
+        draw_listed(&gen, blocks, listed.blocks, drawn, sink, first, count);
+        memset(drawn + 8 * listed.blocks, 0x80, VECTOR_BYTES);
+
+        float *normals = sink->take ? batch : (float *)sink->memory + first;
+        for (int64_t i = 0, done = 0; !listed.is_seamless && i < listed.runs; done += runs[i++].count)
+            for (int64_t at = 0; at < runs[i].count; at += LANES)
+                memcpy(normals + done + at, drawn + runs[i].at + at, VECTOR_BYTES);
+        const uint32_t *draws = listed.is_seamless ? drawn + runs[0].at : (const uint32_t *)normals;
+        for (int64_t i = 0; i < count; i += LANES)
+            store_reals(normals + i, normal_quantile((uvec)load_low(draws + i, VECTOR_BYTES)));
         if (sink->take) sink->take(sink, first, count, batch);
     }
 }

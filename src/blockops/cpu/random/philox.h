@@ -82,22 +82,8 @@ BO_INLINE void store_above(const vec_u16 *draws, vec_u16 limit, const bool as_fl
     else draws_above(draws, limit, kept + set * SET_BLOCKS);
 }
 
-/* Turns the words of plane 0 into keep bits, or into flags. Returns whether a draw ties with the threshold's
-   upper half, which leaves it to plane 1. */
-BO_INLINE bool store_kept(const generator *gen, const int sets, vec_u64 word[][4], const bool as_flags,
-                          uint8_t *kept)
-{
-    vec_u16 draws[SETS + FUSED_SETS][DRAW_VECTORS];
-    BO_UNROLL
-    for (int set = 0; set < sets; set++) {
-        join_words(word[set], draws[set]);
-        store_above(draws[set], gen->upper_threshold, as_flags, set, kept);
-    }
-    return any_tie(draws, sets, gen->upper_threshold);
-}
-
-/* Draws sets again after a tie, from both planes. `blocks` lists them, or else it is the order in which
-   count_from took them from `first`. */
+/* Plane 1 decides a draw that ties with the threshold's upper half, so this draws sets again from both
+ planes. `blocks` lists their blocks, or else it is the order in which count_from took them from `first`. */
 BO_NOINLINE void mend_ties(const generator *gen, int sets, const uint64_t *blocks, bool is_list,
                            uint64_t first, bool as_flags, uint8_t *kept)
 {
@@ -115,6 +101,20 @@ BO_NOINLINE void mend_ties(const generator *gen, int sets, const uint64_t *block
                                  ((upper[i] == gen->upper_threshold) & (lower[i] >= gen->lower_threshold)));
         store_above(upper, ~(vec_u16){0}, as_flags, set, kept);
     }
+}
+
+/* Turns the words of plane 0 into keep bits, or into flags. The blocks are as mend_ties takes them. */
+BO_INLINE void store_kept(const generator *gen, const int sets, vec_u64 word[][4], const uint64_t *blocks,
+                          bool is_list, uint64_t first, const bool as_flags, uint8_t *kept)
+{
+    vec_u16 draws[SETS + FUSED_SETS][DRAW_VECTORS];
+    BO_UNROLL
+    for (int set = 0; set < sets; set++) {
+        join_words(word[set], draws[set]);
+        store_above(draws[set], gen->upper_threshold, as_flags, set, kept);
+    }
+    if (BO_RARELY(any_tie(draws, sets, gen->upper_threshold)))
+        mend_ties(gen, sets, blocks, is_list, first, as_flags, kept);
 }
 
 #endif

@@ -117,3 +117,16 @@ bo_status bo_check_mask(const bo_mask *mask, int32_t ndim, const int64_t *shape)
     bo_placement placement;
     return bo_place_mask(mask, ndim, shape, &placement);
 }
+
+int64_t bo_lay_out_draws(const bo_order *order, int32_t ndim, const int64_t *shape, const int64_t *strides,
+                         int64_t *draw_strides)
+{
+    int64_t count = 1;
+    for (int32_t place = ndim - 1; place >= 0; place--) {
+        const int axis = order ? order->axes[place] : place;
+        const bool is_shared = strides && strides[axis] == 0;
+        if (draw_strides) draw_strides[axis] = is_shared ? 0 : count;
+        if (!is_shared) count *= shape[axis];
+    }
+    return count;
+}

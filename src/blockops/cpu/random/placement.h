@@ -18,5 +18,9 @@ bo_status bo_place_mask(const bo_mask *mask, int32_t ndim, const int64_t *shape,
 /* Maps the distinct draws of a box, which is not empty, in C order. With no `corner` it starts at 0. */
 void bo_map_box(const bo_placement *placement, int32_t ndim, const int64_t *corner, const int64_t *shape,
                 bo_index_map *map);
+/* Counts the distinct draws of a box that is not empty, and lays them out in `order` by `draw_strides`. An
+   axis shares its draws if it has 0 in `strides`. Any of the three may be NULL: for C order, or for none. */
+int64_t bo_lay_out_draws(const bo_order *order, int32_t ndim, const int64_t *shape, const int64_t *strides,
+                         int64_t *draw_strides);
 
 #endif

@@ -165,7 +165,7 @@ BO_INLINE vec permute(vec low, vec high, ivec index)
 #define PICK_WORDS(a, b, lanes) ((vec_u64)_mm256_shuffle_ps((__m256)(a), (__m256)(b), lanes))
 enum { EVEN_WORDS = 0x88, ODD_WORDS = 0xDD, MIDDLE_SWAPPED = 0xD8 };
 
-/* The blocks lie in the order 0 1 4 5 2 3 6 7, which join_words undoes. */
+/* The blocks lie in the order 0 1 4 5 2 3 6 7, which draws_above undoes. */
 #define block_words block_words
 BO_INLINE vec_u64 block_words(const uint64_t *numbers, const bool is_upper)
 {
@@ -197,28 +197,6 @@ BO_INLINE void join_words(const vec_u64 words[4], vec_u16 draws[4])
 {
     BO_UNROLL
     for (int i = 0; i < 4; i++) draws[i] = (vec_u16)words[i];
-}
-
-#define join_planes join_planes
-BO_INLINE void join_planes(const vec_u64 upper[4], const vec_u64 lower[4], vec_u32 draws[8])
-{
-    BO_UNROLL
-    for (int later = 0; later < 2; later++) {
-        __m256i pairs[4];
-        BO_UNROLL
-        for (int i = 0; i < 4; i++)
-            pairs[i] = later ? _mm256_unpackhi_epi16((__m256i)lower[i], (__m256i)upper[i])
-                             : _mm256_unpacklo_epi16((__m256i)lower[i], (__m256i)upper[i]);
-        BO_UNROLL
-        for (int odd = 0; odd < 2; odd++) {
-            const __m256i front =
-                odd ? _mm256_unpackhi_epi64(pairs[0], pairs[1]) : _mm256_unpacklo_epi64(pairs[0], pairs[1]);
-            const __m256i back =
-                odd ? _mm256_unpackhi_epi64(pairs[2], pairs[3]) : _mm256_unpacklo_epi64(pairs[2], pairs[3]);
-            draws[4 * later + odd] = (vec_u32)_mm256_permute2x128_si256(front, back, 0x20);
-            draws[4 * later + odd + 2] = (vec_u32)_mm256_permute2x128_si256(front, back, 0x31);
-        }
-    }
 }
 
 #define draws_above draws_above

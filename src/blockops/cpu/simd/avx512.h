@@ -245,20 +245,6 @@ BO_INLINE void join_words(const vec_u64 words[4], vec_u16 draws[2])
     draws[1] = (vec_u16)_mm512_permutex2var_epi64((__m512i)words[0], second, (__m512i)words[2]);
 }
 
-#define join_planes join_planes
-BO_INLINE void join_planes(const vec_u64 upper[4], const vec_u64 lower[4], vec_u32 draws[4])
-{
-    const vec_u32 pairs =
-        (vec_u32){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x10001 + (32 << 16);
-    vec_u16 high[2], low[2];
-    join_words(upper, high);
-    join_words(lower, low);
-    BO_UNROLL
-    for (int i = 0; i < 4; i++)
-        draws[i] = (vec_u32)_mm512_permutex2var_epi16(
-            (__m512i)low[i / 2], (__m512i)(pairs + i % 2 * 0x100010u), (__m512i)high[i / 2]);
-}
-
 #define draws_above draws_above
 BO_INLINE void draws_above(const vec_u16 draws[2], vec_u16 limit, uint8_t *bits)
 {

@@ -399,16 +399,6 @@ BO_INLINE void join_words(const vec_u64 words[4], vec_u16 draws[2])
 }
 #endif
 
-#ifndef join_planes
-BO_INLINE void join_planes(const vec_u64 upper[4], const vec_u64 lower[4], vec_u32 draws[4])
-{
-    _Static_assert(VECTOR_BYTES == 16, "a wider target gives its own join_planes");
-    BO_UNROLL
-    for (int i = 0; i < 4; i++)
-        draws[i] = (vec_u32)interleave((piece)lower[i % 2 * 2], (piece)upper[i % 2 * 2], 2, i / 2);
-}
-#endif
-
 #ifndef draws_above
 BO_INLINE void draws_above(const vec_u16 draws[2], vec_u16 limit, uint8_t *bits)
 {

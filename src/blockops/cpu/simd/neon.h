@@ -148,22 +148,6 @@ BO_INLINE void join_words(const vec_u64 words[4], vec_u16 draws[4])
     for (int i = 0; i < 4; i++) draws[i] = (vec_u16)words[i];
 }
 
-#define join_planes join_planes
-BO_INLINE void join_planes(const vec_u64 upper[4], const vec_u64 lower[4], vec_u32 draws[8])
-{
-    BO_UNROLL
-    for (int i = 0; i < 8; i++) {
-        const int block = i / 2, word = i % 2 * 2;
-        uint64x2_t pairs[2];
-        BO_UNROLL
-        for (int j = 0; j < 2; j++) {
-            const uint16x8_t low = (uint16x8_t)lower[word + j], high = (uint16x8_t)upper[word + j];
-            pairs[j] = (uint64x2_t)(block < 2 ? vzip1q_u16(low, high) : vzip2q_u16(low, high));
-        }
-        draws[i] = (vec_u32)(block % 2 ? vzip2q_u64(pairs[0], pairs[1]) : vzip1q_u64(pairs[0], pairs[1]));
-    }
-}
-
 /* A block keeps its lane, in which each word gives two bits. */
 #define draws_above draws_above
 BO_INLINE void draws_above(const vec_u16 draws[4], vec_u16 limit, uint8_t *bits)

@@ -130,11 +130,9 @@ static inline void half_round(vec_u64 words, uint32_t factor, vec_u64 other, con
                               const int round, vec_u64 pair[2]);
 /* Makes the compiler finish a pair here. Left alone, it puts products off, and then runs out of registers. */
 static inline void finish_pair(vec_u64 pair[2]);
-/* The eight draws of each block after the last round, in the order that draws_above expects. */
+/* The eight draws of each block after the last round. If lanes are filled, vector i has word i of each block,
+   and else the draws are in the order of their elements. */
 static inline void join_words(const vec_u64 words[4], vec_u16 draws[DRAW_VECTORS]);
-/* From the words of two planes after the last round, each element's halves as one word, in order. */
-static inline void join_planes(const vec_u64 upper[4], const vec_u64 lower[4],
-                               vec_u32 draws[2 * DRAW_VECTORS]);
 /* Writes a bit for each draw that is at least `limit`. */
 static inline void draws_above(const vec_u16 draws[DRAW_VECTORS], vec_u16 limit, uint8_t *bits);
 static inline bool any_tie(vec_u16 draws[][DRAW_VECTORS], const int sets, vec_u16 limit);

@@ -7,6 +7,7 @@
 /* Memory would sit idle while the generator runs, so each group of blocks prefetches its own data. */
 BO_INLINE void prefetch_blocks(const bo_sink *sink, int64_t first, const int blocks)
 {
+    if (!sink->take) return;
     const int64_t begin = first * sink->itemsize, end = begin + 8 * blocks * sink->itemsize;
     BO_UNROLL
     for (int i = 0; i < 3; i++)

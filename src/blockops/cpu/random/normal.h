@@ -60,7 +60,7 @@ BO_INLINE void join_planes(const vec_u64 upper_words[4], const vec_u64 lower_wor
     }
     BO_UNROLL
     for (int i = 0; i < 2 * DRAW_VECTORS; i++) {
-#if SET_BLOCKS * 4 == VECTOR_BYTES /* a block in each lane */
+#if FILLS_LANES
         if (i % LANES == 0) transpose_lanes(joined + i);
         store_reals((real *)draws + 8 * ((uvec)block_words(IN_ORDER, false))[i % LANES] + i / LANES * LANES,
                     joined[i]);

@@ -76,9 +76,9 @@ BO_INLINE listing list_blocks(const bo_index_map *map, position from, int64_t co
         const uint64_t length = (uint64_t)bo_min(left, whole);
         if (length) {
             /* As many as such a run can need, so that runs of one length take the same branches. */
-            for (uint64_t i = 0; 8 * i < length + 7; i += VECTOR_BYTES / 8)
-                store_low(blocks + listed + i,
-                          (bytes)((vec_u64)load_low(IN_ORDER, VECTOR_BYTES) + (index / 8 + i)), VECTOR_BYTES);
+            vec_u64 numbers = (vec_u64)load_low(IN_ORDER, VECTOR_BYTES) + index / 8;
+            for (uint64_t i = 0; 8 * i < length + 7; i += VECTOR_BYTES / 8, numbers += VECTOR_BYTES / 8)
+                store_low(blocks + listed + i, (bytes)numbers, VECTOR_BYTES);
             *run++ = (listed_run){(uint16_t)(8 * listed + index % 8), (uint16_t)length};
             listed += (index % 8 + length + 7) / 8;
         }

@@ -173,11 +173,6 @@ BO_INLINE vec_u64 block_words(const uint64_t *numbers, const bool is_upper)
     return is_upper ? PICK_WORDS(front, back, ODD_WORDS) : PICK_WORDS(front, back, EVEN_WORDS);
 }
 
-BO_INLINE vec_u64 round_key(uint32_t key, uint32_t previous BO_UNUSED)
-{
-    return (vec_u64)(key + (vec_u32){0});
-}
-
 /* Picking the upper words out of the products swaps the middle two of every four. The lower words keep their
    places, where the next round's swap brings the upper ones back. */
 #define half_round half_round
@@ -190,13 +185,6 @@ BO_INLINE void half_round(vec_u64 words, uint32_t factor, vec_u64 other, const v
     pair[0] = PICK_WORDS(even, odd, ODD_WORDS) ^ (other ^ keys[round]);
     pair[1] =
         round == PHILOX_ROUNDS - 1 ? PICK_WORDS(even, odd, EVEN_WORDS) : (vec_u64)((vec_u32)words * factor);
-}
-
-#define join_words join_words
-BO_INLINE void join_words(const vec_u64 words[4], vec_u16 draws[4])
-{
-    BO_UNROLL
-    for (int i = 0; i < 4; i++) draws[i] = (vec_u16)words[i];
 }
 
 #define draws_above draws_above

@@ -18,6 +18,7 @@
 #ifndef SET_BLOCKS
 #define SET_BLOCKS (VECTOR_BYTES / 8)
 #endif
+#define FILLS_LANES (4 * SET_BLOCKS == VECTOR_BYTES) /* with a block in each 32-bit lane */
 #define DRAW_VECTORS (16 * SET_BLOCKS / VECTOR_BYTES)
 
 #include "simd/vectors.h"
@@ -358,18 +359,17 @@ BO_INLINE vec_u64 multiply_low(vec_u64 words, uint32_t factor) { return (words &
 BO_INLINE vec_u64 swap_halves(vec_u64 words) { return words << 32 | words >> 32; }
 #endif
 
-/* A target that fills its lanes gives both of these. */
-#ifndef block_words
+#if !FILLS_LANES
 BO_INLINE vec_u64 block_words(const uint64_t *numbers, const bool is_upper)
 {
     return (vec_u64)load_low(numbers, VECTOR_BYTES) >> (is_upper ? 32 : 0);
 }
+#endif
 
 BO_INLINE vec_u64 round_key(uint32_t key, uint32_t previous)
 {
-    return ((uint64_t)previous << 32 | key) + (vec_u64){0};
+    return ((uint64_t)(FILLS_LANES ? key : previous) << 32 | key) + (vec_u64){0};
 }
-#endif
 
 #ifndef half_round
 /* A product's upper word meets this round's key and its lower word the next one's, so one xor serves two
@@ -391,11 +391,12 @@ BO_INLINE void finish_pair(vec_u64 pair[2] BO_UNUSED)
 }
 
 #ifndef join_words
-BO_INLINE void join_words(const vec_u64 words[4], vec_u16 draws[2])
+BO_INLINE void join_words(const vec_u64 words[4], vec_u16 draws[DRAW_VECTORS])
 {
-    _Static_assert(VECTOR_BYTES == 16, "a wider target gives its own join_words");
-    draws[0] = (vec_u16)(vec_u64){words[0][0], words[2][0]};
-    draws[1] = (vec_u16)(vec_u64){words[0][1], words[2][1]};
+    _Static_assert(FILLS_LANES || VECTOR_BYTES == 16, "a wider target gives its own join_words");
+    BO_UNROLL
+    for (int i = 0; i < DRAW_VECTORS; i++)
+        draws[i] = (vec_u16)(FILLS_LANES ? words[i] : (vec_u64){words[0][i % 2], words[2][i % 2]});
 }
 #endif
 

@@ -128,8 +128,6 @@ BO_INLINE vec_u64 block_words(const uint64_t *numbers, const bool is_upper)
     return (vec_u64)(is_upper ? vuzp2q_u32(halves[0], halves[1]) : vuzp1q_u32(halves[0], halves[1]));
 }
 
-BO_INLINE vec_u64 round_key(uint32_t key, uint32_t previous BO_UNUSED) { return (vec_u64)vdupq_n_u32(key); }
-
 #define half_round half_round
 BO_INLINE void half_round(vec_u64 words, uint32_t factor, vec_u64 other, const vec_u64 *keys, const int round,
                           vec_u64 pair[2])
@@ -139,13 +137,6 @@ BO_INLINE void half_round(vec_u64 words, uint32_t factor, vec_u64 other, const v
     const uint32x4_t second = (uint32x4_t)vmull_high_u32((uint32x4_t)words, factors);
     pair[0] = (vec_u64)vuzp2q_u32(first, second) ^ (other ^ keys[round]);
     pair[1] = (vec_u64)vuzp1q_u32(first, second);
-}
-
-#define join_words join_words
-BO_INLINE void join_words(const vec_u64 words[4], vec_u16 draws[4])
-{
-    BO_UNROLL
-    for (int i = 0; i < 4; i++) draws[i] = (vec_u16)words[i];
 }
 
 /* A block keeps its lane, in which each word gives two bits. */

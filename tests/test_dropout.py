@@ -50,6 +50,34 @@ def test_every_16_bit_value_rounds_as_numpy_does(dtype, p):
         agrees("alpha_dropout", x, p, seed=5, coefficients=(0.3, 1e-7, 2))
 
 
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("p", [1e-6, 0.1, 1 - 1e-6])
+def test_long_runs_leave_ties_to_plane_1(dtype, p):
+    """Long runs are drawn and applied in one loop."""
+    x = sample(220_003, dtype)
+    draws, threshold = reference.draws(np.arange(x.size), bo.Key(42)), round(p * 2**32)
+    assert (draws >> 16 == threshold >> 16).any()
+    y = agrees("dropout", x, p, seed=42)
+    assert_same_bits(bo.dropout(x, p, seed=42, out=x), y)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize(
+    "where",
+    [
+        {"sample_ids": [5, 0, 2]},
+        {"shard": bo.Shard((3, 7000), (0, 8))},
+        {"shard": bo.Shard((2**30, 6004), (2**35 // 6004 // 2 * 2, 0))},
+    ],
+    ids=["ids", "rows of a shard", "across the counter's first word"],
+)
+def test_long_runs_that_end_inside_the_array(dtype, where):
+    x = sample((3, 6004), dtype)
+    agrees("dropout", x, 0.3, seed=1, **where)
+    agrees("alpha_dropout", x, 0.3, seed=1, **where)
+    agrees("dropout_add", x, x, 0.3, seed=1, **where)
+
+
 @st.composite
 def placed_arrays(draw):
     shapes = st.lists(st.sampled_from([1, 2, 3, 5, 8, 17, 64, 70, 130]), min_size=1, max_size=4)
@@ -227,9 +255,10 @@ def test_dropout_add_may_write_over_any_operand():
 def test_dense_memory_is_not_copied(order):
     x = in_order(np.ones((16, 128, 256), np.float32), order)
     tracemalloc.start()
-    bo.dropout(x, seed=1, out=x)
+    trace = traced(bo.dropout, x, seed=1, out=x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
+    assert trace["temporary_bytes"] == 0
     assert peak < x.nbytes / 16
 
 

@@ -69,15 +69,14 @@ def targets_of(compiler: list[str]) -> dict[str, list[str]]:
 def library_units(targets: dict[str, list[str]]) -> list[Unit]:
     """Each source with the name of its variant and the flags that select it."""
     typed, untyped = CPU / "runtime/typed_kernels.c", CPU / "runtime/target_kernels.c"
-    attention, channels = CPU / "attention/kernels.c", CPU / "pool/channels/kernels.c"
-    dropout = CPU / "dropout/kernels.c"
+    attention, dropout = CPU / "attention/kernels.c", CPU / "dropout/kernels.c"
     units: list[Unit] = []
     for dtype, (target, flags) in itertools.product(DTYPES, targets.items()):
         variant = [*flags, f"-DBO_TARGET={target}", f"-DBO_TARGET_{target}"]
         variant += [f"-DBO_DTYPE={dtype}", f"-DBO_DTYPE_{dtype}"]
         # -O1 compiles a third faster, into code about a fifth slower.
-        is_rare = dtype in ("int32", "int64") or (target == "sse2" and dtype != "float32")
-        for source in [typed, channels, dropout] if "float" in dtype else [typed]:
+        is_rare = target == "sse2" and dtype != "float32"
+        for source in [typed, dropout] if "float" in dtype else [typed]:
             units.append((source, f"{target}-{dtype}", [*variant, "-O1"] if is_rare else variant))
         if dtype == "float32":
             units.append((untyped, target, [*variant, "-O3"]))
@@ -85,7 +84,7 @@ def library_units(targets: dict[str, list[str]]) -> list[Unit]:
             units.append((attention, f"{target}-{dtype}", variant))
     baseline, *others = targets
     shared = [f"-DBO_BASELINE={baseline}", *(["-DBO_HAS_X86_TARGETS"] if others else [])]
-    plain = set(CPU.rglob("*.c")) - {typed, untyped, attention, channels, dropout}
+    plain = set(CPU.rglob("*.c")) - {typed, untyped, attention, dropout}
     return units + [(source, "shared", shared) for source in sorted(plain)]
 
 

@@ -17,15 +17,15 @@
 #define LANES_OF(type, count) type __attribute__((vector_size(sizeof(type) * (count))))
 
 /* Converts the low lanes by zero extension or truncation. The rest of the result is 0. */
-#define CONVERSION(name, result, to, argument, from, count)                                             \
-    EMULATED result name(argument a)                                                                    \
-    {                                                                                                   \
-        LANES_OF(from, count) lanes;                                                                    \
-        memcpy(&lanes, &a, sizeof lanes);                                                               \
-        LANES_OF(to, count) converted = __builtin_convertvector(lanes, LANES_OF(to, count));            \
-        result r = {0};                                                                                 \
-        memcpy(&r, &converted, sizeof converted);                                                       \
-        return r;                                                                                       \
+#define CONVERSION(name, result, to, argument, from, count)                                  \
+    EMULATED result name(argument a)                                                         \
+    {                                                                                        \
+        LANES_OF(from, count) lanes;                                                         \
+        memcpy(&lanes, &a, sizeof lanes);                                                    \
+        LANES_OF(to, count) converted = __builtin_convertvector(lanes, LANES_OF(to, count)); \
+        result r = {0};                                                                      \
+        memcpy(&r, &converted, sizeof converted);                                            \
+        return r;                                                                            \
     }
 
 CONVERSION(emulated_cvtepu8_epi16, __m512i, uint16_t, __m256i, uint8_t, 32)
@@ -105,6 +105,13 @@ EMULATED __mmask32 emulated_mask_cmpneq_epu16_mask(__mmask32 k, __m512i a, __m51
     return k & ~(simde_mm512_cmpge_epu16_mask(a, b) & simde_mm512_cmpge_epu16_mask(b, a));
 }
 
+EMULATED __m512i emulated_mulhi_epu16(__m512i a, __m512i b)
+{
+    LANES_OF(uint16_t, 32) product = (LANES_OF(uint16_t, 32))a, other = (LANES_OF(uint16_t, 32))b;
+    for (int i = 0; i < 32; i++) product[i] = (uint16_t)((uint32_t)product[i] * other[i] >> 16);
+    return (__m512i)product;
+}
+
 /* The compiler's own header defines these as macros. */
 #undef _mm512_cvtph_ps
 #undef _mm512_maskz_cvtps_ph
@@ -117,6 +124,7 @@ EMULATED __mmask32 emulated_mask_cmpneq_epu16_mask(__mmask32 k, __m512i a, __m51
 #undef _mm512_mask_cmp_ps_mask
 #undef _mm512_mask_cmp_pd_mask
 
+#define _mm512_mulhi_epu16 emulated_mulhi_epu16
 #define _mm512_stream_si512 simde_mm512_store_si512
 #undef _mm512_cvtepi16_epi8
 #define _mm512_cvtepi16_epi8 emulated_cvtepi16_epi8

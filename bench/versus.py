@@ -1,28 +1,18 @@
-"""Times pooling in this tree beside another built tree, such as `python -m bench.versus ../released/src`.
+"""Times pooling in this tree beside another built tree, such as `python -m bench.versus ../released/src`."""
 
-Each tree runs in a process of its own, and they take turns at each case. A ratio is our time over theirs.
-"""
-
-import argparse
 import math
-import multiprocessing
-import re
-import sys
-import time
 from collections.abc import Callable
 from functools import partial
-from multiprocessing.connection import Connection
-from pathlib import Path
-from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 
+from .two_trees import compare, options_parser
+
 PASSES = "max", "argmax", "max gradient", "mean", "mean gradient"
 RARE_PASSES = "min", "nanmean", "unpadded mean", "unpadded mean gradient", "norm", "norm gradient"
 DTYPES = ["float32"] * 5 + ["float16", "bfloat16", "float64", "uint8", "int16", "int32"]
-TURNS, TURN_SECONDS, SLOWER = 3, 0.002, 1.5
 
 
 class Problem(NamedTuple):
@@ -75,6 +65,20 @@ def layers() -> list[Problem]:
     ]
 
 
+def large() -> list[Problem]:
+    """Layers of 25 to 100 MB, which are out of every cache."""
+    sizes = [
+        ((16, 64, 112, 112), (3, 2, 1)),
+        ((8, 64, 224, 224), (2, 2, 0)),
+        ((32, 256, 28, 28), (3, 1, 1)),
+        ((128, 2048, 7, 7), (7, 1, 0)),
+        ((32, 256, 40, 40), (5, 1, 2)),
+        ((2, 32, 32, 64, 64), (2, 2, 0)),
+        ((64, 128, 1024), (4, 4, 0)),
+    ]
+    return [Problem(name, *size, last) for size in sizes for last in (False, True) for name in PASSES]
+
+
 def prepare(bo: Any, problem: Problem) -> Callable[[], object]:
     name, shape, window, channels_last, dtype = problem
     rng = np.random.default_rng(0)
@@ -112,70 +116,15 @@ def prepare(bo: Any, problem: Problem) -> Callable[[], object]:
     return partial(bo.avg_pool_backward, y, shape, *window, out=x, **options)
 
 
-def serve(tree: str, threads: int, pipe: Connection) -> None:
-    """Answers a problem by preparing it, and None with the least time of a turn."""
-    sys.path.insert(0, tree)
-    import blockops as bo
-
-    assert Path(bo.__file__).is_relative_to(tree), f"{tree} holds no blockops"
-    bo.set_num_threads(threads)
-    clock = time.thread_time if threads == 1 else time.perf_counter
-    while True:
-        if problem := pipe.recv():
-            call = prepare(bo, problem)
-            call()
-            pipe.send(bo._kernels.take_trace()["method"])
-            continue
-        marks = [clock()]
-        while marks[-1] - marks[0] < TURN_SECONDS or len(marks) < 3:
-            call()
-            marks.append(clock())
-        pipe.send(np.diff(marks).min())
-
-
-def ask(pipes: list[Connection], question: Problem | None) -> list[Any]:
-    answers = []
-    for pipe in pipes:
-        pipe.send(question)
-        answers.append(pipe.recv())
-    return answers
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m bench.versus", description=__doc__)
-    parser.add_argument("other", type=Path, help="the src folder of the other tree")
-    parser.add_argument("--set", choices=["random", "layers", "cliffs"], default="random")
+    parser = options_parser("versus", __doc__, slower=1.5)
+    parser.add_argument("--set", choices=["random", "layers", "large", "cliffs"], default="random")
     parser.add_argument("--first", type=int, default=0, help="the seed of the first random case")
     parser.add_argument("--cases", type=int, default=500)
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--show", type=float, default=SLOWER, help="list the cases above this ratio")
-    parser.add_argument("-k", "--filter", default="", help="a regular expression to find in a case")
     options = parser.parse_args()
-    seeds = range(options.first, options.first + options.cases)
-    problems = {"random": lambda: map(random_problem, seeds), "layers": layers, "cliffs": lambda: CLIFFS}
-
-    context, pipes, ratios = multiprocessing.get_context("spawn"), [], []
-    for tree in (Path(__file__).parents[1] / "src", options.other):
-        near, far = context.Pipe()
-        context.Process(target=serve, args=(str(tree.resolve()), options.threads, far), daemon=True).start()
-        far.close()  # so that a process which dies is noticed
-        pipes.append(near)
-    for problem in problems[options.set]():
-        if not re.search(options.filter, str(tuple(problem))):
-            continue
-        methods = ask(pipes, problem)
-        ours, theirs = np.min([ask(pipes, None) for _ in range(TURNS)], axis=0)
-        if ours > SLOWER * theirs:  # it may have met a noisy spell, or unlucky addresses
-            ask(pipes, problem)
-            ours, theirs = np.min([(ours, theirs), *(ask(pipes, None) for _ in range(4 * TURNS))], axis=0)
-        ratios.append(ours / theirs)
-        if ratios[-1] > options.show:
-            times = f"{ours * 1e6:.0f} us by {methods[0]}, {theirs * 1e6:.0f} by {methods[1]}"
-            print(f"{ratios[-1]:.2f} {tuple(problem)}: {times}", flush=True)
-    for process in context.active_children():
-        process.terminate()
-    summary = f"geometric mean {geometric_mean(ratios):.2f}, worst {max(ratios):.2f}"
-    print(f"{len(ratios)} cases: {summary}, {sum(ratio > SLOWER for ratio in ratios)} over {SLOWER}")
+    random = map(random_problem, range(options.first, options.first + options.cases))
+    sets = {"random": lambda: random, "layers": layers, "large": large, "cliffs": lambda: CLIFFS}
+    compare(options, prepare, sets[options.set]())
 
 
 if __name__ == "__main__":

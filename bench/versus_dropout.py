@@ -1,25 +1,16 @@
-"""Times the dropout family beside another built tree: `python -m bench.versus_dropout ../released/src`.
+"""Times the dropout family beside another built tree: `python -m bench.versus_dropout ../released/src`."""
 
-Each tree runs in a process of its own, and they take turns at each case. A ratio is our time over theirs.
-"""
-
-import argparse
-import multiprocessing
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
-from multiprocessing.connection import Connection
-from pathlib import Path
-from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 
-from . import versus
+from .two_trees import compare, options_parser
 
-P, SEED, TURNS, SLOWER = 0.1, 7, 5, 1.1
+P, SEED = 0.1, 7
 SIZE, ROWS, IMAGES = (2**20,), (2048, 512), (16, 64, 32, 32)
 CHANNELS_LAST = (0, 2, 3, 1)
 
@@ -108,44 +99,5 @@ def prepare(bo: Any, problem: Problem) -> Callable[[], object]:
     return partial(function, *inputs, P, seed=SEED, noise_shape=noise_shape, **options)
 
 
-def serve(tree: str, threads: int, pipe: Connection) -> None:
-    """The server of `versus`, which in this process prepares our problems."""
-    vars(versus)["prepare"] = prepare
-    versus.serve(tree, threads, pipe)
-
-
-def least_times(pipes: list[Connection], problem: Any) -> np.ndarray:
-    versus.ask(pipes, problem)
-    return np.min([versus.ask(pipes, None) for _ in range(TURNS)], axis=0)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser("python -m bench.versus_dropout", description=__doc__)
-    parser.add_argument("other", type=Path, help="the src folder of the other tree")
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("-k", "--filter", default="", help="a regular expression to find in a case")
-    options = parser.parse_args()
-
-    context, pipes, ratios = multiprocessing.get_context("spawn"), [], []
-    for tree in (Path(__file__).parents[1] / "src", options.other):
-        near, far = context.Pipe()
-        context.Process(target=serve, args=(str(tree.resolve()), options.threads, far), daemon=True).start()
-        far.close()  # so that a process which dies is noticed
-        pipes.append(near)
-    for problem in problems():
-        label = " ".join(str(field) for field in problem if field)
-        if not re.search(options.filter, label):
-            continue
-        ours, theirs = least_times(pipes, problem)
-        if ours > SLOWER * theirs:  # it may have met a noisy spell, or unlucky addresses
-            ours, theirs = np.minimum((ours, theirs), least_times(pipes, problem))
-        ratios.append(ours / theirs)
-        print(f"{ratios[-1]:.2f} {label}: {ours * 1e6:.1f} us, {theirs * 1e6:.1f}", flush=True)
-    summary = f"geometric mean {geometric_mean(ratios):.2f}, worst {max(ratios):.2f}"
-    print(f"{len(ratios)} cases: {summary}, {sum(ratio > SLOWER for ratio in ratios)} over {SLOWER}")
-    for process in context.active_children():
-        process.terminate()
-
-
 if __name__ == "__main__":
-    main()
+    compare(options_parser("versus_dropout", __doc__, slower=1.1).parse_args(), prepare, problems())

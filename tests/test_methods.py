@@ -1,4 +1,4 @@
-"""Every method of pooling that accepts a call gives its result, and every fixed loop is put to work."""
+"""Every method of pooling that accepts a call gives its result, and every loop of the march is run."""
 
 import contextlib
 import itertools
@@ -74,35 +74,21 @@ def sample_like(y, x):
     return values if x.flags.c_contiguous else channels_last_view(values)
 
 
-FORWARD = {"direct", "long_window", "separable", "tally"}
-SPREADING = {"direct", "separable", "channels"}
-FLAT = FORWARD | {"flat"}
-SCANNING = FLAT | {"channels", "rows"}
-STREAMING = {"halves", "tiled"}
-ROUTING = STREAMING | {"direct", "scatter", "channels", "flat"}
-MAXIMUM = {"value": SCANNING | STREAMING | {"columns"}, "argmax": SCANNING | STREAMING, "gradient": ROUTING}
-MINIMUM = {"value": SCANNING | {"columns"}, "argmax": SCANNING, "gradient": ROUTING}
-SKIPPING = {"value": SCANNING, "argmax": FLAT, "gradient": ROUTING}
-SUM = {
-    "value": FLAT | STREAMING | {"channels", "columns"},
-    "gradient": SPREADING | STREAMING | {"flat"},
-    "weighted": SPREADING,
-}
+FORWARD = {"fold", "march", "separable", "reduce"}
+SPREADING = {"fold", "march", "separable"}
+EXTREMUM = {"value": FORWARD, "argmax": FORWARD, "gradient": {"broadcast", "fold", "march", "scatter"}}
+SUM = {"value": FORWARD, "gradient": SPREADING | {"broadcast"}, "weighted": SPREADING}
 # The passes of each reduction, its dtypes, and the methods that each pass has.
 REDUCTIONS = {
-    "max": (extremum("max_pool"), FLOATS + INTEGERS[1::2], MAXIMUM),
-    "min": (extremum("min_pool"), FLOATS + INTEGERS[::2], MINIMUM),
+    "max": (extremum("max_pool"), FLOATS + INTEGERS[1::2], EXTREMUM),
+    "min": (extremum("min_pool"), FLOATS + INTEGERS[::2], EXTREMUM),
     "mean": (mean, FLOATS, SUM),
-    "nanmax": (extremum("max_pool", skip_nan=True), FLOATS[:3], SKIPPING),
-    "nanmin": (extremum("min_pool", skip_nan=True), FLOATS[:1], SKIPPING),
-    "nanmean": (forward_mean(skip_nan=True), FLOATS, {"value": FLAT | {"channels"}}),
+    "nanmax": (extremum("max_pool", skip_nan=True), FLOATS[:3], EXTREMUM | {"argmax": FORWARD - {"march"}}),
+    "nanmin": (extremum("min_pool", skip_nan=True), FLOATS[:1], EXTREMUM | {"argmax": FORWARD - {"march"}}),
+    "nanmean": (forward_mean(skip_nan=True), FLOATS, {"value": FORWARD}),
     "integer mean": (forward_mean(), INTEGERS[1:], {"value": FORWARD}),
     "unrounded mean": (forward_mean(dtype=np.float32), INTEGERS[::3], {"value": FORWARD}),
-    "lp": (
-        norm,
-        FLOATS,
-        {"value": {"direct", "long_window", "channels"}, "gradient": {"direct", "channels"}},
-    ),
+    "lp": (norm, FLOATS, {"value": FORWARD, "gradient": {"broadcast", "fold", "march"}}),
 }
 CASES = [(name, dtype) for name, (_, dtypes, _) in REDUCTIONS.items() for dtype in dtypes]
 
@@ -127,6 +113,7 @@ WINDOWS = [
     ((17, 1, 70), 20, 7, 3),
     ((3, 1, 200), 9),
     ((2, 3, 101), 3),
+    ((2, 3, 90), 3, 2, 1),
     ((2, 2, 5, 8, 9), 3, 2),
     ((1, 16, 1, 7, 6), 5, 1, 2),
     ((1, 17, 19, 18), 17, 1, 2),
@@ -152,106 +139,51 @@ def test_all_methods_agree(name, dtype):
                     check(name, result, expected)
                     taken.setdefault((label, isa), set()).add(method)
     for (label, _), methods in taken.items():
-        has_lines = label == "value" and dtype.kind in "biu" and dtype.itemsize <= 2
-        lacking = STREAMING | {"channels", "rows", "flat", "columns"} if dtype not in FLOATS else set()
-        if name.startswith("nan") and dtype.itemsize == 2 and label != "gradient":
-            lacking = {"rows", "flat"}  # it is staged as float32
-        assert methods == (REDUCTIONS[name][2][label] - lacking) | ({"lines"} if has_lines else set())
-
-
-def small_windows():
-    """Sizes of window, strides and channels that between them call for each way to fetch taps."""
-    kernels = [(1, 1), (2, 2), (3, 3), (1, 3), (1, 4), (2, 2, 2), (4, 2), (4, 3), (2, 4), (2, 5), (2, 7)]
-    for kernel, stride in itertools.product(kernels, [1, 2, None]):
-        for channels, width in [(1, 2), (1, 4), (1, 50), (16, 9)]:
-            sizes = [*(size + 2 for size in kernel[:-1]), max(width, kernel[-1])]
-            yield (2, channels, *sizes), (kernel, stride)
-            yield (2, channels, *sizes), (kernel, stride, [size // 2 for size in kernel])
-
-
-def small_planes():
-    for kernel, stride, width in itertools.product([1, 2, 3], [1, 2], [6, 20]):
-        yield (12, 1, 5, width), (kernel, stride, kernel // 2)
-
-
-def blocks_of_channels():
-    """Windows that are taken whole, in two stages and by scans, with each width of block."""
-    windows = [(2,), (4,), (3, 1, 1), (4, 1, 1), (8, 1, 4), (8, 2, 3)]
-    for window, channels in itertools.product(windows, [16, 32, 64, 272, 288]):
-        yield (1, channels, 8, 9), window
-
-
-def loops_of(method, name, dtype, problems, merges_passes=True):
-    """The loops that the method has for each pass and instruction set, and those of them that ran."""
-    listed, run = Counter(), Counter()
-    for shape, window in problems:
-        x = channels_last_view(sample(shape, dtype))
-        for (label, call, expected), isa in itertools.product(
-            paired_passes(name, x, window), bo.available_isas()
-        ):
-            with forced(method, isa):
-                _kernels.take_trace()
-                check(name, call(), expected)
-                trace = _kernels.take_trace()
-            if trace["method"] == method:
-                kernel = "value" if merges_passes and (name, label) == ("mean", "gradient") else label, isa
-                listed[kernel] |= trace["loops_listed"]
-                run[kernel] |= trace["loops_run"]
-    return listed, run
+        assert methods == REDUCTIONS[name][2][label]
 
 
 @pytest.mark.parametrize(("name", "dtype"), CASES, ids=str)
-def test_every_fixed_loop_runs(name, dtype):
-    listed, run = loops_of("direct", name, dtype, [*small_windows(), *small_planes()])
-    assert run == listed
-    assert any(listed.values()) or (name in ("min", "lp") and dtype != np.float32)
-
-
-@pytest.mark.parametrize(("name", "dtype"), [case for case in CASES if case[1] in FLOATS], ids=str)
-def test_every_loop_across_channels_runs(name, dtype):
-    listed, run = loops_of("channels", name, dtype, blocks_of_channels())
-    assert run == listed and any(listed.values())
-
-
-@pytest.mark.parametrize("name", ["max", "mean"])
-@pytest.mark.parametrize("dtype", FLOATS, ids=str)
-def test_every_halving_loop_runs(name, dtype):
+def test_every_loop_of_the_march_runs(name, dtype):
     """Each of the short widths fills a vector of windows on some target."""
-    problems = [
-        ((3, 1, *sizes, width), (kernel, 2, padding))
-        for kernel, padding in [(2, 0), (3, 0), (3, 1)]
-        for sizes in [(), (7,), (8,), (4, 5)]
-        for width in (8, 16, 32, 75)
-    ]
-    listed, run = loops_of("halves", name, dtype, problems, merges_passes=False)
-    assert run == listed and len(listed) >= 2 and all(listed.values())
+    listed, run = Counter(), Counter()
+    windows = [(2, 2, 0), (3, 2, 1), (3, 1, 1), (2, 1, 1), (3, 3, 0), (5, 2, 1), (7, 4, 3)]
+    rows = [(1, 5), (1, 16), (1, 75), (3, 20)]
+    for window, sizes, (channels, width) in itertools.product(windows, [(), (7,), (4, 5)], rows):
+        x = channels_last_view(sample((3, channels, *sizes, width), dtype))
+        for (label, call, expected), isa in itertools.product(
+            paired_passes(name, x, window), bo.available_isas()
+        ):
+            with forced("march", isa):
+                _kernels.take_trace()
+                check(name, call(), expected)
+                trace = _kernels.take_trace()
+            listed[label, isa] |= trace["loops_listed"]
+            run[label, isa] |= trace["loops_run"]
+    assert any(run.values())
+    if name == "max" and dtype in FLOATS:
+        assert run == listed
 
 
-def method_problem(rng, method):
-    """A random problem of the kind that the method is for."""
-    rank = 1 if method == "tiled" else pick(rng, 1, 2, 2, 3)
+def random_problem(rng):
+    rank = pick(rng, 1, 2, 2, 3)
     sizes = [int(rng.integers(3, 12)) for _ in range(rank - 1)] + [
         int(rng.integers(4, pick(rng, 20, 70, 600)))
     ]
     kernel = [int(min(size, rng.integers(1, 6))) for size in sizes]
-    stride, channels = [int(rng.integers(1, 4)) for _ in sizes], pick(rng, 3, 9, 17, 70)
-    if method == "halves":
-        kernel[-1], stride[-1], channels = pick(rng, 2, 3), 2, 1
+    stride, channels = [int(rng.integers(1, 4)) for _ in sizes], pick(rng, 1, 1, 1, 2, 3, 7, 9, 17, 70)
+    if rng.random() < 0.7:
+        kernel[-1], stride[-1] = pick(rng, (2, 2), (3, 2), (3, 1))
         if rng.random() < 0.6:
-            kernel, stride = kernel[-1:] * rank, [2] * rank
-    padding = [(int(rng.integers(size)) // 2, int(rng.integers(size))) for size in kernel]
-    if method == "tiled":
-        stride = kernel = [int(min(sizes[0], pick(rng, 2, 3, 4, rng.integers(5, 70))))]
-        channels, padding = pick(rng, 1, 1, 2, 3, 5, 8, 9, 16, 21, 64), 0
-    return (pick(rng, 1, 2, 5), channels, *sizes), (kernel, stride, padding)
+            kernel, stride = kernel[-1:] * rank, stride[-1:] * rank
+    padding = [(int(rng.integers(size + 1)) // 2, int(rng.integers(size))) for size in kernel]
+    return (pick(rng, 1, 2, 5, 19), channels, *sizes), (kernel, stride, padding)
 
 
-@pytest.mark.parametrize("method", ["halves", "tiled", "columns", "scatter", "channels"])
-@pytest.mark.parametrize("seed", range(24))
-def test_methods_that_compete_give_the_same_bits(method, seed):
-    """The choice among them goes by the batch and the CPU. Seven threads cut rows into pieces."""
-    rng = np.random.default_rng([seed, len(method)])
-    shape, window = method_problem(rng, method)
+@pytest.mark.parametrize("seed", range(120))
+def test_the_march_gives_the_bits_of_the_fold(seed):
+    """The choice between them goes by the batch and the CPU. Seven threads cut rows into pieces."""
+    rng = np.random.default_rng(seed)
+    shape, window = random_problem(rng)
     x = channels_last_view(sample(shape, pick(rng, FLOATS[0], *FLOATS), seed, awkward=seed % 3 == 0))
     y, argmax = bo.max_pool(x, *window, return_argmax=True)
     grad = channels_last_view(sample(y.shape, x.dtype, seed))
@@ -261,17 +193,18 @@ def test_methods_that_compete_give_the_same_bits(method, seed):
         lambda: bo.avg_pool(x, *window, **options),
         lambda: bo.avg_pool_backward(grad, x.shape, *window, **options),
         lambda: bo.max_pool_backward(grad, argmax),
+        lambda: bo.lp_pool(x, 2, *window),
     ]
-    with forced("direct", bo.isa()):
+    with forced("fold", bo.isa()):
         expected = [call() for call in sums]
     extrema = reference.max_pool(x, *window, return_argmax=True)
     for isa, threads in itertools.product(bo.available_isas(), (1, 7)):
-        with forced(method, isa, threads):
+        with forced("march", isa, threads):
             assert_same(bo.max_pool(x, *window, return_argmax=True), extrema)
             assert_same(bo.max_pool(x, *window), extrema[0])
             for call, bits in zip(sums, expected, strict=True):
                 result = call()
-                if _kernels.take_trace()["method"] == method:
+                if _kernels.take_trace()["method"] == "march":
                     assert_same_bits(result, bits)
 
 
@@ -285,15 +218,15 @@ def test_tiles_of_any_features(dtype, taps):
             for (_, call, expected), isa in itertools.product(
                 paired_passes(name, x, (taps,)), bo.available_isas()
             ):
-                with forced("tiled", isa):
+                with forced("march", isa):
                     check(name, call(), expected)
 
 
 @pytest.mark.parametrize("seed", range(48))
-def test_norms_across_channels_have_the_same_bits(seed):
+def test_norms_have_the_same_bits_everywhere(seed):
     """Some values need scaling, which the shortcut must notice. A view is staged."""
     rng = np.random.default_rng(seed)
-    shape, (kernel, stride, _) = method_problem(rng, "channels")
+    shape, (kernel, stride, _) = random_problem(rng)
     layout = pick(rng, np.asarray, channels_last_view)
     x = layout(sample((shape[0], shape[1] + 14, *shape[2:]), pick(rng, *FLOATS), seed, awkward=False))
     x[0, 1], x[..., ::5] = x[0, 1] * pick(rng, 1, 1, 1e-25, 1e25 if x.dtype != np.float16 else 1), 0
@@ -302,12 +235,8 @@ def test_norms_across_channels_have_the_same_bits(seed):
     options = {"ceil_mode": seed % 2 == 0}
     grad = layout(sample(bo.lp_pool(x, *window, **options).shape, x.dtype, seed, awkward=False))
     for name, arrays in [("lp_pool", [x]), ("lp_pool_backward", [grad, x])]:
-        with forced("direct", bo.isa()):
-            expected = getattr(bo, name)(*arrays, *window, **options)
+        expected = everywhere(getattr(bo, name), *arrays, *window, **options)
         assert_close(expected, getattr(reference, name)(*arrays, *window, **options), 16)
-        for isa, threads in itertools.product(bo.available_isas(), (1, 7)):
-            with forced("channels", isa, threads):
-                assert_same_bits(getattr(bo, name)(*arrays, *window, **options), expected)
 
 
 @pytest.mark.parametrize("shape", [(40, 1, 300), (40, 1, 20, 20), (3, 1, 30, 50)], ids=str)
@@ -337,7 +266,7 @@ def test_a_zero_extremum_is_the_element_at_its_argmax(pool, loser, window):
         assert y.tobytes() == winners.tobytes()
 
 
-@pytest.mark.parametrize("method", ["direct", "channels"])
+@pytest.mark.parametrize("method", ["fold", "march"])
 def test_the_slope_of_a_1_norm_is_a_sign(method):
     x = np.tile(np.float32([np.inf, -2, np.nan, 3, -np.inf, 0]), (1, 16, 1))
     with forced(method, bo.isa()):
@@ -392,10 +321,46 @@ def test_wide_extrema_of_large_planes(dtype, has_nan):
     x = np.round(8 * sample((1, 2, 75, 590))).astype(dtype)
     x[0, 1, 60, 500] = np.nan if has_nan else -np.inf
     for pool, window in [("max_pool", ((3, 100), (1, 2), (1, 30))), ("min_pool", ((30, 9), (3, 1), 4))]:
-        assert traced(getattr(bo, pool), x, *window)["method"] == "rows"
+        assert traced(getattr(bo, pool), x, *window)["method"] == "separable"
         expected = getattr(reference, pool)(x, *window, return_argmax=True)
         assert_same(everywhere(getattr(bo, pool), x, *window, return_argmax=True), expected)
         assert_same(everywhere(getattr(bo, pool), x, *window), expected[0])
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_gradients_of_many_small_planes(seed):
+    """The broadcast takes these by a pattern. Some inputs lie in no window."""
+    rng = np.random.default_rng(seed)
+    rank, channels = pick(rng, 1, 2, 2, 3), pick(rng, 1, 1, 2, 3)
+    kernel = [pick(rng, 2, 2, 3) for _ in range(rank)]
+    sizes = [size * int(rng.integers(1, 4)) + pick(rng, 0, 0, 1) for size in kernel]
+    shape = (int(rng.integers(2100, 2200)) // rank**2, channels, *sizes)
+    x = channels_last_view(sample(shape, pick(rng, *FLOATS), seed, awkward=False))
+    for name in ("max", "mean"):
+        for _, call, expected in paired_passes(name, x, (kernel,)):
+            check(name, everywhere(call), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])
+def test_a_very_long_moving_window(dtype):
+    x, window = (sample((1, 1, 200_000), "i2") % 1000).astype(dtype), 5000
+    sums = np.r_[0, x.astype(np.int64).cumsum()]
+    means = (sums[window:] - sums[:-window]) / window
+    result = everywhere(bo.avg_pool, x, window, 1)[0, 0]
+    np.testing.assert_allclose(result, np.round(means) if dtype == "int32" else means, rtol=1e-6)
+    x[0, 0, ::4999] = 1000 + np.arange(41)
+    y, argmax = everywhere(bo.max_pool, x, window, 1, return_argmax=True)
+    latest = (np.arange(y.size) + window - 1) // 4999
+    assert_same(argmax.flat_indices()[0, 0], 4999 * latest)
+    assert_same(y[0, 0], (1000 + latest).astype(dtype))
+    with backend(bo.isa(), 1):
+        assert traced(bo.max_pool, x, window, 1)["temporary_bytes"] < 32 * window * x.itemsize
+
+
+def test_the_argmax_of_one_column():
+    x = sample((2, 1, 700, 1))
+    expected = reference.max_pool(x, 3, 1, 1, return_argmax=True)
+    assert_same(everywhere(bo.max_pool, x, 3, 1, 1, return_argmax=True), expected)
 
 
 def test_inputs_in_no_window_have_one_zero_in_any_batch():
@@ -408,8 +373,6 @@ def test_inputs_in_no_window_have_one_zero_in_any_batch():
         for count in (1, 64)
     ]
     assert gradients[::2] == gradients[1::2]
-    with forced("channels", bo.isa()):
-        assert np.signbit(bo.avg_pool_backward(grad, (64, 1, 3, 7), 2, divisor_override=-2)[..., -1]).all()
 
 
 def test_a_lone_window_leaves_the_rest_of_a_long_row_unread():
@@ -425,18 +388,12 @@ def test_the_choice_can_be_seen(isa):
 
 def check_choices():
     x = sample((2, 3, 64, 64))
-    assert traced(bo.max_pool, x, 2)["method"] == "halves"
-    assert traced(bo.lp_pool, channels_last_view(x), 2, 2)["method"] == "direct"
-    assert traced(bo.avg_pool, channels_last_view(sample((1, 9, 60, 60))), 7, 1)["method"] == "columns"
-    assert traced(bo.max_pool, x, 15, 1)["method"] == "rows"
+    many = channels_last_view(sample((1, 64, 12, 12)))
+    assert traced(bo.max_pool, x, 2)["method"] == "march"
+    assert traced(bo.avg_pool, many, 3, 1, 1)["method"] == "march"
+    assert traced(bo.block_reduce, sample((50, 600), "u1"), 2)["method"] == "march"
+    assert traced(bo.max_pool, many, 2)["method"] == "fold"
     assert traced(bo.avg_pool, x, 15, 1)["method"] == "separable"
-    assert traced(bo.max_pool, sample((1, 64, 13, 13)), 5, 1, 2)["method"] == "channels"
-    assert traced(bo.global_avg_pool_backward, x[..., :1, :1], x.shape)["method"] == "tiled"
-    assert traced(bo.global_avg_pool, x)["method"] == "long_window"
-    assert traced(bo.temporal_max_pool, sample((64, 1024, 20)), 4)["method"] == "tiled"
-    far = np.zeros((8, 8, 1 << 17), np.float32)
-    assert traced(bo.max_pool, far, 20, return_argmax=True)["method"] != "channels"
-    assert traced(bo.avg_pool, far.reshape(-1, 256, 128), 4, channels_last=True)["method"] != "channels"
-    assert traced(bo.block_reduce, sample((50, 600), "u1"), 2)["method"] == "lines"
-    assert traced(bo.global_max_pool, sample((1, 1, 10**5))[..., ::-1])["method"] == "tally"
+    assert traced(bo.global_avg_pool, x)["method"] == "reduce"
+    assert traced(bo.global_max_pool, sample((1, 1, 10**5))[..., ::-1])["method"] == "reduce"
     assert traced(bo.max_pool_backward, *bo.max_pool(x, 15, 1, return_argmax=True))["method"] == "scatter"

@@ -58,10 +58,10 @@ def test_ctrl_c_ends_a_long_call_and_leaves_the_process_sound():
 def test_a_handler_that_returns_may_call_blockops_and_changes_nothing(threads):
     bo.set_num_threads(threads)
     x, ramp = (
-        np.random.default_rng(0).random((1, 24, 2**11), np.float32),
+        np.random.default_rng(0).random((1, 24, 2**16), np.float32),
         np.arange(2.0**18).reshape(1, 1, -1),
     )
-    y, seen_midway = np.zeros((1, 24, 2**10 + 1), np.float32), []
+    y, seen_midway = np.zeros((1, 24, 2**16 - 2**10 + 1), np.float32), []
 
     def handler(*_):
         if y.any() and not y.all():

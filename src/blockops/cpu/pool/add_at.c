@@ -1,6 +1,6 @@
 /* Adds values at the places that flat indices give, a row of the outer axes at a time. */
+#include "pool/axis.h"
 #include "pool/layout.h"
-#include "pool/windows.h"
 #include "runtime/kernels.h"
 #include "runtime/shares.h"
 #include "staging/staging.h"

@@ -3,9 +3,7 @@
 #ifndef BO_POOL_ARGMAX_H
 #define BO_POOL_ARGMAX_H
 
-#include "pool/windows.h"
-
-bo_status bo_check_argmax(const bo_geometry *geometry, const bo_tensor *argmax);
+#include "pool/axis.h"
 
 typedef struct {
     uint64_t of_byte[256], steps[3];

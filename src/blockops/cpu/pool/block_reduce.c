@@ -1,8 +1,9 @@
 /* Pools along any number of axes. Where a plan's three are too few, an axis is split into its windows and
    their taps: the first is not pooled, and the second merges with others like it. */
+#include "pool/axis.h"
+#include "pool/checks.h"
 #include "pool/layout.h"
 #include "pool/run.h"
-#include "pool/windows.h"
 
 /* Part of the input and its results, without axes of size 1, in the input's memory order. */
 typedef struct {

@@ -1,6 +1,6 @@
 /* Turns what a user asks for into the windows along each axis, and checks them. */
 #include "base/tensor.h"
-#include "pool/windows.h"
+#include "pool/axis.h"
 
 #include <stdio.h>
 
@@ -179,8 +179,8 @@ bo_span bo_window_span(const bo_axis *axis, int64_t output)
 
 bo_span bo_windows_over(const bo_axis *axis, bo_span inputs)
 {
-    const bo_reach over =
-        inputs.begin < inputs.end ? windows_over(axis, inputs.begin, inputs.end - 1) : (bo_reach){0};
+    const bo_taps over =
+        inputs.begin < inputs.end ? windows_over(axis, inputs.begin, inputs.end - 1) : (bo_taps){0};
     return over.count ? (bo_span){over.first, over.first + over.count} : (bo_span){0, 0};
 }
 

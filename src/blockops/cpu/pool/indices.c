@@ -1,5 +1,6 @@
 /* Flat indices, from an argmax. */
 #include "pool/argmax.h"
+#include "pool/checks.h"
 #include "pool/layout.h"
 #include "runtime/kernels.h"
 #include "runtime/shares.h"

@@ -1,8 +1,8 @@
 #include "pool/layout.h"
-#include "pool/windows.h"
+#include "pool/axis.h"
 
-/* Rows this short leave vectors part empty, unless the windows are long enough to fill them. */
-enum { SHORT_ROW = 256, MIDDLING_WINDOW = 6, LONG_WINDOW = 16, LEAST_OWN_ROW = 48 };
+/* Shorter rows of a crop are worth staging, to join them. */
+enum { LEAST_OWN_ROW = 48 };
 
 void bo_find_layout(bo_pooled_shape input, const bo_ranking *ranking, bo_layout *layout)
 {
@@ -82,7 +82,6 @@ static bool is_tiled(const bo_axis *axis)
 }
 
 static bool is_global(const bo_axis *axis) { return axis->outputs == 1 && is_tiled(axis); }
-static bool is_unpooled(const bo_axis *axis) { return axis->kernel == 1 && is_tiled(axis); }
 
 static void drop_last_axis(bo_axis axes[3])
 {
@@ -109,13 +108,8 @@ static void simplify(bo_problem *problem, bool joins_rows, bool is_dense)
         axes[1] = tiled_axis(1, axes[1].size * last->size);
         drop_last_axis(axes);
     }
-    const bool is_short = last->size * problem->inner < SHORT_ROW && last->kernel < LONG_WINDOW;
-    const bool is_dense_channel = problem->inner == 1 && is_dense && last->kernel <= SHORT_ROW;
-    /* The argmax of middling windows is found sooner with planes for lanes. */
-    const bool needs_planes = problem->inner == 1 && problem->argmax_bytes && !problem->is_backward &&
-                              problem->outer >= BO_MAX_LANES && MIDDLING_WINDOW <= last->kernel &&
-                              last->kernel < LONG_WINDOW && last->outputs > 1;
-    if (first == 2 && (is_short || is_dense_channel) && !needs_planes && is_tiled(last)) {
+    /* Rows whose windows lie end to end make one long row, unless a view has gaps between them. */
+    if (first == 2 && (is_dense || last->size * problem->inner < LEAST_OWN_ROW) && is_tiled(last)) {
         *last = tiled_axis(problem->outer * last->outputs, last->kernel);
         problem->outer = 1;
     }

@@ -3,7 +3,7 @@
 #define BO_POOL_LAYOUT_H
 
 #include "base/tensor.h"
-#include "pool/plan.h"
+#include "pool/problem.h"
 
 /* The pooled axes lie together and in their own order, where the first of them lies in memory. */
 typedef struct {

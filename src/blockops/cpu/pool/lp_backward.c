@@ -1,6 +1,7 @@
 /* The gradient of Lp pooling. Its kernel gives each input grad * (|x| / base) ** (p - 1), and a window's base
    is its norm. Where that is out of range, or too coarse for a large p, the base is the largest magnitude,
    and the rest of the norm goes into the window's grad beforehand. */
+#include "pool/lp_backward.h"
 #include "pool/run.h"
 #include "runtime/kernels.h"
 
@@ -67,7 +68,7 @@ static void move_factors(const bo_tensor *grad, void *bases, const void *factors
 
 static bo_status weigh_gradient(const bo_problem *problem, const bo_pool_call *call, const bo_tensor *weighed)
 {
-    const bo_tensor *bases = call->tensors[BO_EXTRAS];
+    const bo_tensor *bases = call->tensors[BO_SAVED];
     bo_temporary factors;
     BO_TRY(bo_open_temporary(&factors, bases->dtype, bases, call->order, "the norms"));
     const bo_status status = compute_part(BO_LP_FACTOR, *problem, call, &factors.tensor);
@@ -94,7 +95,7 @@ bo_status bo_run_lp_backward(const bo_problem *problem, bo_pool_call call)
     BO_TRY(bo_open_temporary(&bases, bo_compute_dtype(problem->dtype), call.tensors[BO_SRC], call.order,
                              "the norms"));
     bo_status status = compute_part(BO_LP_BASE, *problem, &call, &bases.tensor);
-    call.tensors[BO_EXTRAS] = &bases.tensor;
+    call.tensors[BO_SAVED] = &bases.tensor;
     if (status == BO_OK) status = (has_sign(&bases.tensor) ? weigh_and_run : bo_run_problem)(problem, call);
     return bo_close_temporary(status, &bases, NULL, call.order, call.executor);
 }

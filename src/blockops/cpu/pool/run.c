@@ -1,7 +1,7 @@
 #include "pool/run.h"
 #include "pool/overflow.h"
-#include "pool/windows.h"
-#include "runtime/kernels.h"
+#include "pool/planner.h"
+#include "pool/staged.h"
 #include "runtime/shares.h"
 
 #include <stdlib.h>
@@ -23,20 +23,20 @@ static void run_kernel(const tile_job *job, int64_t begin, int64_t end, int32_t 
     const bo_plan *plan = job->pass.plan;
     char *const scratch = job->scratch + share * plan->scratch_bytes;
     if (!job->slices) {
-        plan->kernel(&job->pass, begin, end, scratch);
+        plan->method->run(&job->pass, begin, end, scratch);
         return;
     }
-    const int64_t results = plan->outer * plan->dst_pitch[BO_OUTER];
     for (int64_t slice = begin / plan->tiles; slice * plan->tiles < end; slice++) {
         bo_pass pass = job->pass;
         for (int64_t axis = job->slices->ndim - 1, rest = slice; axis >= 0;
              rest /= job->slices->shape[axis--])
-            pass.src = (const char *)pass.src + rest % job->slices->shape[axis] * job->slices->strides[axis];
-        pass.dst = (char *)pass.dst + slice * results * bo_itemsize(plan->result_dtype);
-        if (pass.argmax) pass.argmax = (char *)pass.argmax + slice * results * plan->argmax_bytes;
-        if (pass.input) pass.input = (const char *)pass.input + slice * results * plan->itemsize;
+            pass.arrays[BO_SRC] += rest % job->slices->shape[axis] * job->slices->strides[axis];
+        for (int array = BO_INPUT; array < BO_ARRAYS; array++)
+            if (pass.arrays[array])
+                pass.arrays[array] +=
+                    slice * plan->dst_size * item_bytes(&plan->arithmetic, &plan->traits, array);
         const int64_t first = slice * plan->tiles;
-        plan->kernel(&pass, bo_max(0, begin - first), bo_min(plan->tiles, end - first), scratch);
+        plan->method->run(&pass, bo_max(0, begin - first), bo_min(plan->tiles, end - first), scratch);
     }
 }
 
@@ -48,30 +48,14 @@ static void run_tiles(void *untyped, int64_t begin, int64_t end, int32_t share)
     if (job->has_overflowed && bo_take_overflow()) *job->has_overflowed = true;
 }
 
-static void *data_of(const bo_pool_call *call, int array)
-{
-    return call->tensors[array] ? call->tensors[array]->data : NULL;
-}
-
 static bo_status run_in_place(const bo_plan *plan, const bo_pool_call *call, const bo_steps *slices)
 {
-    tile_job job = {
-        .pass = {.plan = plan,
-                 .src = data_of(call, BO_SRC),
-                 .extras = data_of(call, BO_EXTRAS),
-                 .input = data_of(call, BO_INPUT),
-                 .dst = data_of(call, BO_DST),
-                 .argmax = data_of(call, BO_ARGMAX),
-                 .src_size = 1},
-        .slices = slices,
-        .has_overflowed = call->has_overflowed,
-    };
+    tile_job job = {{plan, .readable = {0, 1}}, slices, .has_overflowed = call->has_overflowed};
+    for (int array = 0; array < BO_ARRAYS; array++)
+        job.pass.arrays[array] = call->tensors[array] ? call->tensors[array]->data : NULL;
     for (int dim = 0; dim < BO_POOL_DIMS; dim++)
-        job.pass.src_size += (plan->src_shape[dim] - 1) * plan->src_pitch[dim];
-    job.pass.stores_uncached =
-        plan->is_backward && plan->reaching.slices == 1 &&
-        bo_suits_uncached_stores(job.pass.dst, plan->outer * plan->dst_pitch[BO_OUTER], plan->itemsize);
-    const int64_t units = plan->reaching.slices * plan->tiles;
+        job.pass.readable.end += (plan->src_shape[dim] - 1) * plan->src_pitch[dim];
+    const int64_t units = plan->access.slices * plan->tiles;
     const int32_t shares = bo_shares_for(plan->threads, plan->work, units);
     job.scratch = bo_allocate_scratch(plan, plan->scratch_bytes, shares, &job.pass.shared);
     if (!job.scratch) return BO_NO_MEMORY;
@@ -146,8 +130,7 @@ static bool converts_source(const bo_problem *problem, const bo_pool_call *call)
 /* `awkward` has a bit for each array that is not contiguous or needs converting. */
 BO_NOINLINE bo_status run_awkward(bo_problem problem, const bo_pool_call *call, unsigned awkward)
 {
-    const bo_reduction_kernels *kernels = bo_kernels_for(problem.dtype, problem.pooling.reduction);
-    bo_reaching reaching = {
+    bo_access access = {
         .slices = 1, .stages_src = awkward & ((1u << BO_INPUT) - 1), .stages_dst = awkward >> BO_INPUT};
     bo_view views[BO_ARRAYS];
     for (int array = 0; array < BO_ARRAYS; array++) {
@@ -157,19 +140,19 @@ BO_NOINLINE bo_status run_awkward(bo_problem problem, const bo_pool_call *call, 
             shape[BO_DEPTH + i] =
                 (array < BO_INPUT) == problem.is_backward ? problem.axes[i].outputs : problem.axes[i].size;
         bo_reshape(call->tensors[array], call->order, BO_POOL_DIMS, shape, &views[array]);
-        if (awkward >> array & 1) reaching.fast_dims |= fast_dim_of(&views[array]);
+        if (awkward >> array & 1) access.fast_dims |= fast_dim_of(&views[array]);
     }
     bo_plan plan;
     bo_steps slices;
     int64_t pitch[BO_POOL_DIMS], outer;
-    if (awkward == 1u << BO_SRC && !call->tensors[BO_EXTRAS] && !converts_source(&problem, call) &&
+    if (awkward == 1u << BO_SRC && !call->tensors[BO_SAVED] && !converts_source(&problem, call) &&
         find_pitches(&views[BO_SRC], pitch, &outer, &slices)) {
-        reaching = (bo_reaching){.src_pitch = pitch, .slices = problem.outer / outer};
+        access = (bo_access){.src_pitch = pitch, .slices = problem.outer / outer};
         problem.outer = outer;
-        bo_make_plan(&plan, &problem, &reaching, kernels, call->executor);
+        bo_make_plan(&plan, &problem, &access, call->executor);
         return run_in_place(&plan, call, &slices);
     }
-    bo_make_plan(&plan, &problem, &reaching, kernels, call->executor);
+    bo_make_plan(&plan, &problem, &access, call->executor);
     return bo_run_staged(&plan, call, views);
 }
 
@@ -195,8 +178,7 @@ static bo_status run_pass(const bo_problem *problem, const bo_pool_call *call, u
 {
     if (awkward) return run_awkward(*problem, call, awkward);
     bo_plan plan;
-    bo_make_plan(&plan, problem, NULL, bo_kernels_for(problem->dtype, problem->pooling.reduction),
-                 call->executor);
+    bo_make_plan(&plan, problem, NULL, call->executor);
     return run_in_place(&plan, call, NULL);
 }
 

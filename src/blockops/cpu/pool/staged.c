@@ -1,11 +1,12 @@
 /* Runs a plan a tile at a time: copies in what the tile needs, calls the kernel, and copies out its results.
  */
+#include "pool/staged.h"
 #include "pool/overflow.h"
-#include "pool/run.h"
-#include "pool/sources.h"
+#include "pool/planner.h"
+#include "pool/tiles.h"
 #include "runtime/shares.h"
 
-/* Kernels may load and store whole vectors this far past a tile. */
+/* Kernels may load whole vectors this far before and after a tile. */
 enum { SPARE_ITEMS = 4 * BO_MAX_LANES };
 
 typedef struct {
@@ -35,11 +36,6 @@ static const int64_t *pitch_of(const bo_plan *plan, int array)
     return array < BO_INPUT ? plan->src_pitch : plan->dst_pitch;
 }
 
-static int64_t offset_at(const int64_t *pitch, const int64_t *at)
-{
-    return offset_of(pitch, at[BO_OUTER], at[BO_DEPTH], at[BO_HEIGHT], at[BO_WIDTH]) + at[BO_INNER];
-}
-
 /* Merges a tile of the second pass with the results of the first. */
 static void mend_means(const staged_pass *p, const bo_box *box, int64_t items)
 {
@@ -49,7 +45,8 @@ static void mend_means(const staged_pass *p, const bo_box *box, int64_t items)
     char *const stored = s->stored == s->used ? earlier : p->memory + s->unconverted;
     bo_stage_box(BO_IN, &p->job->views[BO_DST], box->begin, box->end, plan->dst_pitch, stored);
     bo_convert_floats(earlier, BO_FLOAT64, stored, s->stored, items);
-    bo_restore_means((double *)(p->memory + s->buffer), (double *)earlier, items, plan->fixed_divisor == 0);
+    bo_restore_means((double *)(p->memory + s->buffer), (double *)earlier, items,
+                     plan->arithmetic.pooling.divisor == 0);
 }
 
 static void move_box(bo_direction direction, const staged_pass *p, int array, const bo_box *box)
@@ -70,37 +67,33 @@ static void move_box(bo_direction direction, const staged_pass *p, int array, co
     if (direction == BO_IN && s->stored == BO_BOOL) bo_normalize_bools(buffer, items);
 }
 
-static const void *fetch(const bo_pass *pass, const bo_box *box)
+static const char *fetch(const bo_pass *pass, const bo_box *box)
 {
-    move_box(BO_IN, (const staged_pass *)pass, BO_SRC, box);
-    return pass->src;
+    const staged_pass *p = (const staged_pass *)pass;
+    move_box(BO_IN, p, BO_SRC, box);
+    return p->memory + p->job->stages[BO_SRC].buffer;
 }
 
 static void run_tile(staged_pass *p, int64_t index)
 {
     const bo_plan *plan = p->pass.plan;
     const stage *stages = p->job->stages;
-    const bo_box results = tile_at(plan, index),
-                 sources = p->pass.fetch ? (bo_box){0} : bo_sources_of(plan, results);
-    void *starts[BO_ARRAYS];
+    const bo_box results = bo_tile_at(plan, plan->shared_bytes ? index / plan->parts : index),
+                 sources = p->pass.fetch ? (bo_box){0} : bo_sources_of(plan, &results);
+    char **const starts = p->pass.arrays;
     for (int array = 0; array < BO_ARRAYS; array++) {
         const bo_tensor *tensor = p->job->call->tensors[array];
         const bo_box *box = array < BO_INPUT ? &sources : &results;
         starts[array] = tensor ? tensor->data : NULL;
         if (!stages[array].is_staged) continue;
         const int64_t origin = offset_at(pitch_of(plan, array), box->begin);
-        /* This may lie outside any buffer, so it is formed as an integer. */
-        starts[array] = (void *)((uintptr_t)(p->memory + stages[array].buffer) -
-                                 (uintptr_t)(origin * bo_itemsize(stages[array].used)));
-        if (array == BO_SRC) p->pass.src_size = origin + stages[array].items + SPARE_ITEMS;
+        starts[array] =
+            bo_shifted(p->memory + stages[array].buffer, -origin * bo_itemsize(stages[array].used));
+        if (array == BO_SRC)
+            p->pass.readable = (bo_span){origin - SPARE_ITEMS, origin + stages[array].items + SPARE_ITEMS};
         if (array < BO_DST && !(array == BO_SRC && p->pass.fetch)) move_box(BO_IN, p, array, box);
     }
-    p->pass.src = starts[BO_SRC];
-    p->pass.extras = starts[BO_EXTRAS];
-    p->pass.input = starts[BO_INPUT];
-    p->pass.dst = starts[BO_DST];
-    p->pass.argmax = starts[BO_ARGMAX];
-    plan->kernel(&p->pass, index, index + 1, p->memory);
+    plan->method->run(&p->pass, index, index + 1, p->memory);
     for (int array = BO_DST; array < BO_ARRAYS; array++)
         if (stages[array].is_staged) move_box(BO_OUT, p, array, &results);
 }
@@ -112,14 +105,13 @@ static void run_tiles(void *untyped, int64_t begin, int64_t end, int32_t share)
     staged_pass p = {
         {.plan = plan,
          .shared = job->shared,
-         .src_size = plan->src_size,
-         .is_staged = true,
-         .fetch = plan->method == BO_TALLY && plan->reaching.stages_src ? fetch : NULL},
+         .readable = {0, plan->src_size},
+         .fetch = plan->method->stages_its_sources && plan->access.stages_src ? fetch : NULL},
         job,
         job->memory + share * job->share_bytes,
     };
     /* Vectors run past the ends of rows, where stale subnormals would slow the arithmetic. */
-    memset(p.memory, 0, (size_t)job->share_bytes);
+    memset(p.memory + plan->scratch_bytes, 0, (size_t)(job->share_bytes - plan->scratch_bytes));
     if (job->call->has_overflowed) bo_take_overflow();
     for (int64_t index = begin; index < end; index++) run_tile(&p, index);
     if (job->call->has_overflowed && bo_take_overflow()) *job->call->has_overflowed = true;
@@ -127,6 +119,7 @@ static void run_tiles(void *untyped, int64_t begin, int64_t end, int32_t share)
 
 static int64_t reserve(staged_job *job, int64_t items, bo_dtype dtype)
 {
+    bo_reserve(&job->share_bytes, SPARE_ITEMS * bo_itemsize(dtype));
     return bo_reserve(&job->share_bytes, (items + SPARE_ITEMS) * bo_itemsize(dtype));
 }
 
@@ -135,9 +128,9 @@ bo_status bo_run_staged(const bo_plan *plan, const bo_pool_call *call, const bo_
     staged_job job = {.plan = plan, .call = call, .views = views, .share_bytes = plan->scratch_bytes};
     for (int array = 0; array < BO_ARRAYS; array++) {
         const bo_tensor *tensor = call->tensors[array];
-        if (!tensor || !(array < BO_INPUT ? plan->reaching.stages_src : plan->reaching.stages_dst)) continue;
-        const bo_dtype used = array == BO_SRC   ? plan->dtype
-                              : array == BO_DST ? plan->result_dtype
+        if (!tensor || !(array < BO_INPUT ? plan->access.stages_src : plan->access.stages_dst)) continue;
+        const bo_dtype used = array == BO_SRC   ? plan->arithmetic.dtype
+                              : array == BO_DST ? plan->arithmetic.result_dtype
                                                 : tensor->dtype;
         const int64_t items = bo_count(BO_POOL_DIMS, array < BO_INPUT ? plan->src_box : plan->tile);
         const int64_t buffer = reserve(&job, items, used);

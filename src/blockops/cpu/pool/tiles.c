@@ -1,346 +1,197 @@
-/* Cuts the result of a plan into tiles, and sizes its scratch. */
-#include "pool/channels/channels.h"
-#include "pool/columns/columns.h"
-#include "pool/direct/direct.h"
-#include "pool/lines/limits.h"
-#include "pool/scatter/limits.h"
-#include "pool/separable/buffers.h"
-#include "pool/tally/tally.h"
+#include "pool/tiles.h"
+#include "pool/windows.h"
 
 enum {
     SMALL_TILE_BYTES = 16 << 10,
-    LARGE_TILE_BYTES = 256 << 10,
-    TILES_A_THREAD = 8,
+    TILES_A_THREAD = 4,
     MOST_TILE_WORK = 1 << 26, /* a call can be interrupted only between tiles */
-    WINDOWS_A_BUFFER = 8,     /* so that the halo, which is read twice, stays small */
-    LEAST_STAGED_CHANNELS = 4 * BO_MAX_LANES,
-    RING_ROW = 256,        /* positions */
-    RING_POSITIONS = 2048, /* of the slices that a volume keeps in a ring */
-    LISTED_LINES = 256,
-    LISTED_COLUMNS = 2048,
-    TALLY_CHANNELS = 1024,
-    TALLY_STAGE_BYTES = 32 << 10,
+    LEAST_CHANNELS = 64,      /* of a tile that does not have them all: a vector of the narrowest lanes */
+    PREFETCHED_BYTES = 4 << 10,
 };
 
-static void count_tiles(bo_plan *plan)
-{
-    plan->tiles = 1;
-    for (int dim = 0; dim < BO_POOL_DIMS; dim++) {
-        const int64_t length = plan->dst_shape[dim];
-        plan->tile_counts[dim] = plan->tile[dim] == length ? 1 : bo_ceil_div(length, plan->tile[dim]);
-        plan->tiles *= plan->tile_counts[dim];
-    }
-}
-
-/* The length of about equal pieces that are at most `longest`, rounded up to `multiple`. */
-static int64_t even_pieces(int64_t length, double longest, int64_t multiple)
-{
-    if (longest >= (double)length) return length;
-    int64_t pieces = bo_ceil_div(length, bo_max(1, (int64_t)longest));
-    return bo_min(length, bo_round_up(bo_ceil_div(length, pieces), multiple));
-}
-
-/* Grows a tile outwards from the last axis until it accounts for `bytes` of the larger array. */
-static void tile_by_bytes(bo_plan *plan, double bytes, double row_bytes)
-{
-    double each = (double)plan->itemsize;
-    for (int dim = BO_DEPTH; dim <= BO_WIDTH; dim++)
-        if (plan->src_shape[dim] > plan->dst_shape[dim])
-            each *= (double)plan->src_shape[dim] / (double)plan->dst_shape[dim];
-    bool is_whole = true;
-    for (int dim = BO_INNER; dim >= 0; dim--) {
-        double fitting = (dim >= BO_WIDTH ? row_bytes : bytes) / each;
-        int64_t multiple = dim == BO_INNER   ? 8 * BO_MAX_LANES
-                           : fitting < 4     ? 1
-                           : dim == BO_WIDTH ? BO_MAX_LANES
-                                             : 4;
-        plan->tile[dim] = is_whole ? even_pieces(plan->dst_shape[dim], fitting, multiple) : 1;
-        is_whole &= plan->tile[dim] == plan->dst_shape[dim];
-        each *= (double)plan->tile[dim];
-    }
-    count_tiles(plan);
-}
-
-/* Cache-sized tiles, or smaller ones if the threads need more. No axis after `last_dim` is cut for them. */
-static void tile_for_threads(bo_plan *plan, int last_dim)
-{
-    const int64_t threads = plan->threads;
-    const int64_t bytes = bo_max(plan->src_size, plan->outer * plan->dst_pitch[BO_OUTER]) * plan->itemsize;
-    tile_by_bytes(plan, (double)bo_min(bytes, LARGE_TILE_BYTES), LARGE_TILE_BYTES);
-    if (threads == 1 || plan->tiles >= TILES_A_THREAD * threads) return;
-    const int64_t part = bo_max(SMALL_TILE_BYTES, bytes / (TILES_A_THREAD * threads));
-    tile_by_bytes(plan, (double)bo_min(part, LARGE_TILE_BYTES), LARGE_TILE_BYTES);
-    for (int dim = BO_OUTER; dim <= last_dim && plan->tiles < threads; dim++) {
-        const int64_t longest = bo_ceil_div(plan->tile[dim], bo_ceil_div(threads, plan->tiles));
-        plan->tile[dim] =
-            even_pieces(plan->dst_shape[dim], (double)longest, dim == BO_INNER ? 2 * BO_MAX_LANES : 1);
-        count_tiles(plan);
-    }
-}
-
-static bool fits_stage(const bo_plan *plan)
-{
-    double sources = 1, results = 1;
-    for (int dim = 0; dim < BO_POOL_DIMS; dim++) {
-        sources *= (double)sources_for(plan, dim, plan->tile[dim]);
-        results *= (double)plan->tile[dim];
-    }
-    return (sources > results ? sources : results) * (double)plan->itemsize <= BO_STAGE_BYTES;
-}
-
-/* A tile is no shorter than its halo, and spans whole cache lines of the arrays that it is staged from. */
+/* Of a tile that is staged: it is no shorter than its halo, and spans whole cache lines of the arrays. */
 static int64_t least_staged(const bo_plan *plan, int dim)
 {
-    const int64_t for_lines = plan->reaching.fast_dims >> dim & 1 ? BO_CACHE_LINE / plan->itemsize : 1;
-    if (dim == BO_OUTER)
-        return bo_max(for_lines, plan->method == BO_CHANNELS && plan->inner == 1 ? 2 * BO_SQUARE : 1);
-    if (dim == BO_INNER) return LEAST_STAGED_CHANNELS;
+    const int64_t for_lines = plan->access.fast_dims >> dim & 1 ? BO_CACHE_LINE / plan->itemsize : 1;
+    if (dim == BO_OUTER || dim == BO_INNER) return for_lines;
     const bo_axis *axis = &plan->axes[dim - BO_DEPTH];
     const int64_t extent = window_extent(axis), step = axis->adaptive ? extent : axis->stride;
     if (plan->is_backward) return bo_max(for_lines, extent > step ? extent : 1);
     return bo_ceil_div(bo_max(extent, for_lines), step);
 }
 
-static void tile_for_staging(bo_plan *plan, int last_dim)
+/* About the most results along a dim whose sources are at most so many. */
+static double results_within(const bo_plan *plan, int dim, double sources)
 {
+    if (dim == BO_OUTER || dim == BO_INNER || sources >= (double)plan->src_shape[dim])
+        return dim % BO_INNER ? (double)plan->dst_shape[dim] : sources;
+    const bo_axis *axis = &plan->axes[dim - BO_DEPTH];
+    if (axis->adaptive) return sources * (double)plan->dst_shape[dim] / (double)plan->src_shape[dim];
+    const double extent = (double)window_extent(axis), stride = (double)axis->stride;
+    return plan->is_backward ? sources * stride - extent + 1 : (sources - extent) / stride + 1;
+}
+
+/* From the last dim outwards, makes each as long as keeps the tile's sources and results within `items`. */
+static void grow(const bo_plan *plan, const bo_tile_limits *limits, double items, int64_t tile[BO_POOL_DIMS])
+{
+    double sources = 1, results = 1;
     for (int dim = 0; dim < BO_POOL_DIMS; dim++)
-        plan->tile[dim] = bo_min(plan->dst_shape[dim], dim > last_dim ? INT64_MAX : least_staged(plan, dim));
+        sources *= (double)bo_most_sources(plan, dim, tile[dim]), results *= (double)tile[dim];
     for (int dim = BO_INNER; dim >= 0; dim--) {
-        for (int64_t fitting = plan->tile[dim]; fitting < plan->dst_shape[dim]; fitting = plan->tile[dim]) {
-            plan->tile[dim] = bo_min(2 * fitting, plan->dst_shape[dim]);
-            if (fits_stage(plan)) continue;
-            plan->tile[dim] = fitting;
-            break;
-        }
+        if (tile[dim] == plan->dst_shape[dim]) continue;
+        sources /= (double)bo_most_sources(plan, dim, tile[dim]);
+        results /= (double)tile[dim];
+        const double for_sources = results_within(plan, dim, items / sources), for_results = items / results;
+        const double fitting = for_sources < for_results ? for_sources : for_results;
+        tile[dim] = bo_min(plan->dst_shape[dim], bo_max(tile[dim], fitting > 0 ? (int64_t)fitting : 0));
+        if (limits->most[dim]) tile[dim] = bo_min(tile[dim], limits->most[dim]);
+        if (limits->most_lines && (dim == BO_HEIGHT || dim == BO_DEPTH))
+            tile[dim] =
+                bo_min(tile[dim], bo_max(1, limits->most_lines / (dim == BO_DEPTH ? tile[BO_HEIGHT] : 1)));
+        sources *= (double)bo_most_sources(plan, dim, tile[dim]);
+        results *= (double)tile[dim];
+        if (tile[dim] == plan->dst_shape[dim] || !limits->is_contiguous) continue;
+        while (--dim >= 0) tile[dim] = 1;
     }
-    count_tiles(plan);
 }
 
-static void tile_freely(bo_plan *plan, int last_dim)
-{
-    if (plan->reaching.stages_src || plan->reaching.stages_dst) tile_for_staging(plan, last_dim);
-    else tile_for_threads(plan, last_dim);
-    for (int dim = BO_OUTER; dim <= last_dim; dim++)
-        while (plan->work > MOST_TILE_WORK * (double)(plan->tiles * plan->reaching.slices) &&
-               plan->tile[dim] > (dim < BO_WIDTH ? 1 : BO_MAX_LANES)) {
-            plan->tile[dim] = bo_round_up(plan->tile[dim] / 2, dim < BO_WIDTH ? 1 : BO_MAX_LANES);
-            count_tiles(plan);
-        }
-}
-
-static void cut_for_direct(bo_plan *plan)
-{
-    tile_freely(plan, BO_INNER);
-    plan->scratch_bytes = bo_direct_scratch(plan);
-}
-
-/* Shortens a tile until neither it nor its sources are much longer than `most`. */
-static void limit_tile(bo_plan *plan, int dim, int64_t most)
-{
-    const int64_t longer = bo_max(plan->src_shape[dim], plan->dst_shape[dim]);
-    if (longer <= most) return;
-    const double longest = (double)most * (double)plan->dst_shape[dim] / (double)longer;
-    plan->tile[dim] = bo_min(plan->tile[dim], even_pieces(plan->dst_shape[dim], longest, 1));
-}
-
-/* Cuts one dim further, unless the threads have their even parts of the tiles already. */
-static void share_out(bo_plan *plan, int dim, int64_t multiple)
-{
-    count_tiles(plan);
-    if (plan->threads == 1 || plan->tiles % plan->threads == 0 ||
-        plan->tiles >= TILES_A_THREAD * plan->threads)
-        return;
-    const int64_t pieces = plan->tile_counts[dim] * plan->threads;
-    plan->tile[dim] =
-        bo_min(plan->tile[dim], bo_round_up(bo_ceil_div(plan->dst_shape[dim], pieces), multiple));
-    count_tiles(plan);
-}
-
-/* Lengthens tiles until the last of them fills the lanes too. */
-static void fill_lanes(bo_plan *plan, int dim)
+/* Into even tiles of at most about `longest`. */
+static void cut_dim(bo_plan *plan, int dim, int64_t longest, int64_t unit)
 {
     const int64_t length = plan->dst_shape[dim];
-    while (plan->tile[dim] < length &&
-           length - bo_div(length - 1, plan->tile[dim]) * plan->tile[dim] < BO_SQUARE)
-        plan->tile[dim] = bo_min(length, plan->tile[dim] + BO_SQUARE);
-    count_tiles(plan);
+    const int64_t units = longest < length ? bo_div(length, unit) : 1,
+                  count = units > 1 ? bo_ceil_div(units, bo_max(1, bo_div(longest, unit))) : 1;
+    const int64_t each = bo_div(units, count), longer = units - each * count;
+    plan->cuts[dim] = (bo_cut){count, unit, each, longer};
+    plan->tile[dim] = count == 1 ? length : each * unit + bo_max(longer ? unit : 0, length - units * unit);
+    plan->src_box[dim] = bo_most_sources(plan, dim, plan->tile[dim]);
+    plan->tiles = 1;
+    for (int other = 0; other < BO_POOL_DIMS; other++) plan->tiles *= plan->cuts[other].count;
 }
 
-static void cut_for_channels(bo_plan *plan)
+void bo_cut_tiles(bo_plan *plan, const bo_tile_limits *limits)
 {
-    const bool is_staged = plan->reaching.stages_src || plan->reaching.stages_dst;
-    if (is_staged) tile_for_staging(plan, BO_INNER);
-    else memcpy(plan->tile, plan->dst_shape, sizeof plan->tile);
-    limit_tile(plan, BO_WIDTH, RING_ROW);
-    limit_tile(plan, BO_HEIGHT, LISTED_LINES);
-    if (bo_has_two_stages(plan))
-        limit_tile(
-            plan, BO_WIDTH,
-            bo_max(4 * window_extent(&plan->axes[2]), RING_POSITIONS / (2 * window_extent(&plan->axes[1]))));
-    if (plan->src_shape[BO_DEPTH] * plan->dst_shape[BO_DEPTH] > 1) {
-        const int64_t a_row =
-            sources_for(plan, BO_DEPTH, 1) * sources_for(plan, BO_WIDTH, plan->tile[BO_WIDTH]);
-        limit_tile(plan, BO_HEIGHT, bo_max(4 * window_extent(&plan->axes[1]), RING_POSITIONS / a_row));
-        limit_tile(plan, BO_DEPTH,
-                   bo_max(4 * window_extent(&plan->axes[0]), LISTED_LINES / plan->tile[BO_HEIGHT]));
+    const bool is_staged =
+        (plan->access.stages_src && !plan->method->stages_its_sources) || plan->access.stages_dst;
+    const int64_t all_bytes = bo_max(plan->src_size, plan->dst_size) * plan->itemsize;
+    int64_t bytes = is_staged ? bo_min(limits->bytes, BO_STAGE_BYTES) : limits->bytes, tile[BO_POOL_DIMS],
+            unit[BO_POOL_DIMS];
+    if (plan->threads > 1)
+        bytes = bo_min(bytes, bo_max(SMALL_TILE_BYTES, all_bytes / (TILES_A_THREAD * plan->threads)));
+    for (int dim = 0; dim < BO_POOL_DIMS; dim++) {
+        unit[dim] = bo_max(limits->unit[dim], dim == BO_INNER ? LEAST_CHANNELS : 1);
+        tile[dim] = bo_max(unit[dim], limits->least[dim]);
+        if (is_staged && !limits->is_contiguous) tile[dim] = bo_max(tile[dim], least_staged(plan, dim));
+        tile[dim] = bo_min(tile[dim], plan->dst_shape[dim]);
+        plan->cuts[dim].count = 1;
     }
-    const int64_t planes = plan->inner == 1 ? 2 * BO_SQUARE : 1;
-    const double images = MOST_TILE_WORK / plan->work * (double)(plan->outer * plan->reaching.slices);
-    plan->tile[BO_OUTER] = bo_min(plan->tile[BO_OUTER], even_pieces(plan->outer, images, planes));
-    if (images < 1)
-        plan->tile[BO_INNER] =
-            bo_min(plan->tile[BO_INNER],
-                   even_pieces(plan->inner, images * (double)plan->inner, 4 * LEAST_STAGED_CHANNELS));
-    /* Uneven parts cost more than cutting rows does. */
-    if (plan->outer >= TILES_A_THREAD * planes || plan->outer % (planes * plan->threads) == 0)
-        share_out(plan, BO_OUTER, planes);
-    if (plan->inner >= LEAST_STAGED_CHANNELS * plan->threads && bo_has_two_stages(plan))
-        share_out(plan, BO_INNER, 2 * BO_SQUARE);
-    for (int dim = BO_DEPTH, is_whole = bo_scans_sums(plan); dim <= BO_WIDTH; dim++) {
-        if (is_whole) plan->tile[dim] = plan->dst_shape[dim];
-        else share_out(plan, dim, 1);
+    grow(plan, limits, (double)(bytes / plan->itemsize), tile);
+    for (int dim = 0; dim < BO_POOL_DIMS; dim++) cut_dim(plan, dim, tile[dim], unit[dim]);
+
+    /* Tiles are cut further if there are too few for the threads to have even shares, or each would take too
+     * long. */
+    const int64_t threads = plan->threads, slices = plan->access.slices;
+    for (int dim = 0; dim < BO_POOL_DIMS && !(dim && limits->is_contiguous && plan->tile[dim - 1] > 1); dim++)
+        while (plan->tile[dim] >= 2 * unit[dim]) {
+            const int64_t tiles = plan->tiles * slices;
+            const bool is_uneven =
+                tiles < threads || (threads > 1 && tiles < TILES_A_THREAD * threads && tiles % threads &&
+                                    plan->tile[dim] >= 2 * limits->least[dim]);
+            const bool is_slow =
+                plan->work > MOST_TILE_WORK * (double)tiles && plan->tile[dim] >= 2 * limits->least[dim];
+            if (!is_uneven && !is_slow) break;
+            cut_dim(plan, dim, (plan->tile[dim] / unit[dim] + 1) / 2 * unit[dim], unit[dim]);
+        }
+}
+
+bo_box bo_tile_at(const bo_plan *plan, int64_t index)
+{
+    /* Tiles that have the same windows are consecutive, so that they share a table. */
+    static const int order[BO_POOL_DIMS] = {BO_INNER, BO_OUTER, BO_WIDTH, BO_HEIGHT, BO_DEPTH};
+    bo_box box;
+    for (int i = 0; i < BO_POOL_DIMS; i++) {
+        const int dim = order[i];
+        const bo_cut *cut = &plan->cuts[dim];
+        const int64_t rest = bo_div(index, cut->count), at = index - rest * cut->count;
+        box.begin[dim] = (at * cut->units + bo_min(at, cut->longer)) * cut->unit;
+        box.end[dim] = at + 1 == cut->count ? plan->dst_shape[dim]
+                                            : box.begin[dim] + (cut->units + (at < cut->longer)) * cut->unit;
+        index = rest;
     }
-    share_out(plan, BO_OUTER, plan->inner == 1 ? BO_SQUARE : 1);
-    fill_lanes(plan, BO_INNER);
-    bo_shape_channels(plan, &plan->channels);
-    plan->scratch_bytes = plan->channels.scratch_bytes;
+    return box;
 }
 
-/* Cutting the width repeats least: the scan down a column is done once. */
-static void cut_for_rows(bo_plan *plan)
+bo_box bo_sources_of(const bo_plan *plan, const bo_box *results)
 {
-    memcpy(plan->tile, plan->dst_shape, sizeof plan->tile);
-    limit_tile(plan, BO_WIDTH, bo_max(2 * RING_ROW, 4 * plan->axes[2].kernel));
-    limit_tile(plan, BO_HEIGHT, WINDOWS_A_BUFFER * bo_max(LISTED_LINES, plan->axes[1].kernel));
-    plan->tile[BO_OUTER] = 1;
-    share_out(plan, BO_WIDTH, BO_SQUARE);
-    fill_lanes(plan, BO_WIDTH);
-    plan->scratch_bytes = bo_rows_scratch(plan);
-}
-
-static void cut_between_rows(bo_plan *plan) { tile_freely(plan, BO_HEIGHT); }
-static void cut_along_rows(bo_plan *plan) { tile_freely(plan, BO_WIDTH); }
-
-static void cut_for_halves(bo_plan *plan)
-{
-    tile_freely(plan, BO_WIDTH);
-    plan->tile[BO_WIDTH] =
-        bo_min(plan->dst_shape[BO_WIDTH], bo_round_up(plan->tile[BO_WIDTH], 2 * BO_MAX_LANES));
-    limit_tile(plan, BO_HEIGHT, LISTED_LINES);
-    count_tiles(plan);
-    plan->scratch_bytes = plan->tile[BO_HEIGHT] * (int64_t)sizeof(bo_extent);
-}
-
-static void cut_for_columns(bo_plan *plan)
-{
-    tile_freely(plan, BO_WIDTH);
-    plan->tile[BO_INNER] = plan->inner;
-    limit_tile(plan, BO_WIDTH, LISTED_COLUMNS);
-    limit_tile(plan, BO_HEIGHT, LISTED_LINES);
-    count_tiles(plan);
-    plan->scratch_bytes = bo_columns_scratch(plan);
-}
-
-static void cut_for_lines(bo_plan *plan)
-{
-    tile_freely(plan, BO_WIDTH);
-    if (is_tall(plan) && !plan->reaching.stages_src) {
-        const int64_t rows = WINDOWS_A_BUFFER * plan->most_taps[1] / plan->axes[1].stride;
-        const int64_t a_thread = bo_ceil_div(plan->dst_shape[BO_HEIGHT], plan->threads);
-        const double longest = (double)bo_max(plan->tile[BO_HEIGHT], bo_min(rows, a_thread));
-        plan->tile[BO_HEIGHT] = even_pieces(plan->dst_shape[BO_HEIGHT], longest, 1);
-        count_tiles(plan);
+    bo_box box = *results;
+    for (int dim = BO_DEPTH; dim <= BO_WIDTH; dim++) {
+        const bo_span sources =
+            bo_sources_along(plan, dim - BO_DEPTH, (bo_span){results->begin[dim], results->end[dim]});
+        box.begin[dim] = sources.begin;
+        box.end[dim] = sources.end;
     }
-    plan->scratch_bytes = line_count(plan) * line_pitch(plan);
+    return box;
 }
 
-/* It stages its sources itself, a few rows or a part of one at a time. */
-static void cut_for_tally(bo_plan *plan)
+void bo_move_tile(bo_tile *tile, int64_t sources, int64_t results)
 {
-    tile_for_threads(plan, plan->parts > 1 ? BO_WIDTH : BO_INNER);
-    if (plan->parts > 1) plan->tile[BO_INNER] = plan->inner;
-    const int64_t channels = plan->tile[BO_INNER] = bo_min(plan->tile[BO_INNER], TALLY_CHANNELS);
-    const int64_t steps =
-        bo_round_up(bo_ceil_div(TALLY_STAGE_BYTES, channels * plan->itemsize), BO_MAX_LANES);
-    count_tiles(plan);
-    plan->scratch_bytes = bo_min(2, plan->parts) * bo_tally_bytes(channels);
-    const int64_t windows = plan->outer * plan->dst_pitch[BO_OUTER] / plan->inner;
-    if (plan->parts > 1 && windows % plan->threads && windows < TILES_A_THREAD * plan->threads &&
-        plan->reaching.slices == 1 && !plan->reaching.stages_dst) {
-        for (int dim = BO_OUTER; dim < BO_INNER; dim++) plan->tile[dim] = 1;
-        count_tiles(plan);
-        plan->shared_bytes = plan->tiles * bo_shared_window_bytes(plan);
-        plan->tiles *= plan->parts;
+    for (int array = 0; array < BO_ARRAYS; array++)
+        if (tile->arrays[array])
+            tile->arrays[array] = bo_shifted(tile->arrays[array], (array < BO_INPUT ? sources : results) *
+                                                                      tile_item_bytes(tile, array));
+    tile->src_room -= sources;
+}
+
+/* A line reads several rows or slices at once. If those are short, what lies a little way past one of them
+   is another, so the distance must take it to a later line. */
+static int64_t prefetch_distance(const bo_plan *plan)
+{
+    for (int axis = 0; !plan->is_backward && axis < 2; axis++) {
+        const int64_t pitch = plan->src_pitch[BO_DEPTH + axis] * plan->itemsize;
+        if (plan->most_taps[axis] > 1 && pitch < 4 * PREFETCHED_BYTES)
+            return bo_round_up(PREFETCHED_BYTES, bo_max(1, bo_min(plan->axes[axis].stride, 4)) * pitch);
     }
-    plan->src_box[BO_OUTER] = plan->src_box[BO_DEPTH] = 1;
-    plan->src_box[BO_HEIGHT] = bo_max(1, steps / plan->most_taps[2]);
-    plan->src_box[BO_WIDTH] = bo_min(steps, plan->most_taps[2]);
-    plan->src_box[BO_INNER] = channels;
+    return PREFETCHED_BYTES;
 }
 
-void bo_separable_tile(const bo_plan *plan, int64_t tile[BO_POOL_DIMS])
+static void open_tile(const bo_place *place, const bo_reducer *reducer, bo_tile *tile)
 {
-    int64_t window[3];
-    tile[BO_OUTER] = 1;
-    tile[BO_INNER] = plan->inner < 2 * BO_MAX_LANES ? plan->inner : BO_MAX_LANES;
-    for (int i = 0; i < 3; i++) {
-        window[i] = bo_ceil_div(window_extent(&plan->axes[i]), plan->is_backward ? 1 : plan->axes[i].stride);
-        tile[BO_DEPTH + i] = bo_min(plan->dst_shape[BO_DEPTH + i], WINDOWS_A_BUFFER * (window[i] - 1) + 1);
+    const bo_pass *pass = place->pass;
+    const bo_plan *plan = pass->plan;
+    tile->arithmetic = &plan->arithmetic;
+    tile->reducer = reducer;
+    tile->src_word = tile->dst_word = 0;
+    tile->lane_divisors = tile->lane_inputs = NULL;
+    tile->src_room = pass->readable.end;
+    tile->ahead = plan->is_out_of_cache ? prefetch_distance(plan) : 0;
+    memcpy(tile->arrays, pass->arrays, sizeof tile->arrays);
+    for (int dim = 0; dim < BO_POOL_DIMS; dim++) {
+        tile->src_shape[dim] = box_length(&place->sources, dim);
+        tile->dst_shape[dim] = box_length(&place->results, dim);
+        tile->src_pitch[dim] = plan->src_pitch[dim];
+        tile->dst_pitch[dim] = plan->dst_pitch[dim];
     }
-    while (buffer_volume(plan, tile) > BO_LARGE_BUFFER) {
-        int longest = 0;
-        for (int i = 1; i < 3; i++)
-            if (tile[BO_DEPTH + i] / window[i] > tile[BO_DEPTH + longest] / window[longest]) longest = i;
-        if (tile[BO_DEPTH + longest] > 2 * window[longest])
-            tile[BO_DEPTH + longest] -= tile[BO_DEPTH + longest] / 3;
-        else if (tile[BO_INNER] > 1 && buffer_volume(plan, tile) > 4 * BO_LARGE_BUFFER) tile[BO_INNER] /= 2;
-        else break;
+    bo_move_tile(tile, offset_at(plan->src_pitch, place->sources.begin),
+                 offset_at(plan->dst_pitch, place->results.begin));
+}
+
+void bo_walk_tiles(const bo_pass *pass, int64_t begin, int64_t end, bo_place *place, bo_tile_action action)
+{
+    /* Values that defeat a shortcut, such as NaNs, seldom come alone, so it is not tried on the next few
+     * tiles. */
+    enum { CAUTIOUS_TILES = 7 };
+    const bo_reducer *reducer = pass->plan->reducer;
+    place->pass = pass;
+    for (int64_t index = begin, next_try = begin; index < end; index++) {
+        bo_tile tile;
+        place->results = bo_tile_at(pass->plan, index);
+        place->sources = bo_sources_of(pass->plan, &place->results);
+        if (index >= next_try) {
+            open_tile(place, reducer, &tile);
+            if (action(place, &tile)) continue;
+            next_try = index + 1 + CAUTIOUS_TILES;
+        }
+        open_tile(place, reducer->fallback, &tile);
+        action(place, &tile);
     }
-    for (int dim = BO_INNER; dim > BO_OUTER; dim--) {
-        while (tile[dim] < plan->dst_shape[dim] && buffer_volume(plan, tile) < BO_SMALL_BUFFER)
-            tile[dim] = bo_min(2 * tile[dim], plan->dst_shape[dim]);
-        if (dim != BO_INNER) tile[dim] = even_pieces(plan->dst_shape[dim], (double)tile[dim], 1);
-    }
-}
-
-static void cut_for_separable(bo_plan *plan)
-{
-    bo_separable_tile(plan, plan->tile);
-    plan->tile[BO_OUTER] = bo_max(1, bo_min(plan->outer / (TILES_A_THREAD * plan->threads),
-                                            BO_LARGE_BUFFER / plan->src_pitch[BO_OUTER]));
-    count_tiles(plan);
-    const bool has_tags = plan->traits.has_argmax || plan->traits.sums_tags;
-    plan->scratch_bytes = buffer_capacity(plan) * plan->real_bytes * BO_BUFFERS * (has_tags ? 2 : 1);
-}
-
-static void cut_for_scatter(bo_plan *plan)
-{
-    const int64_t wanted = plan->dst_pitch[BO_OUTER] * (plan->inner > 1 ? 1 : BO_SCATTER_IMAGES);
-    const int64_t bytes = bo_max(SMALL_TILE_BYTES, bo_min(wanted, BO_SCATTER_TILE) * plan->itemsize);
-    tile_by_bytes(plan, (double)bytes, (double)(BO_SCATTER_TILE * plan->itemsize));
-    if (plan->inner == 1 && plan->tile[BO_OUTER] > BO_SCATTER_IMAGES)
-        plan->tile[BO_OUTER] &= -BO_SCATTER_IMAGES;
-    count_tiles(plan);
-    int64_t elements = 1;
-    for (int dim = 0; dim < BO_POOL_DIMS; dim++) elements *= plan->tile[dim];
-    const int64_t sum_bytes = scatters_long_sums(plan) ? 8 : plan->real_bytes;
-    if (plan->itemsize < sum_bytes) plan->scratch_bytes = (elements + BO_MAX_LANES) * sum_bytes;
-}
-
-void bo_cut_tiles(bo_plan *plan)
-{
-    static void (*const cutters[BO_METHODS])(bo_plan *) = {
-        [BO_SCATTER] = cut_for_scatter,    [BO_TILED] = cut_along_rows,
-        [BO_ROWS] = cut_for_rows,          [BO_TALLY] = cut_for_tally,
-        [BO_LINES] = cut_for_lines,        [BO_FLAT] = cut_between_rows,
-        [BO_CHANNELS] = cut_for_channels,  [BO_SEPARABLE] = cut_for_separable,
-        [BO_LONG_WINDOW] = cut_along_rows, [BO_DIRECT] = cut_for_direct,
-        [BO_HALVES] = cut_for_halves,      [BO_COLUMNS] = cut_for_columns,
-    };
-    BO_ASSERT(cutters[plan->method]);
-    plan->scratch_bytes = plan->shared_bytes = 0;
-    cutters[plan->method](plan);
-    for (int dim = 0; plan->reaching.stages_src && plan->method != BO_TALLY && dim < BO_POOL_DIMS; dim++)
-        plan->src_box[dim] = sources_for(plan, dim, plan->tile[dim]);
-    plan->scratch_bytes = (plan->scratch_bytes + BO_CACHE_LINE - 1) & -BO_CACHE_LINE;
 }

@@ -1,182 +1,68 @@
-/* Which inputs a window holds, which windows hold an input, and where a tile lies. */
+/* The table of windows: which sources each result has along one axis, forward and backward alike. An axis is
+   0 to 2, for depth to width. Results are called windows in both directions, and their sources taps. */
 #ifndef BO_POOL_WINDOWS_H
 #define BO_POOL_WINDOWS_H
 
 #include "pool/plan.h"
 
-/* Kernels need the functions with this mark once a row at most, and a copy at each call would lengthen the
-   build. */
-#ifdef BO_TARGET
-#define BO_SELDOM BO_NOINLINE
-#else
-#define BO_SELDOM BO_INLINE
-#endif
+/* The taps of one result, as a run of one whose positions count along the whole axis. */
+bo_window_run bo_window_at(const bo_plan *plan, int axis, int64_t result);
+/* The label of a source, for BO_WEIGHT. */
+double bo_weight_at(const bo_plan *plan, int axis, int64_t source);
 
-/* Source positions along one axis: `count` of them from `first`, at the axis's tap step. */
+/* All that some results may read, and the most that so many results can. */
+bo_span bo_sources_along(const bo_plan *plan, int axis, bo_span results);
+int64_t bo_most_sources(const bo_plan *plan, int dim, int64_t results);
+
+/* The results that no edge affects. There, the window `period` results later is the same `advance` sources
+ * later. */
 typedef struct {
-    int64_t first, count;
-    int64_t skipped; /* taps of a window that lie in the leading padding */
-} bo_reach;
+    int64_t begin, end, period, advance;
+} bo_interior;
 
-/* `outputs` windows that lie end to end. */
-BO_INLINE bo_axis tiled_axis(int64_t outputs, int64_t kernel)
+bo_interior bo_interior_of(const bo_plan *plan, int axis);
+
+BO_INLINE int64_t tap_step(const bo_plan *plan, int axis)
 {
-    return (bo_axis){outputs * kernel, outputs, kernel, kernel, 1, 0, 0, false};
+    return plan->is_backward ? cover_step(&plan->axes[axis]) : plan->axes[axis].dilation;
 }
 
-BO_INLINE bool same_axis(const bo_axis *a, const bo_axis *b)
+/* A scan cuts the axis into blocks of so many taps, which no window that is not cut off by an edge falls
+ * short of. */
+BO_INLINE int64_t scan_block(const bo_plan *plan, int axis)
 {
-    return a->size == b->size && a->outputs == b->outputs && a->kernel == b->kernel &&
-           a->stride == b->stride && a->dilation == b->dilation && a->before == b->before &&
-           a->after == b->after && a->adaptive == b->adaptive;
+    return plan->is_backward ? bo_div(plan->axes[axis].kernel, plan->axes[axis].stride)
+                             : plan->axes[axis].kernel;
 }
 
-BO_INLINE int64_t window_extent(const bo_axis *axis) { return (axis->kernel - 1) * axis->dilation + 1; }
-/* Adaptive windows start at most so far apart. */
-BO_INLINE int64_t usual_stride(const bo_axis *axis)
-{
-    return axis->adaptive ? bo_ceil_div(axis->size, axis->outputs) : axis->stride;
-}
-BO_INLINE int64_t window_taps(const bo_plan *plan)
-{
-    return plan->axes[0].kernel * plan->axes[1].kernel * plan->axes[2].kernel;
-}
+/* Gives a table room for the plan's tiles. As with bo_carve, it only counts if there is no `memory`. */
+void bo_carve_windows(bo_windows *windows, const bo_plan *plan, int axis, bool scans, char *memory,
+                      int64_t *used);
+/* Whether two spans of results have the same windows but for their place, as tiles of the interior often do.
+ */
+bool bo_have_same_windows(const bo_plan *plan, int axis, bo_span a, bo_span b);
+/* Fills it, unless it has those windows already. Returns whether it changed. */
+bool bo_list_windows(bo_windows *windows, const bo_plan *plan, int axis, bo_span results);
 
-/* Padding included, so these may lie outside the input. */
-BO_INLINE int64_t window_start(const bo_axis *axis, int64_t output)
-{
-    return axis->adaptive ? bo_div(output * axis->size, axis->outputs) : output * axis->stride - axis->before;
-}
-
-BO_INLINE int64_t window_end(const bo_axis *axis, int64_t output)
-{
-    return axis->adaptive ? bo_ceil_div((output + 1) * axis->size, axis->outputs)
-                          : window_start(axis, output) + window_extent(axis);
-}
-
-BO_SELDOM bo_reach window_of(const bo_axis *axis, int64_t output)
-{
-    int64_t start = window_start(axis, output), end = bo_min(window_end(axis, output), axis->size);
-    int64_t skipped = start < 0 ? bo_ceil_div(-start, axis->dilation) : 0;
-    int64_t first = start + skipped * axis->dilation;
-    if (first >= end) return (bo_reach){0, 0, 0};
-    return (bo_reach){first, bo_ceil_div(end - first, axis->dilation), skipped};
-}
-
-/* This axis's factor of a window's divisor. What overhangs the padding never counts. */
-BO_SELDOM int64_t window_divisor(const bo_axis *axis, int64_t output, bool counts_padding)
-{
-    if (!counts_padding) return window_of(axis, output).count;
-    int64_t end = bo_min(window_end(axis, output), axis->size + axis->after);
-    return bo_ceil_div(bo_max(0, end - window_start(axis, output)), axis->dilation);
-}
-
-/* The windows that hold no padding, unless the axis is adaptive. */
-BO_INLINE bo_span whole_windows(const bo_axis *axis)
-{
-    const int64_t last_start = axis->size + axis->before - window_extent(axis);
-    return (bo_span){bo_ceil_div(axis->before, axis->stride),
-                     last_start < 0 ? 0 : bo_min(axis->outputs, bo_div(last_start, axis->stride) + 1)};
-}
-
-BO_INLINE bool have_one_divisor(const bo_axis axes[3], bool counts_padding)
-{
-    bool are_alike = true;
-    for (const bo_axis *axis = axes; axis < axes + 3; axis++)
-        are_alike &= !axis->adaptive && window_divisor(axis, 0, counts_padding) == axis->kernel &&
-                     window_divisor(axis, axis->outputs - 1, counts_padding) == axis->kernel;
-    return are_alike;
-}
-
-/* One window of a forward plan. */
+/* The lines of a tile, which combine its tables along depth and height. */
 typedef struct {
-    bo_reach reach[3];
-    int64_t skipped; /* the argmax of its first input */
-    double divisor, inputs;
-} bo_whole_window;
+    bo_windows windows[2];
+    bo_line *lines;
+    bo_row *rows;
+    int64_t pitches[4]; /* that they were listed for */
+} bo_lines;
 
-void bo_find_window(const bo_plan *plan, const int64_t at[3], bo_whole_window *window);
+void bo_carve_lines(bo_lines *lines, const bo_plan *plan, char *memory, int64_t *used);
+/* Gives `tile` the lines of its box of results. */
+void bo_list_lines(bo_lines *lines, const bo_plan *plan, const bo_box *results, bo_tile *tile);
+/* The most lines that a tile should have, so that their list stays in cache. */
+int64_t bo_most_lines(const bo_plan *plan);
 
-BO_INLINE int64_t common_divisor(int64_t a, int64_t b)
+/* The line of a tile that is pooled along its width alone. */
+BO_INLINE bo_line lone_line(double divisor, double inputs)
 {
-    while (b > 1) {
-        int64_t rest = a - bo_div(a, b) * b;
-        a = b;
-        b = rest;
-    }
-    return b ? 1 : a;
-}
-
-/* The distance between the windows that hold one input. */
-BO_INLINE int64_t cover_step(const bo_axis *axis)
-{
-    return bo_div(axis->dilation, common_divisor(axis->stride, axis->dilation));
-}
-
-/* The most windows along an axis that hold one input. */
-BO_INLINE int64_t most_windows_over(const bo_axis *axis)
-{
-    if (axis->adaptive) return bo_min(axis->outputs, bo_ceil_div(axis->outputs, axis->size) + 1);
-    return bo_min(axis->outputs, bo_ceil_div(window_extent(axis), axis->stride * cover_step(axis)));
-}
-
-/* The windows that start at or before input `last` and end after input `first`. */
-BO_SELDOM bo_reach windows_over(const bo_axis *axis, int64_t first, int64_t last)
-{
-    int64_t begin, end;
-    if (axis->adaptive) {
-        begin = bo_div(first * axis->outputs, axis->size);
-        end = bo_ceil_div((last + 1) * axis->outputs, axis->size);
-    } else {
-        int64_t past = first + axis->before - window_extent(axis);
-        begin = past < 0 ? 0 : bo_div(past, axis->stride) + 1;
-        end = bo_min(axis->outputs, bo_div(last + axis->before, axis->stride) + 1);
-    }
-    return (bo_reach){begin, bo_max(0, end - begin), 0};
-}
-
-/* The windows that have `input` as a tap. */
-BO_INLINE bo_reach cover_of(const bo_axis *axis, int64_t input)
-{
-    bo_reach near = windows_over(axis, input, input);
-    if (axis->dilation == 1 || near.count == 0) return near;
-    int64_t last = near.first + near.count - 1, padded = input + axis->before;
-    for (int64_t tap = bo_div(padded - near.first * axis->stride, axis->dilation); tap >= 0; tap--) {
-        int64_t start = padded - tap * axis->dilation, output = bo_div(start, axis->stride);
-        if (output > last) break;
-        if (output * axis->stride == start)
-            return (bo_reach){output, bo_div(last - output, cover_step(axis)) + 1, 0};
-    }
-    return (bo_reach){0, 0, 0};
-}
-
-/* Tiles of one range of columns are consecutive, as the direct method prepares each range once. */
-static const int tile_order[BO_POOL_DIMS] = {BO_INNER, BO_HEIGHT, BO_DEPTH, BO_OUTER, BO_WIDTH};
-
-BO_SELDOM bo_box tile_at(const bo_plan *plan, int64_t index)
-{
-    bo_box box;
-    for (int i = 0; i < BO_POOL_DIMS; i++) {
-        int dim = tile_order[i];
-        int64_t rest = bo_div(index, plan->tile_counts[dim]);
-        box.begin[dim] = (index - rest * plan->tile_counts[dim]) * plan->tile[dim];
-        box.end[dim] = bo_min(box.begin[dim] + plan->tile[dim], plan->dst_shape[dim]);
-        index = rest;
-    }
-    return box;
-}
-
-/* A staged array starts outside any buffer, and one that is not used is NULL, so this adds as integers. */
-BO_INLINE void *bo_shifted(const void *array, int64_t bytes)
-{
-    return (void *)((uintptr_t)array + (uintptr_t)bytes);
-}
-
-BO_INLINE int64_t offset_of(const int64_t pitch[BO_POOL_DIMS], int64_t outer, int64_t depth, int64_t height,
-                            int64_t width)
-{
-    return outer * pitch[BO_OUTER] + depth * pitch[BO_DEPTH] + height * pitch[BO_HEIGHT] +
-           width * pitch[BO_WIDTH];
+    static const bo_row only_row = {.weight = 1};
+    return (bo_line){0, 0, &only_row, 1, divisor, inputs};
 }
 
 #endif

@@ -65,7 +65,9 @@ BO_INLINE void join_planes(const vec_u64 upper_words[4], const vec_u64 lower_wor
         store_reals((real *)draws + 8 * ((uvec)block_words(IN_ORDER, false))[i % LANES] + i / LANES * LANES,
                     joined[i]);
 #else
-        store_reals((real *)draws + i * LANES, interleave_lanes(joined[i & ~1], joined[i | 1], i % 2));
+        const ivec lanes = lane_numbers();
+        const ivec in_turn = (lanes >> 1) + (lanes & 1) * (lane_int)LANES + i % 2 * LANES / 2;
+        store_reals((real *)draws + i * LANES, permute(joined[i & ~1], joined[i | 1], in_turn));
 #endif
     }
 }

@@ -3,8 +3,7 @@
 #define BO_RUNTIME_KERNELS_H
 
 #include "base/tensor.h"
-#include "pool/channels/channels.h"
-#include "pool/tiled/tiled.h"
+#include "pool/kernels.h"
 #include "sparse/jobs.h"
 #include "staging/copy.h"
 
@@ -14,10 +13,8 @@ typedef struct {
     void (*to_float32)(void *dst, const void *src, int64_t count);
     void (*from_float32)(void *dst, const void *src, int64_t count);
     void (*add_rows)(const bo_columns *columns, int64_t begin, int64_t end);
-    bo_tiled_loop pool_tiled_rows; /* the maximum and its gradient, for sparse blocks; or NULL */
     void (*add_at)(void *result, const void *values, const int64_t *indices, int64_t few, int64_t many,
                    int64_t inner, bool is_long, void *scratch);
-    const bo_channel_kernels *channels;
 } bo_typed_kernels;
 
 /* From target_kernels.c. */
@@ -26,6 +23,7 @@ typedef struct bo_kernels {
     void (*shuffle_pieces)(const bo_row_copy *row, char *dst, const char *src,
                            int64_t shuffles); /* or NULL */
     bo_transpose transpose;
+    void (*rows_to_lanes)(const bo_transposition *t), (*lanes_to_rows)(const bo_transposition *t);
     const bo_typed_kernels *typed[BO_DTYPES];
     void (*index_taps)(int64_t *indices, const uint8_t *taps, const int32_t *offsets, int64_t tap_count,
                        const int32_t *starts, int64_t count, int64_t inner);
@@ -34,8 +32,6 @@ typedef struct bo_kernels {
 
 /* Those of the instruction set in use. A call asks once, so that all its shares agree. */
 const bo_kernels *bo_current_kernels(void);
-/* Those whose vectors are shorter by so many halvings, or NULL. */
-const bo_kernels *bo_narrower_kernels(int32_t halvings);
 
 /* How much a thread may read and write before prefetching pays. */
 int64_t bo_near_bytes(void);

@@ -6,7 +6,7 @@
 
 extern const bo_kernels BO_PASTE(BO_PASTE(bo, BO_BASELINE), kernels), bo_avx2_kernels, bo_avx512_kernels;
 
-/* Each needs all that the one before it needs, and has vectors twice as wide. */
+/* Each needs all that the one before it needs. */
 static const struct {
     const char *name;
     const bo_kernels *kernels;
@@ -67,7 +67,7 @@ bo_status bo_set_setting(bo_setting setting, int64_t value)
 {
     const bo_span allowed[BO_SETTINGS] = {
         [BO_ISA] = {0, target_count()},
-        [BO_FORCED_METHOD] = {-1, BO_METHODS},
+        [BO_FORCED_METHOD] = {-1, INT32_MAX},
         [BO_WORK_PER_SHARE] = {1, INT64_MAX},
         [BO_UNCACHED_BYTES] = {0, INT64_MAX},
     };
@@ -79,12 +79,6 @@ bo_status bo_set_setting(bo_setting setting, int64_t value)
 }
 
 const bo_kernels *bo_current_kernels(void) { return targets[bo_get_setting(BO_ISA)].kernels; }
-
-const bo_kernels *bo_narrower_kernels(int32_t halvings)
-{
-    const int64_t target = bo_get_setting(BO_ISA) - halvings;
-    return target < 0 ? NULL : targets[target].kernels;
-}
 
 /* AMD's cores stream from their last-level cache unaided, and prefetching then only takes their loads' turns.
  */

@@ -1,5 +1,6 @@
 /* Compiled once for each target (BO_TARGET). */
 #include "pool/index_taps.h"
+#include "pool/transpose.h"
 #include "runtime/kernels.h"
 #include "staging/shuffles.h"
 
@@ -16,6 +17,8 @@ const bo_kernels NAMED(kernels) = {
     .random = &NAMED(random_kernels),
     .shuffle_pieces = HAS_PERMUTE ? shuffle_pieces : NULL,
     .transpose = transpose,
+    .rows_to_lanes = rows_to_lanes,
+    .lanes_to_rows = lanes_to_rows,
     .typed = {&NAMED(float16), &NAMED(bfloat16), &NAMED(float32), &NAMED(float64), &NAMED(int8),
               &NAMED(int16), &NAMED(int32), &NAMED(int64), &NAMED(int8), &NAMED(int16), &NAMED(int32),
               &NAMED(int64), &NAMED(int8)},

@@ -13,8 +13,6 @@ const bo_typed_kernels BO_PASTE(BO_PASTE(bo, BO_TARGET), BO_DTYPE) = {
     .to_float32 = to_float32,
     .from_float32 = from_float32,
     .add_rows = add_rows,
-    .pool_tiled_rows = HAS_PERMUTE ? pool_tiled_rows : NULL,
     .add_at = add_at,
-    .channels = &CHANNELS,
 #endif
 };

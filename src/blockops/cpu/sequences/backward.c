@@ -1,12 +1,17 @@
 /* The gradient of pooling sequences. Shares take ranges of the input's steps, padding included. */
-#include "pool/run.h"
-#include "pool/tally/tally.h"
+#include "pool/planner.h"
+#include "pool/reduce/accumulator.h"
 #include "runtime/shares.h"
 #include "sequences/steps.h"
 #include "staging/copy.h"
+#include "staging/staging.h"
 
 typedef struct {
-    bo_pass pass;
+    bo_arithmetic arithmetic;
+    const bo_reducer *reducer;
+    const char *grad, *argmax;
+    char *dx;
+    int64_t itemsize;
     const bo_sequences *sequences;
     int64_t steps, features; /* `steps` is the T of a padded input */
     int argmax_bytes;
@@ -35,8 +40,8 @@ BO_INLINE void place_winners(const spreading *job, int64_t index, const bo_seque
 {
     const int64_t features = job->features, first = index * features, tap_bytes = job->argmax_bytes;
     const int64_t begin = bo_max(part.begin, sequence->first), end = bo_min(part.end, sequence->end);
-    const char *grad = (const char *)job->pass.src + first * size;
-    const void *taps = (const char *)job->pass.extras + first * tap_bytes;
+    const char *grad = job->grad + first * size;
+    const void *taps = job->argmax + first * tap_bytes;
     const uint8_t *mask = sequence->mask;
     for (int64_t i = 0; i < features; i++) {
         const int64_t step = tap_bytes == 1   ? ((const uint8_t *)taps)[i]
@@ -50,7 +55,7 @@ BO_INLINE void place_winners(const spreading *job, int64_t index, const bo_seque
 static void route(const spreading *job, int64_t index, const bo_sequence *sequence, bo_span part,
                   char *step_0)
 {
-    const int64_t size = job->pass.plan->itemsize, row = job->features * size;
+    const int64_t size = job->itemsize, row = job->features * size;
     memset(step_0 + part.begin * row, 0, (size_t)((part.end - part.begin) * row));
     if (size == 2) place_winners(job, index, sequence, part, step_0, 2);
     else if (size == 4) place_winners(job, index, sequence, part, step_0, 4);
@@ -61,28 +66,27 @@ static void route(const spreading *job, int64_t index, const bo_sequence *sequen
 static void share_out(const spreading *job, int64_t index, const bo_sequence *sequence, bo_span part,
                       char *step_0, char *scratch)
 {
-    const int64_t size = job->pass.plan->itemsize, row = job->features * size;
-    const char *grad = (const char *)job->pass.src + index * row;
-    bo_pass to_scratch = job->pass;
-    bo_tally tally;
-    to_scratch.dst = scratch + bo_tally_bytes(job->features);
-    bo_start_tally(&tally, job->pass.plan, scratch, job->features, 1, 0);
-    bo_add_steps(&tally, grad, row, 1, 0, grad + row);
-    bo_finish_tally(&tally, &to_scratch, 0, (double)bo_max(1, sequence->count), 0);
+    const int64_t size = job->itemsize, row = job->features * size;
+    const char *grad = job->grad + index * row;
+    char *const share = scratch + bo_accumulator_bytes(job->reducer, job->features, 1);
+    bo_accumulator a = {&job->arithmetic, job->reducer, job->features, .steps_a_row = 1};
+    bo_start_accumulator(&a, scratch);
+    bo_add_steps(&a, grad, job->features, 1, job->features, 0);
+    bo_store_accumulator(&a, share, NULL, (double)bo_max(1, sequence->count), 0);
     bo_row_copy repeat;
     bo_plan_row_copy(&repeat, size, false, (bo_copy_axis){job->features, size, size},
                      (bo_copy_axis){0, 0, row});
     for (bo_span run = {0}; part.begin < part.end; part.begin = run.end) {
         run = bo_next_run(sequence, part);
         memset(step_0 + part.begin * row, 0, (size_t)((run.begin - part.begin) * row));
-        if (run.begin < run.end)
-            bo_copy_row(&repeat, step_0 + run.begin * row, to_scratch.dst, run.end - run.begin);
+        if (run.begin < run.end) bo_copy_row(&repeat, step_0 + run.begin * row, share, run.end - run.begin);
     }
 }
 
-static int64_t scratch_bytes(int64_t features)
+static int64_t scratch_bytes(const spreading *job)
 {
-    return bo_tally_bytes(features) + bo_round_up(8 * features, BO_CACHE_LINE);
+    return bo_accumulator_bytes(job->reducer, job->features, 1) +
+           bo_round_up(8 * job->features, BO_CACHE_LINE);
 }
 
 static void spread_steps(void *untyped, int64_t begin, int64_t end, int32_t share)
@@ -91,11 +95,9 @@ static void spread_steps(void *untyped, int64_t begin, int64_t end, int32_t shar
     for (int64_t index = sequence_under(job, begin), first; (first = step_0_of(job, index)) < end; index++) {
         const bo_sequence sequence = bo_sequence_at(job->sequences, index, job->steps);
         const bo_span part = {bo_max(begin, first) - first, bo_min(end, step_0_of(job, index + 1)) - first};
-        char *const step_0 = (char *)job->pass.dst + first * job->features * job->pass.plan->itemsize;
+        char *const step_0 = job->dx + first * job->features * job->itemsize;
         if (job->argmax_bytes) route(job, index, &sequence, part, step_0);
-        else
-            share_out(job, index, &sequence, part, step_0,
-                      job->scratch + share * scratch_bytes(job->features));
+        else share_out(job, index, &sequence, part, step_0, job->scratch + share * scratch_bytes(job));
     }
 }
 
@@ -112,27 +114,30 @@ bo_status bo_pool_sequences_backward(const bo_sequences *sequences, bo_reduction
     BO_TRY(bo_check_tensor("grad", grad, grad->dtype, 2, shape));
     BO_TRY(bo_check_result("out", dx, grad->dtype, dx->ndim, dx->shape));
     argmax_dtype = bo_given_taps_dtype(argmax, argmax_dtype);
-    if (kernels->argmax) BO_TRY(bo_check_tensor("the argmax", argmax, argmax_dtype, 2, shape));
+    if (kernels->has_argmax) BO_TRY(bo_check_tensor("the argmax", argmax, argmax_dtype, 2, shape));
     if (bo_size(dx) == 0) return BO_OK;
 
     const bo_order c_order = {{0, 1, 2}};
     bo_operand arrays[] = {
-        {.tensor = grad}, {.tensor = kernels->argmax ? argmax : NULL}, {.tensor = dx, .is_result = true}};
+        {.tensor = grad}, {.tensor = kernels->has_argmax ? argmax : NULL}, {.tensor = dx, .is_result = true}};
     BO_TRY(bo_open_operands(arrays, 3, &c_order, executor));
-    bo_plan plan;
-    bo_plan_tallies(&plan, &(bo_problem){{.reduction = reduction}, grad->dtype, .result_dtype = grad->dtype},
-                    kernels, 1);
     const int64_t steps = bo_size(dx) / shape[1];
-    const double work = (double)(bo_size(dx) * plan.itemsize);
+    const double work = (double)(bo_size(dx) * bo_itemsize(grad->dtype));
     const int32_t shares = bo_shares_for(bo_threads_for(executor, work), work, steps);
     spreading job = {
-        .pass = {.plan = &plan, .src = arrays[0].memory, .extras = arrays[1].memory, .dst = arrays[2].memory},
+        .grad = arrays[0].memory,
+        .argmax = arrays[1].memory,
+        .dx = arrays[2].memory,
+        .itemsize = bo_itemsize(grad->dtype),
         .sequences = sequences,
         .steps = dx->shape[1],
         .features = shape[1],
-        .argmax_bytes = kernels->argmax ? (int)bo_itemsize(argmax_dtype) : 0,
-        .scratch = bo_allocate((double)scratch_bytes(shape[1]) * shares, "pooling buffers"),
+        .argmax_bytes = kernels->has_argmax ? (int)bo_itemsize(argmax_dtype) : 0,
     };
+    job.reducer = bo_set_arithmetic(
+        &job.arithmetic, &(bo_problem){{.reduction = reduction}, grad->dtype, .result_dtype = grad->dtype}, 1,
+        false);
+    job.scratch = bo_allocate((double)scratch_bytes(&job) * shares, "pooling buffers");
     const bo_status status = job.scratch ? BO_OK : BO_NO_MEMORY;
     if (status == BO_OK) bo_run_slices(executor, shares, work, steps, spread_steps, &job);
     bo_release(job.scratch);

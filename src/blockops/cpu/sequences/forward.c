@@ -1,16 +1,19 @@
 /* Pools sequences. A long one is reduced in pieces, which depend on nothing but its own length and the
    features, so that threads can share it and its bits stay the same. */
+#include "pool/checks.h"
 #include "pool/overflow.h"
-#include "pool/run.h"
-#include "pool/tally/tally.h"
+#include "pool/planner.h"
+#include "pool/reduce/accumulator.h"
+#include "runtime/kernels.h"
 #include "runtime/shares.h"
 #include "sequences/huge_means.h"
 #include "sequences/steps.h"
 #include "staging/copy.h"
+#include "staging/staging.h"
 
 enum {
-    LEAST_PIECE = 64 << 10, /* elements */
-    MOST_PIECES = 64,
+    LONGEST_SEGMENT = 1024, /* steps, of a sequence of one feature that goes with others */
+    AHEAD = 4 << 10,
     SEQUENCE_WORK = 128, /* beside its steps, in elements */
     STAGE_BYTES = 32 << 10,
 };
@@ -21,130 +24,203 @@ typedef struct {
 } cut;
 
 typedef struct {
-    bo_pass pass;
+    bo_arithmetic arithmetic;
+    const bo_reducer *reducer;
     const bo_tensor *x;
+    char *dst, *argmax;
     const bo_sequences *sequences;
-    bo_sequence *all;
-    int64_t features, step_pitch, steps_a_row, least_piece;
+    bo_sequence *masked; /* each sequence, if a mask gives them */
+    int64_t features, itemsize, step_pitch, ahead;
     int64_t staged_steps; /* at a time; 0 if the input is read where it lies */
     const char *array_end;
     cut *cuts;
-    bo_tally *slots;
-    char *slot_memory, *share_memory;
-    int64_t tally_bytes, share_bytes;
-    _Atomic bool *has_overflowed;
+    char *slots, *share_memory;
+    int64_t slot_bytes, stack_bytes, share_bytes;
+    _Atomic bool has_overflowed, needs_fallback; /* the second for the sequences that are cut */
 } pooling;
 
-/* Whole blocks of a sum. */
-static int64_t piece_steps(const pooling *job, const bo_sequence *sequence)
+BO_INLINE bo_sequence sequence_of(const pooling *job, int64_t index)
 {
-    const int64_t span = sequence->end - sequence->first;
-    if (span <= MOST_PIECES * job->least_piece) return job->least_piece;
-    return bo_round_up(bo_ceil_div(span, MOST_PIECES), BO_SUM_BLOCK * job->steps_a_row);
+    if (job->masked) return job->masked[index];
+    const int64_t *offsets = job->sequences->offsets,
+                  length = offsets ? offsets[index + 1] - offsets[index] : job->sequences->lengths[index];
+    return (bo_sequence){0, length, length, NULL};
 }
 
-static int64_t pieces_of(const pooling *job, const bo_sequence *sequence)
+/* In bytes. */
+BO_INLINE int64_t step_0_of(const pooling *job, int64_t index)
 {
-    const int64_t span = sequence->end - sequence->first;
-    return span <= job->least_piece ? 1 : bo_ceil_div(span, piece_steps(job, sequence));
+    return (job->sequences->offsets ? job->sequences->offsets[index] : index) * job->x->strides[0];
 }
 
-static void add_run(const pooling *job, bo_tally *tally, const char *step_0, bo_span run, char *buffer)
+static int64_t pieces_of(const pooling *job, int64_t index)
+{
+    const bo_sequence sequence = sequence_of(job, index);
+    return bo_parts_of((double)(sequence.end - sequence.first), job->features);
+}
+
+static void add_run(const pooling *job, bo_accumulator *a, const char *step_0, bo_span run, char *buffer)
 {
     const bo_tensor *x = job->x;
-    const int64_t size = job->pass.plan->itemsize, row = job->features * size, pitch = job->step_pitch;
+    const int64_t size = job->itemsize, row = job->features * size, pitch = job->step_pitch;
     if (bo_should_stop((double)((run.end - run.begin) * row))) return;
-    if (!job->staged_steps)
-        bo_add_steps(tally, step_0 + run.begin * pitch, pitch, run.end - run.begin, run.begin,
-                     job->array_end);
+    if (!job->staged_steps) {
+        const char *src = step_0 + run.begin * pitch;
+        bo_add_steps(a, src, (job->array_end - src) >> __builtin_ctzll((uint64_t)size), run.end - run.begin,
+                     pitch >> __builtin_ctzll((uint64_t)size), run.begin);
+    }
     for (int64_t step = run.begin; job->staged_steps && step < run.end; step += job->staged_steps) {
         const int64_t count = bo_min(job->staged_steps, run.end - step);
         if (bo_should_stop((double)(count * row))) return;
         bo_copy_axis axes[] = {{count, pitch, row}, {job->features, x->strides[x->ndim - 1], size}};
         bo_copy(buffer, step_0 + step * pitch, size, x->is_swapped, axes, 2);
         if (x->dtype == BO_BOOL) bo_normalize_bools(buffer, count * row);
-        bo_add_steps(tally, buffer, row, count, step, buffer + count * row);
+        bo_add_steps(a, buffer, count * job->features, count, job->features, step);
     }
 }
 
-static void tally_piece(const pooling *job, int64_t index, int64_t piece, bo_tally *tally, char *memory,
-                        char *buffer)
+static bo_accumulator start(const pooling *job, const bo_reducer *reducer, int64_t index, char *stack)
 {
-    const bo_sequence *sequence = &job->all[index];
-    const int64_t *offsets = job->sequences->offsets, steps = piece_steps(job, sequence);
-    const char *step_0 = (const char *)job->x->data + (offsets ? offsets[index] : index) * job->x->strides[0];
-    const int64_t begin = sequence->first + piece * steps, end = begin + steps;
-    bo_start_tally(tally, job->pass.plan, memory, job->features, job->steps_a_row, sequence->first);
-    for (bo_span run = {begin, begin}; (run = bo_next_run(sequence, (bo_span){run.end, end})).begin < end;)
-        add_run(job, tally, step_0, run, buffer);
+    const bo_sequence sequence = sequence_of(job, index);
+    bo_accumulator a = {&job->arithmetic, reducer,
+                        job->features,    sequence.first,
+                        job->ahead,       .steps_a_row = bo_steps_a_row(sequence.count, job->features)};
+    bo_start_accumulator(&a, stack);
+    return a;
 }
 
-static void finish(const pooling *job, int64_t index, bo_tally *tally)
+/* A share's memory has two stacks, and then its buffer. */
+static void add_piece(const pooling *job, int64_t index, int64_t piece, int64_t pieces, bo_accumulator *a,
+                      char *memory)
 {
-    const double count = (double)job->all[index].count;
-    bo_finish_tally(tally, &job->pass, index * job->features, count, count);
+    const bo_sequence sequence = sequence_of(job, index);
+    const int64_t steps = bo_round_up(bo_ceil_div(sequence.end - sequence.first, pieces), a->steps_a_row);
+    const int64_t begin = sequence.first + piece * steps, end = begin + steps;
+    for (bo_span run = {begin, begin}; (run = bo_next_run(&sequence, (bo_span){run.end, end})).begin < end;)
+        add_run(job, a, (const char *)job->x->data + step_0_of(job, index), run,
+                memory + 2 * job->stack_bytes);
 }
 
-static void pool_whole(const pooling *job, int64_t index, char *memory)
+static char *results_of(const pooling *job, int64_t index)
 {
-    const bo_plan *plan = job->pass.plan;
-    if (job->all[index].count == 0) {
-        const int64_t row = job->features * bo_itemsize(plan->result_dtype),
-                      taps = job->features * plan->argmax_bytes;
-        memset((char *)job->pass.dst + index * row, 0, (size_t)row);
-        if (taps) memset((char *)job->pass.argmax + index * taps, 0, (size_t)taps);
-        return;
+    return job->dst + index * job->features * bo_itemsize(job->arithmetic.result_dtype);
+}
+static char *argmax_of(const pooling *job, int64_t index)
+{
+    return job->argmax ? job->argmax + index * job->features * job->arithmetic.argmax_bytes : NULL;
+}
+
+static bool store(const pooling *job, int64_t index, bo_accumulator *a)
+{
+    const double count = (double)sequence_of(job, index).count;
+    return bo_store_accumulator(a, results_of(job, index), argmax_of(job, index), count, count);
+}
+
+static bool pool_whole(const pooling *job, const bo_reducer *reducer, int64_t index, char *memory)
+{
+    if (sequence_of(job, index).count == 0) {
+        memset(results_of(job, index), 0,
+               (size_t)(job->features * bo_itemsize(job->arithmetic.result_dtype)));
+        if (job->argmax)
+            memset(argmax_of(job, index), 0, (size_t)(job->features * job->arithmetic.argmax_bytes));
+        return true;
     }
-    bo_tally tally, later;
-    char *const buffer = memory + 2 * job->tally_bytes;
-    tally_piece(job, index, 0, &tally, memory, buffer);
-    for (int64_t piece = 1, pieces = pieces_of(job, &job->all[index]); piece < pieces; piece++) {
-        tally_piece(job, index, piece, &later, memory + job->tally_bytes, buffer);
-        bo_join_tallies(&tally, &later);
+    const int64_t pieces = pieces_of(job, index);
+    bo_accumulator all = start(job, reducer, index, memory);
+    if (pieces == 1) add_piece(job, index, 0, 1, &all, memory);
+    for (int64_t piece = 0; pieces > 1 && piece < pieces; piece++) {
+        bo_accumulator own = start(job, reducer, index, memory + job->stack_bytes);
+        add_piece(job, index, piece, pieces, &own, memory);
+        if (own.needs_fallback) return false;
+        bo_add_part(&all, bo_close_part(&own));
     }
-    finish(job, index, &tally);
+    return store(job, index, &all);
+}
+
+/* Short sequences of one feature go many at a time. Returns how many it took from `first`, which may be none.
+ */
+static int64_t pool_segments(const pooling *job, int64_t first, int64_t end, char *buffer)
+{
+    const int size_bits = __builtin_ctzll((uint64_t)job->itemsize);
+    bo_segments some;
+    int64_t count = 0;
+    some.have_one_length = false;
+    some.src = job->staged_steps ? buffer : job->x->data;
+    some.src_room = job->staged_steps ? job->staged_steps : (job->array_end - some.src) >> size_bits;
+    for (int64_t staged = 0; count < bo_min(BO_MOST_SEGMENTS, end - first); count++) {
+        const bo_sequence sequence = sequence_of(job, first + count);
+        if (sequence.mask || sequence.count == 0 || sequence.count > LONGEST_SEGMENT) break;
+        const int64_t offset = step_0_of(job, first + count) + sequence.first * job->step_pitch;
+        some.starts[count] = job->staged_steps ? staged : offset >> size_bits;
+        some.lengths[count] = (int32_t)sequence.count;
+        some.labels[count] = (int32_t)sequence.first;
+        some.divisors[count] = (double)sequence.count;
+        if (!job->staged_steps) continue;
+        if (staged + sequence.count > job->staged_steps) break;
+        bo_copy(buffer + staged * job->itemsize, (const char *)job->x->data + offset, job->itemsize,
+                job->x->is_swapped, &(bo_copy_axis){sequence.count, job->step_pitch, job->itemsize}, 1);
+        if (job->x->dtype == BO_BOOL) bo_normalize_bools(buffer + staged, sequence.count);
+        staged += sequence.count;
+    }
+    some.arithmetic = &job->arithmetic;
+    some.ahead = job->ahead;
+    some.count = count;
+    some.dst = results_of(job, first);
+    some.argmax = argmax_of(job, first);
+    if (count && !job->reducer->reduce_segments(&some)) job->reducer->fallback->reduce_segments(&some);
+    return count;
 }
 
 static void pool_share(void *untyped, int64_t share, int64_t end BO_UNUSED, int32_t same_share BO_UNUSED)
 {
-    const pooling *job = untyped;
+    pooling *job = untyped;
     const cut from = job->cuts[share], to = job->cuts[share + 1];
     char *const memory = job->share_memory + share * job->share_bytes;
     bo_take_overflow();
-    for (int64_t index = from.sequence; index < to.sequence + (to.piece > 0); index++) {
-        if (bo_should_stop(SEQUENCE_WORK)) return;
+    for (int64_t index = from.sequence, taken; index < to.sequence + (to.piece > 0);
+         index += bo_max(1, taken)) {
         const bool starts_inside = index == from.sequence && from.piece > 0,
                    ends_inside = index == to.sequence;
+        taken =
+            job->features == 1 ? pool_segments(job, index, to.sequence, memory + 2 * job->stack_bytes) : 0;
+        if (bo_should_stop((double)(SEQUENCE_WORK + taken * LONGEST_SEGMENT))) return;
+        if (taken) continue;
         if (!starts_inside && !ends_inside) {
-            pool_whole(job, index, memory);
+            if (!pool_whole(job, job->reducer, index, memory))
+                pool_whole(job, job->reducer->fallback, index, memory);
             continue;
         }
-        const int64_t stop = ends_inside ? to.piece : pieces_of(job, &job->all[index]);
-        for (int64_t piece = starts_inside ? from.piece : 0; piece < stop; piece++) {
-            const int64_t slot = (starts_inside ? from.slot : to.slot) + piece;
-            tally_piece(job, index, piece, &job->slots[slot], job->slot_memory + slot * job->tally_bytes,
-                        memory + 2 * job->tally_bytes);
+        const int64_t pieces = pieces_of(job, index);
+        for (int64_t piece = starts_inside ? from.piece : 0; piece < (ends_inside ? to.piece : pieces);
+             piece++) {
+            bo_accumulator a = start(job, job->reducer, index, memory);
+            add_piece(job, index, piece, pieces, &a, memory);
+            memcpy(job->slots + ((starts_inside ? from.slot : to.slot) + piece) * job->slot_bytes,
+                   bo_close_part(&a), (size_t)(a.word * job->reducer->traits->words));
+            if (a.needs_fallback) job->needs_fallback = true;
         }
     }
-    if (bo_take_overflow()) *job->has_overflowed = true;
+    if (bo_take_overflow()) job->has_overflowed = true;
 }
 
 static void join_cut_sequences(void *untyped, int64_t begin BO_UNUSED, int64_t shares, int32_t one BO_UNUSED)
 {
-    const pooling *job = untyped;
+    pooling *job = untyped;
     for (int64_t share = 1, done = -1; share < shares; share++) {
         const cut at = job->cuts[share];
         if (at.piece == 0 || at.sequence == done) continue;
-        for (int64_t piece = 1; piece < pieces_of(job, &job->all[at.sequence]); piece++)
-            bo_join_tallies(&job->slots[at.slot], &job->slots[at.slot + piece]);
-        finish(job, done = at.sequence, &job->slots[at.slot]);
+        bo_accumulator all = start(job, job->reducer, done = at.sequence, job->share_memory);
+        for (int64_t piece = 0; piece < pieces_of(job, done); piece++)
+            bo_add_part(&all, job->slots + (at.slot + piece) * job->slot_bytes);
+        if (job->needs_fallback || !store(job, done, &all))
+            pool_whole(job, job->reducer->fallback, done, job->share_memory);
     }
-    if (bo_take_overflow()) *job->has_overflowed = true;
+    if (bo_take_overflow()) job->has_overflowed = true;
 }
 
 static double work_of(const pooling *job, int64_t index)
 {
-    return (double)(job->all[index].count + 1) * (double)job->features + SEQUENCE_WORK;
+    return (double)(sequence_of(job, index).count + 1) * (double)job->features + SEQUENCE_WORK;
 }
 
 /* Gives each share as many elements, to the nearest piece. Returns how many slots that takes. */
@@ -157,7 +233,7 @@ static int64_t cut_shares(const pooling *job, int32_t shares, double work)
         const double wanted = work * share / shares;
         while (index + 1 < job->sequences->count && done + work_of(job, index) <= wanted)
             done += work_of(job, index++);
-        const int64_t pieces = pieces_of(job, &job->all[index]);
+        const int64_t pieces = pieces_of(job, index);
         const int64_t piece = (int64_t)((wanted - done) / work_of(job, index) * (double)pieces + 0.5);
         const cut last = job->cuts[share - 1];
         const bool has_slots = last.sequence == index && last.piece > 0;
@@ -172,10 +248,8 @@ static int64_t cut_shares(const pooling *job, int32_t shares, double work)
 static void describe_input(pooling *job)
 {
     const bo_tensor *x = job->x;
-    const int64_t size = bo_itemsize(x->dtype), row = job->features * size;
+    const int64_t size = job->itemsize = bo_itemsize(x->dtype), row = job->features * size;
     job->step_pitch = x->strides[x->ndim - 2];
-    job->steps_a_row = bo_steps_a_row(job->features);
-    job->least_piece = bo_round_up(bo_ceil_div(LEAST_PIECE, job->features), BO_SUM_BLOCK * job->steps_a_row);
     job->array_end = (const char *)x->data + size;
     bool is_aligned = (uintptr_t)x->data % (uintptr_t)size == 0;
     for (int32_t axis = 0; axis < x->ndim; axis++) {
@@ -184,40 +258,41 @@ static void describe_input(pooling *job)
     }
     const bool is_readable = is_aligned && !x->is_swapped && x->dtype != BO_BOOL &&
                              (job->features == 1 || x->strides[x->ndim - 1] == size) &&
-                             (job->steps_a_row == 1 || job->step_pitch == row);
-    job->staged_steps = is_readable ? 0 : bo_round_up(bo_ceil_div(STAGE_BYTES, row), BO_MAX_LANES);
-    job->tally_bytes = bo_tally_bytes(job->features);
-    job->share_bytes = 2 * job->tally_bytes + bo_round_up(job->staged_steps * row, BO_CACHE_LINE);
+                             (bo_steps_a_row(INT64_MAX, job->features) == 1 || job->step_pitch == row);
+    job->staged_steps = is_readable ? 0
+                                    : bo_round_up(bo_ceil_div(STAGE_BYTES, row),
+                                                  bo_max(8, bo_steps_a_row(INT64_MAX, job->features)));
 }
 
-static bo_status run(pooling *job, bo_plan *plan, const bo_problem *problem, const bo_executor *executor)
+static bo_status run(pooling *job, const bo_problem *problem, const bo_executor *executor)
 {
-    const int64_t count = job->sequences->count;
     int64_t longest = 0;
     double work = 0;
     describe_input(job);
-    for (int64_t index = 0; index < count; index++) {
-        job->all[index] = bo_sequence_at(job->sequences, index, job->x->shape[1]);
-        longest = bo_max(longest, job->all[index].count);
+    for (int64_t index = 0; index < job->sequences->count; index++) {
+        if (job->masked) job->masked[index] = bo_sequence_at(job->sequences, index, job->x->shape[1]);
+        longest = bo_max(longest, sequence_of(job, index).count);
         work += work_of(job, index);
     }
-    bo_plan_tallies(plan, problem, bo_kernels_for(problem->dtype, problem->pooling.reduction), longest);
-    const double bytes = work * (double)plan->real_bytes;
+    job->reducer = bo_set_arithmetic(&job->arithmetic, problem, longest, false);
+    job->slot_bytes = bo_states_bytes(job->reducer, job->features);
+    job->stack_bytes = bo_accumulator_bytes(job->reducer, job->features, (double)longest);
+    job->share_bytes =
+        2 * job->stack_bytes + bo_round_up(job->staged_steps * job->features * job->itemsize, BO_CACHE_LINE);
+    const double bytes = work * (double)bo_max(4, job->itemsize);
     const int32_t shares = bo_shares_for(bo_threads_for(executor, bytes), bytes, INT32_MAX);
+    job->ahead = bytes > (double)(bo_near_bytes() * shares) ? AHEAD : 0;
     job->cuts = bo_allocate((shares + 1.0) * sizeof(cut), "the shares");
     if (!job->cuts) return BO_NO_MEMORY;
     const int64_t slots = cut_shares(job, shares, work);
-    char *memory = bo_allocate((double)job->share_bytes * shares +
-                                   (double)slots * (double)(job->tally_bytes + sizeof(bo_tally)),
-                               "pooling buffers");
+    char *memory = job->share_memory = bo_allocate(
+        (double)job->share_bytes * shares + (double)slots * (double)job->slot_bytes, "pooling buffers");
     if (memory) {
-        job->share_memory = memory;
-        job->slot_memory = memory + shares * job->share_bytes;
-        job->slots = (bo_tally *)(job->slot_memory + slots * job->tally_bytes);
+        job->slots = memory + shares * job->share_bytes;
         if (bo_run_shares(executor, shares, shares, pool_share, job) && slots)
             bo_run_shares(NULL, 1, shares, join_cut_sequences, job);
-        if (*job->has_overflowed && problem->pooling.reduction == BO_MEAN)
-            bo_mend_sequence_means(job->sequences, job->x, job->pass.dst, executor);
+        if (job->has_overflowed && problem->pooling.reduction == BO_MEAN)
+            bo_mend_sequence_means(job->sequences, job->x, job->dst, executor);
     }
     bo_release(job->cuts);
     bo_release(memory);
@@ -243,17 +318,13 @@ bo_status bo_pool_sequences(const bo_sequences *sequences, bo_reduction reductio
     BO_REQUIRE(bo_size(x) == 0 || (!bo_may_overlap(x, y) && !(argmax && bo_may_overlap(x, argmax))),
                "the results of pooling sequences must not overlap its input");
     BO_TRY(bo_open_operands(arrays, 2, &c_order, executor));
-    bo_plan plan;
-    _Atomic bool has_overflowed = false;
-    pooling job = {
-        .pass = {.plan = &plan, .dst = arrays[0].memory, .argmax = arrays[1].memory},
-        .x = x,
-        .sequences = sequences,
-        .all = bo_allocate((double)shape[0] * sizeof(bo_sequence), "the sequences"),
-        .features = shape[1],
-        .has_overflowed = &has_overflowed,
-    };
-    const bo_status status = job.all ? run(&job, &plan, &problem, executor) : BO_NO_MEMORY;
-    bo_release(job.all);
+    pooling job = {.x = x,
+                   .dst = arrays[0].memory,
+                   .argmax = arrays[1].memory,
+                   .sequences = sequences,
+                   .features = shape[1]};
+    if (sequences->mask) job.masked = bo_allocate((double)shape[0] * sizeof(bo_sequence), "the sequences");
+    const bo_status status = sequences->mask && !job.masked ? BO_NO_MEMORY : run(&job, &problem, executor);
+    bo_release(job.masked);
     return bo_close_operands(status, arrays, 2, &c_order, executor);
 }

@@ -77,6 +77,12 @@ BO_INLINE uint64_t nonzero_bytes(bytes value)
 #define any any
 BO_INLINE bool any(ivec where) { return _mm256_movemask_ps((__m256)where) != 0; }
 
+#define mask_bits mask_bits
+BO_INLINE uint64_t mask_bits(ivec where)
+{
+    return (uint32_t)BY_WIDTH(_mm256_movemask_ps((__m256)where), _mm256_movemask_pd((__m256d)where));
+}
+
 #define int_select int_select
 BO_INLINE ivec int_select(ivec where, ivec chosen, ivec other)
 {
@@ -88,6 +94,12 @@ BO_INLINE ivec int_select(ivec where, ivec chosen, ivec other)
 BO_INLINE vec hasty_maximum(vec best, vec later)
 {
     return BY_WIDTH(_mm256_max_ps, _mm256_max_pd)(later, best);
+}
+
+#define either_is_nan either_is_nan
+BO_INLINE ivec either_is_nan(vec a, vec b)
+{
+    return (ivec)BY_WIDTH(_mm256_cmp_ps, _mm256_cmp_pd)(a, b, _CMP_UNORD_Q);
 }
 
 #define greater_number greater_number
@@ -126,10 +138,19 @@ BO_INLINE piece pick_bytes(piece value, piece index)
 }
 
 #define interleave_in_pieces interleave_in_pieces
-BO_INLINE vec interleave_in_pieces(vec a, vec b, const bool is_high)
+BO_INLINE bytes interleave_in_pieces(bytes a, bytes b, const int size, const bool is_high)
 {
-    if (is_high) return (vec)BY_WIDTH(_mm256_unpackhi_epi32, _mm256_unpackhi_epi64)((__m256i)a, (__m256i)b);
-    return (vec)BY_WIDTH(_mm256_unpacklo_epi32, _mm256_unpacklo_epi64)((__m256i)a, (__m256i)b);
+#define UNPACK(bits)                                                    \
+    (bytes)(is_high ? _mm256_unpackhi_epi##bits((__m256i)a, (__m256i)b) \
+                    : _mm256_unpacklo_epi##bits((__m256i)a, (__m256i)b))
+    return size == 1 ? UNPACK(8) : size == 2 ? UNPACK(16) : size == 4 ? UNPACK(32) : UNPACK(64);
+#undef UNPACK
+}
+
+#define multiply_high multiply_high
+BO_INLINE vec_u16 multiply_high(vec_u16 a, vec_u16 b)
+{
+    return (vec_u16)_mm256_mulhi_epu16((__m256i)a, (__m256i)b);
 }
 
 BO_INLINE vec every_other_piece(vec a, vec b, const bool is_odd)
@@ -138,20 +159,59 @@ BO_INLINE vec every_other_piece(vec a, vec b, const bool is_odd)
     return (vec)_mm256_permute2x128_si256((__m256i)a, (__m256i)b, 0x20);
 }
 
-#define every_other_lane every_other_lane
-BO_INLINE vec every_other_lane(vec a, vec b, const bool is_odd)
+/* These instructions work within each half of a vector, which leaves the middle two quarters swapped. */
+#define unzip unzip
+BO_INLINE bytes unzip(bytes a, bytes b, const int size, const bool is_odd)
 {
-    const __m256 low = (__m256)a, high = (__m256)b;
-    const __m256d mixed =
-        (__m256d)BY_WIDTH((is_odd ? _mm256_shuffle_ps(low, high, 0xdd) : _mm256_shuffle_ps(low, high, 0x88)),
-                          interleave_in_pieces((vec)low, (vec)high, is_odd));
-    return (vec)_mm256_permute4x64_pd(mixed, 0xd8);
+    if (size == 8) return interleave_in_pieces(a, b, size, is_odd);
+    if (size == 4)
+        return (bytes)(is_odd ? _mm256_shuffle_ps((__m256)a, (__m256)b, 0xdd)
+                              : _mm256_shuffle_ps((__m256)a, (__m256)b, 0x88));
+#define HALVES(value) (__m256i)(is_odd ? (vec_u32)value >> 16 : (vec_u32)value & 0xffff)
+    if (size == 2) return (bytes)_mm256_packus_epi32(HALVES(a), HALVES(b));
+#undef HALVES
+    return (bytes)_mm256_packus_epi16((__m256i)(is_odd ? (vec_u16)a >> 8 : (vec_u16)a & 0xff),
+                                      (__m256i)(is_odd ? (vec_u16)b >> 8 : (vec_u16)b & 0xff));
+}
+
+#define reorder_unzipped reorder_unzipped
+BO_INLINE bytes reorder_unzipped(bytes value) { return (bytes)_mm256_permute4x64_pd((__m256d)value, 0xd8); }
+
+#define load_pieces load_pieces
+BO_INLINE bytes load_pieces(const char *base, const int64_t *offsets)
+{
+    return (bytes)_mm256_inserti128_si256((__m256i)load_low(base + offsets[0], 16),
+                                          _mm_loadu_si128((const void *)(base + offsets[1])), 1);
 }
 
 #define shuffle shuffle
 BO_INLINE vec shuffle(vec value, ivec index)
 {
     return (vec)_mm256_permutevar8x32_ps((__m256)value, (__m256i)word_indices(index));
+}
+
+/* Within each half of a vector, which is faster than across them. */
+#define shuffle_widened shuffle_widened
+BO_INLINE ivec shuffle_widened(bytes value, ivec index)
+{
+    const __m256i twice = _mm256_broadcastq_epi64(_mm256_castsi256_si128((__m256i)value));
+    return (ivec)_mm256_shuffle_epi8(twice, (__m256i)(index | ~0xff));
+}
+
+/* Entry m has the numbers of the set bits of m, in four bits each. */
+#define PLACED(m, i) ((uint32_t)((m) >> i & 1) * i << 4 * __builtin_popcount((m) & ((1 << i) - 1)))
+#define ORDERS_1(m) \
+    PLACED(m, 1) | PLACED(m, 2) | PLACED(m, 3) | PLACED(m, 4) | PLACED(m, 5) | PLACED(m, 6) | PLACED(m, 7)
+#define ORDERS_4(m) ORDERS_1(m), ORDERS_1(m + 1), ORDERS_1(m + 2), ORDERS_1(m + 3)
+#define ORDERS_16(m) ORDERS_4(m), ORDERS_4(m + 4), ORDERS_4(m + 8), ORDERS_4(m + 12)
+#define ORDERS_64(m) ORDERS_16(m), ORDERS_16(m + 16), ORDERS_16(m + 32), ORDERS_16(m + 48)
+
+#define store_compressed store_compressed
+BO_INLINE void store_compressed(void *dst, vec value, uint64_t bits)
+{
+    static const uint32_t orders[256] = {ORDERS_64(0), ORDERS_64(64), ORDERS_64(128), ORDERS_64(192)};
+    const uvec order = (uvec)int_splat(orders[bits]) >> 4 * (uvec)lane_numbers();
+    store_low(dst, (bytes)shuffle(value, (ivec)BY_WIDTH(order, order & 7)), VECTOR_BYTES);
 }
 
 #define permute permute

@@ -8,6 +8,7 @@
 #define REGISTER_OPERAND "+v"
 #endif
 #define HAS_PERMUTE 1
+#define HAS_MASKED_STORES 1
 #define PHILOX_SETS 4
 #define FUSED_SETS 5
 
@@ -105,6 +106,7 @@ typedef BY_WIDTH(__mmask16, __mmask8) mask;
 BO_INLINE mask int_less(ivec a, ivec b) { return INT_MASK_OP(_mm512_cmplt)((__m512i)a, (__m512i)b); }
 BO_INLINE mask int_equal(ivec a, ivec b) { return INT_MASK_OP(_mm512_cmpeq)((__m512i)a, (__m512i)b); }
 BO_INLINE bool any(mask where) { return where != 0; }
+BO_INLINE uint64_t mask_bits(mask where) { return where; }
 
 #define int_select int_select
 BO_INLINE ivec int_select(mask where, ivec chosen, ivec other)
@@ -122,7 +124,7 @@ BO_INLINE vec zero_unless(mask where, vec value)
 #if IS_FLOAT
 BO_INLINE mask less(vec a, vec b) { return FLOAT_MASK_OP(_mm512_cmp)(a, b, _CMP_LT_OQ); }
 BO_INLINE mask equal(vec a, vec b) { return FLOAT_MASK_OP(_mm512_cmp)(a, b, _CMP_EQ_OQ); }
-BO_INLINE bool has_nan(vec value) { return FLOAT_MASK_OP(_mm512_cmp)(value, value, _CMP_UNORD_Q) != 0; }
+BO_INLINE mask either_is_nan(vec a, vec b) { return FLOAT_MASK_OP(_mm512_cmp)(a, b, _CMP_UNORD_Q); }
 
 BO_INLINE mask beats(vec later, vec best)
 {
@@ -151,7 +153,7 @@ BO_INLINE vec square_root(vec value) { return FLOAT_OP(_mm512_sqrt)(value); }
 #else
 BO_INLINE mask less(vec a, vec b) { return int_less(a, b); }
 BO_INLINE mask equal(vec a, vec b) { return int_equal(a, b); }
-BO_INLINE bool has_nan(vec value BO_UNUSED) { return false; }
+BO_INLINE mask either_is_nan(vec a BO_UNUSED, vec b BO_UNUSED) { return 0; }
 BO_INLINE mask beats(vec later, vec best) { return less(best, later); }
 BO_INLINE vec maximum(vec best, vec later) { return (vec)INT_OP(_mm512_max)((__m512i)best, (__m512i)later); }
 BO_INLINE vec hasty_maximum(vec best, vec later) { return maximum(best, later); }
@@ -171,10 +173,44 @@ BO_INLINE piece pick_bytes(piece value, piece index)
 }
 
 #define interleave_in_pieces interleave_in_pieces
-BO_INLINE vec interleave_in_pieces(vec a, vec b, const bool is_high)
+BO_INLINE bytes interleave_in_pieces(bytes a, bytes b, const int size, const bool is_high)
 {
-    if (is_high) return (vec)INT_OP(_mm512_unpackhi)((__m512i)a, (__m512i)b);
-    return (vec)INT_OP(_mm512_unpacklo)((__m512i)a, (__m512i)b);
+#define UNPACK(bits)                                                    \
+    (bytes)(is_high ? _mm512_unpackhi_epi##bits((__m512i)a, (__m512i)b) \
+                    : _mm512_unpacklo_epi##bits((__m512i)a, (__m512i)b))
+    return size == 1 ? UNPACK(8) : size == 2 ? UNPACK(16) : size == 4 ? UNPACK(32) : UNPACK(64);
+#undef UNPACK
+}
+
+#define multiply_high multiply_high
+BO_INLINE vec_u16 multiply_high(vec_u16 a, vec_u16 b)
+{
+    return (vec_u16)_mm512_mulhi_epu16((__m512i)a, (__m512i)b);
+}
+
+#define unzip unzip
+BO_INLINE bytes unzip(bytes a, bytes b, const int size, const bool is_odd)
+{
+    const vec_u32 words =
+        2 * (vec_u32){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} + (uint32_t)is_odd;
+    const vec_u64 longs = 2 * (vec_u64){0, 1, 2, 3, 4, 5, 6, 7} + (uint64_t)is_odd;
+    if (size == 8) return (bytes)_mm512_permutex2var_epi64((__m512i)a, (__m512i)longs, (__m512i)b);
+    if (size == 4) return (bytes)_mm512_permutex2var_epi32((__m512i)a, (__m512i)words, (__m512i)b);
+    const uint32_t evens = size == 1 ? 0x00ff00ff : 0xffff;
+    const __m512i low = (__m512i)((vec_u32)a >> 8 * size * is_odd & evens),
+                  high = (__m512i)((vec_u32)b >> 8 * size * is_odd & evens);
+    const __m512i packed = size == 1 ? _mm512_packus_epi16(low, high) : _mm512_packus_epi32(low, high);
+    const vec_u64 order = {0, 2, 4, 6, 1, 3, 5, 7};
+    return (bytes)_mm512_permutexvar_epi64((__m512i)order, packed);
+}
+
+#define load_pieces load_pieces
+BO_INLINE bytes load_pieces(const char *base, const int64_t *offsets)
+{
+    __m512i all = (__m512i)load_low(base + offsets[0], 16);
+    all = _mm512_inserti32x4(all, _mm_loadu_si128((const void *)(base + offsets[1])), 1);
+    all = _mm512_inserti32x4(all, _mm_loadu_si128((const void *)(base + offsets[2])), 2);
+    return (bytes)_mm512_inserti32x4(all, _mm_loadu_si128((const void *)(base + offsets[3])), 3);
 }
 
 BO_INLINE vec every_other_piece(vec a, vec b, const bool is_odd)
@@ -187,6 +223,13 @@ BO_INLINE vec every_other_piece(vec a, vec b, const bool is_odd)
 BO_INLINE vec permute(vec low, vec high, ivec index)
 {
     return (vec)INT_OP(_mm512_permutex2var)((__m512i)low, (__m512i)index, (__m512i)high);
+}
+
+/* Compressing straight into memory is very slow on AMD's cores. */
+#define store_compressed store_compressed
+BO_INLINE void store_compressed(void *dst, vec value, uint64_t bits)
+{
+    store_low(dst, (bytes)INT_OP(_mm512_maskz_compress)((mask)bits, (__m512i)value), VECTOR_BYTES);
 }
 
 BO_INLINE mask mask_from_bits(const uint8_t *bits, int64_t index)

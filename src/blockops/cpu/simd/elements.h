@@ -43,16 +43,29 @@ BO_INLINE bytes encode_exact(vec value)
 #endif
 }
 
+/* As load_some and store_some, but for a constant half or quarter of a vector, which needs no mask. */
+#define IS_FIXED_PART(count) \
+    (__builtin_constant_p(count) && ((count) == 16 || (count) == 32) && (count) <= VECTOR_BYTES)
+BO_INLINE bytes load_part(const void *src, int64_t count)
+{
+    return IS_FIXED_PART(count) ? load_low(src, (int)count) : load_some(src, count);
+}
+BO_INLINE void store_part(void *dst, bytes value, int64_t count)
+{
+    if (IS_FIXED_PART(count)) store_low(dst, value, (int)count);
+    else store_some(dst, value, count);
+}
+
 /* `lanes` is 1 to LANES in the functions below, and only so many elements are touched. */
 BO_INLINE bytes load_lanes(const void *src, int64_t lanes, const int size)
 {
-    return lanes == LANES ? load_low(src, LANES * size) : load_some(src, lanes * size);
+    return lanes == LANES ? load_low(src, LANES * size) : load_part(src, lanes * size);
 }
 
 BO_INLINE void store_lanes(void *dst, bytes value, int64_t lanes, const int size)
 {
     if (lanes == LANES) store_low(dst, value, LANES * size);
-    else store_some(dst, value, lanes * size);
+    else store_part(dst, value, lanes * size);
 }
 
 /* With a cast from another type of vector, GCC may pass the value through the stack. */

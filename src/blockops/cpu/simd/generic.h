@@ -9,6 +9,9 @@
 #ifndef HAS_PERMUTE
 #define HAS_PERMUTE 0
 #endif
+#ifndef HAS_MASKED_STORES
+#define HAS_MASKED_STORES 0
+#endif
 #ifndef PHILOX_SETS
 #define PHILOX_SETS 2
 #endif
@@ -135,10 +138,14 @@ BO_INLINE mask int_equal(ivec a, ivec b) { return (mask)(a == b); }
 #ifndef any
 BO_INLINE bool any(mask where) { return nonzero_bytes((bytes)where) != 0; }
 #endif
-#if IS_FLOAT
-BO_INLINE bool has_nan(vec value) { return any((mask)(value != value)); }
-#else
-BO_INLINE bool has_nan(vec value BO_UNUSED) { return false; }
+#ifndef mask_bits
+BO_INLINE uint64_t mask_bits(mask where)
+{
+    return nonzero_bytes(narrow_lanes((bytes)(where & 1), REAL_BYTES, 1)) & ((1u << LANES) - 1);
+}
+#endif
+#ifndef either_is_nan
+BO_INLINE mask either_is_nan(vec a, vec b) { return ~(equal(a, a) & equal(b, b)); }
 #endif
 BO_INLINE vec zero_unless(mask where, vec value) { return (vec)(where & (ivec)value); }
 
@@ -241,42 +248,58 @@ BO_INLINE vec permute(vec low, vec high, ivec index)
 }
 #endif
 
-/* With constant indices, the compiler finds the target's own instructions. */
-BO_INLINE vec permute_by_constants(vec low, vec high, const ivec index)
+#ifndef unzip
+BO_INLINE bytes unzip(bytes a, bytes b, const int size, const bool is_odd)
 {
-#ifdef __clang__
-    vec picked = low;
-    BO_UNROLL
-    for (int i = 0; i < LANES; i++) picked[i] = index[i] < LANES ? low[index[i]] : high[index[i] - LANES];
-    return picked;
-#else
-    return __builtin_shuffle(low, high, index);
-#endif
-}
-
-#ifndef slide_lanes
-BO_INLINE vec slide_lanes(vec low, vec high, const int first)
-{
-    return permute_by_constants(low, high, lane_numbers() + first);
+    _Static_assert(VECTOR_BYTES == 16, "a wider target gives its own unzip");
+    if (size < 8) {
+        const uint64_t evens = size == 1   ? 0x00ff00ff00ff00ffu
+                               : size == 2 ? 0x0000ffff0000ffffu
+                                           : 0xffffffffu;
+        a = narrow_lanes((bytes)((vec_u64)a >> 8 * size * is_odd & evens), 2 * size, size);
+        b = narrow_lanes((bytes)((vec_u64)b >> 8 * size * is_odd & evens), 2 * size, size);
+    }
+    return (bytes)(vec_u64){((vec_u64)a)[size == 8 && is_odd], ((vec_u64)b)[size == 8 && is_odd]};
 }
 #endif
 
-#ifndef every_other_lane
-BO_INLINE vec every_other_lane(vec a, vec b, const bool is_odd)
+#ifndef reorder_unzipped
+BO_INLINE bytes reorder_unzipped(bytes value) { return value; }
+#endif
+
+#ifndef load_pieces
+BO_INLINE bytes load_pieces(const char *base, const int64_t *offsets)
 {
-    return permute_by_constants(a, b, lane_numbers() * 2 + (lane_int)is_odd);
+    return load_low(base + offsets[0], 16);
 }
 #endif
 
-BO_INLINE vec interleave_lanes(vec evens, vec odds, const bool is_high)
+#ifndef multiply_high
+BO_INLINE vec_u16 multiply_high(vec_u16 a, vec_u16 b)
 {
-    const ivec lanes = lane_numbers();
-    return permute_by_constants(evens, odds,
-                                (lanes >> 1) + (lanes & 1) * (lane_int)LANES + is_high * LANES / 2);
+    for (int i = 0; i < VECTOR_BYTES / 2; i++) a[i] = (uint16_t)((uint32_t)a[i] * b[i] >> 16);
+    return a;
 }
+#endif
 
 #ifndef shuffle
 BO_INLINE vec shuffle(vec value, ivec index) { return permute(value, value, index); }
+#endif
+
+#ifndef shuffle_widened
+BO_INLINE ivec shuffle_widened(bytes value, ivec index)
+{
+    return (ivec)shuffle((vec)widen_lanes(value, 1, REAL_BYTES), index);
+}
+#endif
+
+#ifndef store_compressed
+BO_INLINE void store_compressed(void *dst, vec value, uint64_t bits)
+{
+    real *next = dst;
+    BO_UNROLL
+    for (int i = 0; i < LANES; next += bits >> i++ & 1) memcpy(next, (const real *)&value + i, REAL_BYTES);
+}
 #endif
 
 #ifndef pick_bytes
@@ -309,9 +332,9 @@ BO_INLINE piece interleave(piece a, piece b, const int size, const bool is_high)
 }
 
 #ifndef interleave_in_pieces
-BO_INLINE vec interleave_in_pieces(vec a, vec b, const bool is_high)
+BO_INLINE bytes interleave_in_pieces(bytes a, bytes b, const int size, const bool is_high)
 {
-    return (vec)interleave((piece)a, (piece)b, REAL_BYTES, is_high);
+    return (bytes)interleave((piece)a, (piece)b, size, is_high);
 }
 
 BO_INLINE vec every_other_piece(vec a, vec b, const bool is_odd) { return is_odd ? b : a; }

@@ -76,26 +76,6 @@ BO_INLINE vec multiply_add(vec a, vec b, vec c)
     return (vec)BY_WIDTH(vfmaq_f32, vfmaq_f64)((native_floats)c, (native_floats)a, (native_floats)b);
 }
 
-#if defined(BO_DTYPE_float32) || defined(BO_DTYPE_float64)
-#define load_pairs load_pairs
-BO_INLINE void load_pairs(const real *src, vec *evens, vec *odds)
-{
-    const BY_WIDTH(float32x4x2_t, float64x2x2_t) pairs = BY_WIDTH(vld2q_f32, vld2q_f64)(src);
-    *evens = (vec)pairs.val[0];
-    *odds = (vec)pairs.val[1];
-}
-#endif
-
-#if defined(BO_DTYPE_float32)
-#define load_transposed load_transposed
-BO_INLINE void load_transposed(const real *src, vec columns[])
-{
-    const float32x4x4_t square = vld4q_f32(src);
-    BO_UNROLL
-    for (int i = 0; i < 4; i++) columns[i] = (vec)square.val[i];
-}
-#endif
-
 #define square_root square_root
 BO_INLINE vec square_root(vec value) { return (vec)BY_WIDTH(vsqrtq_f32, vsqrtq_f64)((native_floats)value); }
 #endif

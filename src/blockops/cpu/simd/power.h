@@ -35,7 +35,7 @@ BO_INLINE vec log_series(vec ratio)
 BO_INLINE vec small_integer(ivec value) { return (vec)((ivec)splat(ROUNDER) + value) - ROUNDER; }
 
 /* Brings a value that may be subnormal into the normal range, and says by how many powers of two. */
-BO_INLINE vec lift(vec *value)
+BO_INLINE vec normalize(vec *value)
 {
     const mask is_small = less(*value, splat(0x1p-64));
     *value *= choose(is_small, splat(0x1p64), splat(1));
@@ -45,7 +45,7 @@ BO_INLINE vec lift(vec *value)
 /* For positive finite values. */
 BO_INLINE vec log_base_2(vec value)
 {
-    const vec lifted = lift(&value);
+    const vec lifted = normalize(&value);
     const ivec exponent = (ivec)((uvec)value - (uvec)splat(SQRT_HALF)) >> MANTISSA_BITS;
     const vec mantissa = (vec)((uvec)value - ((uvec)exponent << MANTISSA_BITS));
     return small_integer(exponent) - lifted + log_series((mantissa - 1) / (mantissa + 1));
@@ -55,7 +55,7 @@ BO_INLINE vec log_base_2(vec value)
 BO_INLINE vec log_of_quotient(vec a, vec b)
 {
     const lane_uint unit = (lane_uint)1 << MANTISSA_BITS;
-    const vec lifted_a = lift(&a), lifted_b = lift(&b);
+    const vec lifted_a = normalize(&a), lifted_b = normalize(&b);
     const ivec exponent = (ivec)((uvec)a - (uvec)b + unit / 2) >> MANTISSA_BITS;
     const vec lower = (vec)(((uvec)b & (unit - 1)) | (uvec)splat(1));
     const vec upper = (vec)((uvec)a - (uvec)b + (uvec)lower - ((uvec)exponent << MANTISSA_BITS));

@@ -18,7 +18,8 @@
 static inline bytes load_low(const void *src, const int count);
 /* For a loaded value with several uses, each of which the compiler would else give a load of its own. */
 static inline vec kept_in_register(vec value);
-/* These touch `count` bytes, 1 to VECTOR_BYTES, and no others. The rest of a loaded vector is 0. */
+/* These touch `count` bytes, 1 to VECTOR_BYTES, and no others. The rest of a loaded vector is 0.
+   HAS_MASKED_STORES says whether they are as fast as whole vectors. */
 static bytes load_some(const void *src, int64_t count);
 static void store_some(void *dst, bytes value, int64_t count);
 /* For an aligned vector. Other threads may see it only after finish_uncached_stores(). */
@@ -27,14 +28,8 @@ static inline void finish_uncached_stores(void);
 /* The items of `size` bytes at base[index[i]], side by side. */
 static inline bytes gather(const void *base, ivec index, const int size);
 
-#ifdef load_pairs
-/* Two vectors' worth, parted into the even items and the odd ones, where a target can load them so. */
-static inline void load_pairs(const real *src, vec *evens, vec *odds);
-#endif
-#ifdef load_transposed
-/* The same for a square of LANES rows that lie end to end. */
-static inline void load_transposed(const real *src, vec columns[]);
-#endif
+/* A vector whose pieces of 16 bytes come from `base` plus each of `offsets`. */
+static inline bytes load_pieces(const char *base, const int64_t *offsets);
 
 /* ---- Widths ---- */
 
@@ -59,7 +54,9 @@ static inline mask int_equal(ivec a, ivec b);
 /* Where a later value displaces `best` under numpy.argmax: it is greater, or the first NaN. */
 static inline mask beats(vec later, vec best);
 static inline bool any(mask where);
-static inline bool has_nan(vec value);
+/* A bit for each lane. */
+static inline uint64_t mask_bits(mask where);
+static inline mask either_is_nan(vec a, vec b);
 static inline ivec int_select(mask where, ivec chosen, ivec other);
 static inline vec zero_unless(mask where, vec value);
 
@@ -80,6 +77,8 @@ static inline vec first_maximum(vec best, vec later);
 static inline vec greater_number(vec best, vec later);
 /* For unsigned lanes of 1 or 2 bytes. */
 static inline bytes narrow_maximum(bytes a, bytes b, const int size);
+/* The upper halves of the products. */
+static inline vec_u16 multiply_high(vec_u16 a, vec_u16 b);
 #if IS_FLOAT
 static inline vec square_root(vec value);
 /* `a * b + c`, fused where the target can. Its bits differ between targets, so it is for attention alone. */
@@ -91,18 +90,22 @@ static inline vec multiply_add(vec a, vec b, vec c);
 /* Lane i of the result is lane index[i] of `low` followed by `high`. */
 static inline vec permute(vec low, vec high, ivec index);
 static inline vec shuffle(vec value, ivec index);
-/* The same for consecutive indices from a constant `first`. This is fast everywhere. */
-static inline vec slide_lanes(vec low, vec high, const int first);
-/* The even or the odd lanes of `a`, and then those of `b`; and the way back. These are fast everywhere. */
-static inline vec every_other_lane(vec a, vec b, const bool is_odd);
-static inline vec interleave_lanes(vec evens, vec odds, const bool is_high);
+/* The same for the low LANES bytes of `value`, which are widened to lanes. */
+static inline ivec shuffle_widened(bytes value, ivec index);
+/* Stores the lanes whose bit is set, side by side, and then anything up to a whole vector. */
+static inline void store_compressed(void *dst, vec value, uint64_t bits);
+/* The even or the odd lanes of `a` and then of `b`, where a lane has `size` bytes. They come in an order of
+   the target's choosing, which `reorder_unzipped` takes either to or from the natural one. Both are fast
+   everywhere. */
+static inline bytes unzip(bytes a, bytes b, const int size, const bool is_odd);
+static inline bytes reorder_unzipped(bytes value);
 /* Byte i of the result is byte index[i], or 0 if that is BO_NO_BYTE. */
 static inline piece pick_bytes(piece value, piece index);
 /* Items of `size` bytes from each in turn, out of their low or high halves. This is fast everywhere. */
 static inline piece interleave(piece a, piece b, const int size, const bool is_high);
 
-/* The same for lanes, within each piece of two vectors. */
-static inline vec interleave_in_pieces(vec a, vec b, const bool is_high);
+/* The same within each piece of two vectors. */
+static inline bytes interleave_in_pieces(bytes a, bytes b, const int size, const bool is_high);
 /* The even or the odd pieces of `a`, and then those of `b`. */
 static inline vec every_other_piece(vec a, vec b, const bool is_odd);
 

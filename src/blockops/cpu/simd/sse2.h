@@ -45,6 +45,12 @@ BO_INLINE vec hasty_maximum(vec best, vec later) { return BY_WIDTH(_mm_max_ps, _
 BO_INLINE vec square_root(vec value) { return BY_WIDTH(_mm_sqrt_ps, _mm_sqrt_pd)(value); }
 #endif
 
+#define multiply_high multiply_high
+BO_INLINE vec_u16 multiply_high(vec_u16 a, vec_u16 b)
+{
+    return (vec_u16)_mm_mulhi_epu16((__m128i)a, (__m128i)b);
+}
+
 #define narrow_maximum narrow_maximum
 BO_INLINE bytes narrow_maximum(bytes a, bytes b, const int size)
 {

@@ -38,7 +38,8 @@ BO_INLINE void transpose_in_pieces(vec rows[])
     for (int round = 0; round < __builtin_ctz(PIECE_LANES); round++) {
         BO_UNROLL
         for (int i = 0; i < PIECE_LANES; i++)
-            mixed[i] = interleave_in_pieces(rows[i / 2], rows[i / 2 + PIECE_LANES / 2], i % 2);
+            mixed[i] = (vec)interleave_in_pieces((bytes)rows[i / 2], (bytes)rows[i / 2 + PIECE_LANES / 2],
+                                                 REAL_BYTES, i % 2);
         BO_UNROLL
         for (int i = 0; i < PIECE_LANES; i++) rows[i] = mixed[i];
     }

@@ -1,12 +1,10 @@
 /* The functions on sparse blocks. Shares split the elements, so a long block is shared. */
-#include "pool/windows.h"
+#include "pool/planner.h"
 #include "runtime/kernels.h"
 #include "runtime/shares.h"
 #include "staging/staging.h"
 
 enum { ELEMENT_WORK = 8, BLOCK_WORK = 8192 };
-/* A plan pays for itself over many rows of few results. */
-enum { LEAST_TILED_RESULTS = 64, LEAST_PLANNED_ROWS = 32 };
 
 static const bo_order only_axis = {{0}};
 
@@ -43,12 +41,10 @@ int64_t bo_pooled_length(int64_t length, int64_t kernel, int64_t stride)
 
 typedef struct {
     const bo_block_windows *windows;
-    const bo_reduction_kernels *kernels;
-    bo_tiled_loop pool_tiled_rows;
     bo_problem problem;
     char *inputs, *outputs, *argmax, *scratch;
-    int64_t scratch_bytes;
-    bool prefetches;
+    int64_t scratch_bytes, sources;
+    bool is_out_of_cache;
 } block_pooling;
 
 /* Sets the shape of `problem` to that of one block, and returns how many inputs and outputs it has. */
@@ -60,62 +56,38 @@ static bo_span pose_block(bo_problem *problem, const bo_block_windows *windows, 
     problem->inner = windows->blocks.features[j];
     problem->axes[2] = (bo_axis){
         length, outputs, bo_min(windows->kernel, length), bo_min(windows->stride, length), 1, 0, 0, false};
-    return (bo_span){problem->outer * length * problem->inner, problem->outer * outputs * problem->inner};
-}
-
-static bool is_tiled(const block_pooling *job, const bo_problem *block)
-{
-    const bo_axis *axis = &block->axes[2];
-    return job->pool_tiled_rows && axis->kernel == axis->stride && 2 <= axis->kernel &&
-           axis->kernel <= BO_MOST_TILED_TAPS && block->argmax_bytes <= 1 &&
-           block->inner <= BO_MOST_TILED_FEATURES &&
-           (axis->outputs * axis->kernel == axis->size ||
-            axis->outputs * block->inner >= LEAST_TILED_RESULTS || block->outer < LEAST_PLANNED_ROWS);
+    const bo_span sizes = {problem->outer * length * problem->inner,
+                           problem->outer * outputs * problem->inner};
+    /* Rows whose windows lie end to end make one long row. */
+    if (windows->stride == windows->kernel && outputs * windows->kernel == length) {
+        problem->axes[2] = tiled_axis(problem->outer * outputs, windows->kernel);
+        problem->outer = 1;
+    }
+    return sizes;
 }
 
 /* A block's memory, and a share's elements, counted from the block's first. */
 typedef struct {
     char *inputs, *outputs, *argmax;
     int64_t size, begin, end;
+    int64_t earlier_sources; /* of the blocks before it */
 } block_part;
 
-static void pool_tiled(const block_pooling *job, const bo_problem *block, const block_part *part)
-{
-    const bo_axis *axis = &block->axes[2];
-    const int64_t step_bytes = block->inner * bo_itemsize(block->dtype);
-    const int64_t all = block->outer * axis->outputs, unread = axis->size - axis->outputs * axis->kernel;
-    /* Rows that leave no step unread make one long row. */
-    const int64_t a_row = unread ? axis->outputs : all, end = units_before(all, part->end, part->size);
-    int64_t window = units_before(all, part->begin, part->size);
-    for (int64_t row = bo_div(window, a_row); window < end; row++) {
-        const int64_t stop = bo_min(end, (row + 1) * a_row);
-        char *const inputs = part->inputs + row * unread * step_bytes;
-        job->pool_tiled_rows(
-            &(bo_tiled_rows){inputs + window * axis->kernel * step_bytes, part->outputs + window * step_bytes,
-                             part->argmax ? (uint8_t *)part->argmax + window * block->inner : NULL,
-                             stop - window, block->inner, axis->kernel, .rows = 1,
-                             .cleared = stop == (row + 1) * a_row ? unread * block->inner : 0,
-                             .is_backward = block->is_backward, .prefetches = job->prefetches});
-        window = stop;
-    }
-}
-
-static void pool_by_plan(const block_pooling *job, const bo_problem *block, const block_part *part,
-                         int32_t share)
+static void pool_part(const block_pooling *job, const bo_problem *block, const block_part *part,
+                      int32_t share)
 {
     bo_plan plan;
-    bo_make_plan(&plan, block, NULL, job->kernels, NULL);
-    const bo_pass pass = {
-        .plan = &plan,
-        .src = plan.is_backward ? part->outputs : part->inputs,
-        .dst = plan.is_backward ? part->inputs : part->outputs,
-        .extras = part->argmax,
-        .argmax = part->argmax,
-        .src_size = plan.src_size,
-    };
+    bo_make_plan(&plan, block, NULL, NULL);
+    plan.is_out_of_cache = job->is_out_of_cache;
+    bo_pass pass = {&plan,
+                    {[BO_SRC] = plan.is_backward ? part->outputs : part->inputs,
+                     [BO_DST] = plan.is_backward ? part->inputs : part->outputs},
+                    .readable = {-part->earlier_sources, job->sources - part->earlier_sources}};
+    pass.arrays[plan.is_backward ? BO_SAVED : BO_ARGMAX] = part->argmax;
     BO_ASSERT(plan.scratch_bytes <= job->scratch_bytes);
-    plan.kernel(&pass, units_before(plan.tiles, part->begin, part->size),
-                units_before(plan.tiles, part->end, part->size), job->scratch + share * job->scratch_bytes);
+    plan.method->run(&pass, units_before(plan.tiles, part->begin, part->size),
+                     units_before(plan.tiles, part->end, part->size),
+                     job->scratch + share * job->scratch_bytes);
 }
 
 static void pool_range(void *untyped, int64_t begin, int64_t end, int32_t share)
@@ -131,9 +103,9 @@ static void pool_range(void *untyped, int64_t begin, int64_t end, int32_t share)
                                      job->argmax ? job->argmax + output * block.argmax_bytes : NULL,
                                      sizes.begin,
                                      begin - input,
-                                     end - input};
-            if (is_tiled(job, &block)) pool_tiled(job, &block, &part);
-            else pool_by_plan(job, &block, &part, share);
+                                     end - input,
+                                     block.is_backward ? output : input};
+            pool_part(job, &block, &part, share);
         }
         input += sizes.begin;
         output += sizes.end;
@@ -148,11 +120,8 @@ static bo_status pool_blocks(const bo_block_windows *windows, bool is_backward, 
     const bo_dtype dtype = inputs->dtype;
     bo_dtype argmax_dtype = BO_UINT8;
     if (argmax) BO_TRY(bo_dtype_for_taps(windows->kernel, &argmax_dtype));
-    const bo_typed_kernels *kernels = bo_current_kernels()->typed[dtype];
     block_pooling job = {
         .windows = windows,
-        .kernels = &kernels->reductions[BO_MAX],
-        .pool_tiled_rows = kernels->pool_tiled_rows,
         .problem = {{.reduction = BO_MAX},
                     dtype,
                     is_backward,
@@ -165,9 +134,9 @@ static bo_status pool_blocks(const bo_block_windows *windows, bool is_backward, 
         const bo_span sizes = pose_block(&job.problem, windows, j);
         input_size += sizes.begin;
         output_size += sizes.end;
-        if (sizes.begin == 0 || is_tiled(&job, &job.problem)) continue;
+        if (sizes.begin == 0) continue;
         bo_plan plan;
-        bo_make_plan(&plan, &job.problem, NULL, job.kernels, NULL);
+        bo_make_plan(&plan, &job.problem, NULL, NULL);
         job.scratch_bytes = bo_max(job.scratch_bytes, plan.scratch_bytes);
     }
     BO_TRY(check_values("the blocks' values", inputs, dtype, input_size));
@@ -181,10 +150,12 @@ static bo_status pool_blocks(const bo_block_windows *windows, bool is_backward, 
     job.inputs = arrays[0].memory;
     job.outputs = arrays[1].memory;
     job.argmax = arrays[2].memory;
-    job.prefetches = (input_size + output_size) * bo_itemsize(dtype) > 2 * bo_near_bytes();
     const double element_work = ELEMENT_WORK * (double)input_size;
     const double work = element_work + BLOCK_WORK * (double)windows->blocks.count;
     const int32_t shares = bo_shares_for(bo_threads_for(executor, work), work, input_size);
+    job.sources = is_backward ? output_size : input_size;
+    job.is_out_of_cache =
+        bo_is_out_of_cache((double)(input_size + output_size) * (double)bo_itemsize(dtype), shares, false);
     job.scratch = bo_allocate((double)job.scratch_bytes * shares, "pooling buffers");
     const bo_status status = job.scratch ? BO_OK : BO_NO_MEMORY;
     if (status == BO_OK) bo_run_slices(executor, shares, element_work, input_size, pool_range, &job);

@@ -1,78 +1,183 @@
-/* The mean, and the sums that make the gradients of means and extrema. */
+/* The mean and the sum of floats, and their gradients. A sum is a mean whose divisor is 1. */
 #ifndef BO_POOL_SUM_H
 #define BO_POOL_SUM_H
 
-#include "pool/reducers/reducer.h"
+#include "pool/reducers/compile.h"
 
-BO_INLINE partial add(partial so_far, partial later)
+enum { SUM };
+
+#define SUM_TRAITS(words, ...) {words, REAL_BYTES, .is_separable = true, .rounds = true, __VA_ARGS__}
+
+BO_INLINE state add(const context *c BO_UNUSED, state a, state b)
 {
-    return (partial){so_far.value + later.value, so_far.tag};
+    return (state){{a.word[SUM] + b.word[SUM]}};
 }
 
-BO_INLINE vec divide(const constants *c, partial all, const result_context *result)
+/* Some methods start a sum from +0 and some from its first term. Adding 0 gives both the same sign of zero.
+ */
+BO_INLINE vec sum_of(state all) { return all.word[SUM] + 0; }
+
+BO_INLINE void store_sum(context *c, int64_t at, state all, const window_sizes *sizes BO_UNUSED,
+                         int64_t lanes)
 {
-    return c->multiplies ? all.value * c->inverse : all.value / result->divisor;
+    store((element *)c->dst + at, sum_of(all), lanes);
 }
 
-BO_INLINE vec by_weight(const constants *c BO_UNUSED, vec grad, const tap_context *tap)
+BO_INLINE void store_mean(context *c, int64_t at, state all, const window_sizes *sizes, int64_t lanes)
 {
-    return grad * ((vec)tap->column_label * (vec)tap->row_label);
+    const vec sum = sum_of(all);
+    store_rounded(c, at,
+                  BO_RARELY(!c->has_divisor) ? sum / divisors_of(c, sizes)
+                  : c->has_inverse           ? sum * c->scale
+                                             : sum / c->scale,
+                  lanes);
 }
 
-BO_INLINE vec if_routed_here(const constants *c BO_UNUSED, vec grad, const tap_context *tap)
+static const reducer mean = {SUM_TRAITS(1, .divides = true, .cost = 1), zeros, lift_value, add,
+                             .store = store_mean};
+COMPILE_ADJACENT(mean)
+COMPILE_FORWARD(mean, USUAL_FORWARD_LOOPS, LIST_ADJACENT(mean))
+
+/* ---- The gradient: one divisor for all at the end, or else a weight for each source ---- */
+
+BO_INLINE void store_share(context *c, int64_t at, state all, const window_sizes *sizes BO_UNUSED,
+                           int64_t lanes)
 {
-    return zero_unless(int_equal((ivec)tap->extra - tap->row_label, tap->column_label), grad);
+    store((element *)c->dst + at, sum_of(all) * c->scale, lanes);
 }
 
-/* The tag counts the numbers. */
-BO_INLINE partial load_number(const constants *c BO_UNUSED, vec value)
-{
-    const mask is_number = equal(value, value);
-    return (partial){zero_unless(is_number, value), (ivec)zero_unless(is_number, (vec)int_splat(1))};
-}
+BO_INLINE state weigh(state s, ivec weight) { return (state){{s.word[SUM] * (vec)weight}}; }
 
-BO_INLINE partial add_both(partial so_far, partial later)
-{
-    return (partial){so_far.value + later.value, add_tags(so_far.tag, later.tag)};
-}
-
-BO_INLINE vec divide_by_count(const constants *c, partial all, const result_context *result)
-{
-    /* Only AVX-512 converts 64-bit integers, but a small one can be read as the end of a large float. */
-    const vec count =
-        BY_WIDTH(__builtin_convertvector(all.tag, vec), (vec)(all.tag | (ivec)splat(0x1p52)) - 0x1p52);
-    const vec divisor = c->fixed_divisor  ? splat(c->fixed_divisor)
-                        : c->adds_padding ? count + (result->divisor - result->inputs)
-                                          : count;
-    return choose(int_equal(all.tag, int_splat(0)), splat(c->if_empty), all.value / divisor);
-}
-
-#define SUM .load = load_plain, .combine = add
-
-/* Also its own gradient, if all windows have one divisor. */
-static const reducer mean = {
-    {.is_sum = true, .is_separable = true, .divides = true, .tap_work = 1}, SUM, .finish = divide};
-
-static const reducer nanmean = {{.is_sum = true,
-                                 .is_separable = true,
-                                 .divides = true,
-                                 .sums_tags = true,
-                                 .counts_numbers = true,
-                                 .tap_work = 1},
-                                .load = load_number,
-                                .combine = add_both,
-                                .finish = divide_by_count};
-
+static const reducer mean_gradient = {SUM_TRAITS(1, .cost = 1), zeros, lift_value, add, .store = store_share};
 static const reducer weighted = {
-    {.is_sum = true, .is_separable = true, .divides = true, .labels = BO_WEIGHTS, .tap_work = 1},
-    SUM,
-    .finish = finish_plain,
-    .weigh = by_weight};
+    SUM_TRAITS(1, .labels = BO_WEIGHT, .cost = 1), zeros, lift_value, add, store_sum, .apply_label = weigh};
+COMPILE_ADJACENT(mean_gradient)
+COMPILE_SCAN(mean_gradient)
+COMPILE_BACKWARD(mean_gradient, USUAL_BACKWARD_LOOPS, .scan = mean_gradient_scan,
+                 LIST_ADJACENT(mean_gradient))
+COMPILE_ADJACENT_FOLD(weighted)
+COMPILE_WEIGHTED(weighted, BACKWARD_LOOPS, .fold_adjacent = weighted_adjacent)
 
-static const reducer routed = {{.is_sum = true, .labels = BO_ROUTES, .tap_work = 1},
-                               SUM,
-                               .finish = finish_plain,
-                               .weigh = if_routed_here,
-                               .extra_bytes = 1};
+/* ---- Long sums, which also add up what each addition rounded away ---- */
+
+enum { LOST = SUM + 1 };
+
+/* Knuth's two-sum. */
+BO_INLINE state add_exactly(const context *c BO_UNUSED, state a, state b)
+{
+    const vec sum = a.word[SUM] + b.word[SUM], part = sum - a.word[SUM];
+    const vec lost = (a.word[SUM] - (sum - part)) + (b.word[SUM] - part);
+    return (state){{sum, a.word[LOST] + (b.word[LOST] + lost)}};
+}
+
+BO_INLINE state weigh_long(state s, ivec weight)
+{
+    return (state){{s.word[SUM] * (vec)weight, s.word[LOST] * (vec)weight}};
+}
+
+/* The error of a sum that is not finite is a NaN. */
+BO_INLINE state corrected(state all)
+{
+    const vec error = all.word[LOST];
+    return (state){{all.word[SUM] + zero_unless(equal(error, error), error)}};
+}
+
+#if !IS_64_BIT
+BO_INLINE void store_long_mean(context *c, int64_t at, state all, const window_sizes *sizes, int64_t lanes)
+{
+    store_mean(c, at, corrected(all), sizes, lanes);
+}
+BO_INLINE void store_long_sum(context *c, int64_t at, state all, const window_sizes *sizes, int64_t lanes)
+{
+    store_sum(c, at, corrected(all), sizes, lanes);
+}
+
+/* The first also serves as its own gradient, where all windows have one divisor. */
+static const reducer long_mean = {SUM_TRAITS(2, .divides = true, .cost = 2), zeros, lift_value, add_exactly,
+                                  .store = store_long_mean};
+static const reducer long_weighted = {SUM_TRAITS(2, .labels = BO_WEIGHT, .cost = 5),
+                                      zeros,
+                                      lift_value,
+                                      add_exactly,
+                                      store_long_sum,
+                                      .apply_label = weigh_long};
+COMPILE_FORWARD(long_mean, NO_LOOPS, )
+COMPILE_WEIGHTED(long_weighted, NO_LOOPS, )
+#endif
+
+#if SKIPS_NAN
+/* ---- The mean that leaves out NaNs. Its last word counts the numbers. ---- */
+
+enum { NUMBERS = SUM + 1, LONG_NUMBERS = LOST + 1 };
+
+BO_INLINE state lift_number(const context *c BO_UNUSED, const tap *t)
+{
+    const mask is_number = equal(t->value, t->value);
+    return (state){{zero_unless(is_number, t->value), zero_unless(is_number, (vec)int_splat(1))}};
+}
+
+BO_INLINE state add_numbers(const context *c BO_UNUSED, state a, state b)
+{
+    return (state){
+        {a.word[SUM] + b.word[SUM], (vec)wrapping_add((ivec)a.word[NUMBERS], (ivec)b.word[NUMBERS])}};
+}
+
+BO_INLINE void store_nanmean(context *c, int64_t at, state all, const window_sizes *sizes, int64_t lanes)
+{
+    const ivec numbers = (ivec)all.word[NUMBERS];
+    /* Only AVX-512 converts 64-bit integers, but a small one can be read as the end of a large float. */
+    vec divisor =
+        BY_WIDTH(__builtin_convertvector(numbers, vec), (vec)(numbers | (ivec)splat(0x1p52)) - 0x1p52);
+    if (BO_RARELY(c->overrides_divisor)) divisor = splat(c->divisor);
+    else if (BO_RARELY(!c->has_divisor) && c->counts_padding)
+        divisor += divisors_of(c, sizes) - scaled_lanes(sizes->inputs, sizes->lane_inputs);
+    store((element *)c->dst + at,
+          choose(int_equal(numbers, int_splat(0)), splat(c->if_empty), sum_of(all) / divisor), lanes);
+}
+
+static const reducer nanmean = {SUM_TRAITS(2, .divides = true, .cost = 1), zeros, lift_number, add_numbers,
+                                .store = store_nanmean};
+COMPILE_ADJACENT_FOLD(nanmean)
+COMPILE_FORWARD(nanmean, FORWARD_LOOPS, .fold_adjacent = nanmean_adjacent)
+
+#if !IS_64_BIT
+BO_INLINE state lift_long_number(const context *c, const tap *t)
+{
+    const state s = lift_number(c, t);
+    return (state){{[SUM] = s.word[SUM], [LONG_NUMBERS] = s.word[NUMBERS]}};
+}
+
+BO_INLINE state add_long_numbers(const context *c, state a, state b)
+{
+    state sum = add_exactly(c, a, b);
+    sum.word[LONG_NUMBERS] = (vec)wrapping_add((ivec)a.word[LONG_NUMBERS], (ivec)b.word[LONG_NUMBERS]);
+    return sum;
+}
+
+BO_INLINE void store_long_nanmean(context *c, int64_t at, state all, const window_sizes *sizes, int64_t lanes)
+{
+    store_nanmean(c, at, (state){{corrected(all).word[SUM], all.word[LONG_NUMBERS]}}, sizes, lanes);
+}
+
+static const reducer long_nanmean = {SUM_TRAITS(3, .divides = true, .cost = 5), zeros, lift_long_number,
+                                     add_long_numbers, .store = store_long_nanmean};
+COMPILE_FORWARD(long_nanmean, NO_LOOPS, )
+#endif
+#endif
+
+static const bo_reducer *choose_mean(const bo_arithmetic *a)
+{
+    const bool has_weights = a->is_backward && !a->divisor;
+#if SKIPS_NAN && !IS_64_BIT
+    if (a->pooling.skips_nan && a->has_long_sums) return &long_nanmean_kernels;
+#endif
+#if SKIPS_NAN
+    if (a->pooling.skips_nan) return &nanmean_kernels;
+#endif
+#if !IS_64_BIT
+    if (a->has_long_sums) return has_weights ? &long_weighted_kernels : &long_mean_kernels;
+#endif
+    return has_weights ? &weighted_kernels : a->is_backward ? &mean_gradient_kernels : &mean_kernels;
+}
 
 #endif

@@ -1,162 +1,169 @@
-/* The gradient of large windows' extrema. One addition an output beats comparing every tap in vectors.
-   A tile is a contiguous part of dst, and takes only the additions that fall inside it. */
+/* The loops of the scatter. An argmax may have been edited, so each place is checked. */
 #ifndef BO_POOL_SCATTER_KERNEL_H
 #define BO_POOL_SCATTER_KERNEL_H
 
-#include "pool/argmax.h"
-#include "pool/scatter/limits.h"
+#include "pool/scatter/scatter.h"
 #include "pool/scatter/sums.h"
 
-enum { RUNS = BO_SCATTER_IMAGES };
+/* A sum in registers ends at every multiple of so many rows, so that its error stays small. */
+enum { LONGEST_RUN = 64, LISTED_SUMS = 512 };
 
+/* Sums that have ended, and their places in the tile. Only the low 32 bits of a place count. */
 typedef struct {
-    const bo_plan *plan;
-    argmax_decoder decoder;
-    const element *src;
-    element *dst;
-    void *sums; /* NULL if no windows overlap, so that there is nothing to add */
-    uint64_t size;
-    lane_uint row_inverse;             /* 2**16 over the taps of a row */
-    int64_t lanes, src_step, dst_step; /* the channels, or if there is only one, the images */
-} scatter_tile;
+    lane_uint places[LISTED_SUMS + 2 * LANES];
+    real sums[LISTED_SUMS + 2 * LANES];
+} sum_list;
 
-/* Adds RUNS vectors of outputs, whose first `lanes` go near `start` + `lane_starts`. Vector code finds the
-   places. What falls outside the tile adds zero to its first element. */
-BO_INLINE void scatter_runs(const scatter_tile *t, int64_t at, int64_t src_step, int64_t start,
-                            int64_t dst_step, uvec lane_starts, int64_t lanes)
+BO_INLINE void add_listed(const bo_scattering *job, const lane_uint *places, const real *sums, int64_t count)
 {
-    lane_int places[RUNS][LANES];
-    real terms[RUNS][LANES], *const sums = t->sums;
-    const uint32_t row_taps = t->decoder.row_taps;
-    const lane_uint across = (lane_uint)t->decoder.steps[2],
-                    down = (lane_uint)t->decoder.steps[1] - row_taps * across;
-    BO_UNROLL
-    for (int run = 0; run < RUNS; run++, at += src_step, start += dst_step) {
-        const uvec taps =
-            (uvec)widen_lanes(load_low((const uint8_t *)t->decoder.argmax + at, LANES), 1, REAL_BYTES);
-        const uvec to = lane_starts + (lane_uint)start + taps * across + (taps * t->row_inverse >> 16) * down;
-        const mask is_inside =
-            int_less(int_splat(-1), (ivec)to) & int_less((ivec)to, int_splat((int64_t)t->size));
-        store_ints(places[run], (ivec)zero_unless(is_inside, (vec)to));
-        store_reals(terms[run], zero_unless(is_inside, load(t->src + at, LANES)));
+    void *const totals = job->sums;
+    const uint32_t size = (uint32_t)job->size;
+    if (BO_RARELY(job->sums_doubles)) {
+        for (int64_t i = 0; i < count; i++)
+            if ((uint32_t)places[i] < size) add_to_sum(totals, true, (uint32_t)places[i], sums[i]);
+        return;
     }
-    for (int64_t lane = 0; lane < lanes; lane++) {
-        BO_UNROLL
-        for (int run = 0; run < RUNS; run++) sums[places[run][lane]] += terms[run][lane];
-    }
+    _Pragma("GCC unroll 2") for (int64_t i = 0; i < count; i++) if (!BO_RARELY((uint32_t)places[i] >= size))
+        add_to_sum(totals, false, (uint32_t)places[i], sums[i]);
 }
 
-/* Does as many of a row's lanes as make whole runs, and returns how many. A run lies across channels, or if
-   there is only one, along the row. */
-static int64_t scatter_in_runs(const scatter_tile *t, int64_t at, bo_reach columns, int64_t row_start,
-                               int64_t src_size)
+typedef VECTOR_OF(float) vec_f32;
+typedef VECTOR_OF(int32_t) vec_i32;
+
+/* An inverse that is a little too large gives the true quotient of any 16-bit number. */
+BO_INLINE float rounded_up_inverse(int64_t divisor) { return (float)((1 + 0x1p-22) / (double)divisor); }
+BO_INLINE vec_u32 quotients(vec_u32 numbers, float inverse)
 {
-    const bo_plan *plan = t->plan;
-    const bo_axis *axis = &plan->axes[2];
-    const int64_t inner = plan->inner, start = row_start + window_start(axis, columns.first) * inner;
-    int64_t done = 0;
-    if (inner > 1) {
-        done = t->lanes & -(RUNS * LANES);
-        for (int64_t column = 0; column < columns.count; column++)
-            for (int64_t lane = 0; lane < done; lane += RUNS * LANES)
-                scatter_runs(t, at + column * plan->src_pitch[BO_WIDTH] + lane, LANES,
-                             start + column * axis->stride * inner + lane, LANES, (uvec)lane_numbers(),
-                             LANES);
-        return done;
-    }
-    for (;
-         done + RUNS <= t->lanes && at + (done + RUNS - 1) * t->src_step + columns.count + LANES <= src_size;
-         done += RUNS)
-        for (int64_t column = 0; column < columns.count; column += LANES)
-            scatter_runs(t, at + done * t->src_step + column, t->src_step,
-                         start + done * t->dst_step + column * axis->stride, t->dst_step,
-                         (uvec)lane_numbers() * (lane_uint)axis->stride,
-                         bo_min(LANES, columns.count - column));
-    return done;
+    return (vec_u32) __builtin_convertvector(__builtin_convertvector((vec_i32)numbers, vec_f32) * inverse,
+                                             vec_i32);
 }
 
-/* Adds one row of outputs, from lane `first` on. `row_start` is the offset in the tile of its input row's
-   column 0. Neighbouring columns add to one place, each waiting for the last, so the lanes go innermost. */
-BO_INLINE void scatter_row(const scatter_tile *t, const int argmax_bytes, const bool is_long, int64_t at,
-                           bo_reach columns, int64_t row_start, int64_t first)
+/* Goes down some rows of sources. While a column's winner stays the same, its terms are added in vectors.
+   Each sum that ends is listed, and later added to its place. That order is the same on every target. */
+BO_INLINE void scatter_rows(const bo_scattering *job, const int argmax_bytes, int64_t from, int64_t rows,
+                            int64_t place)
 {
-    const bo_plan *plan = t->plan;
+    const bo_plan *plan = job->plan;
+    const int dim = BO_DEPTH + job->run_axis;
+    const int64_t *pitch = plan->dst_pitch, slice = job->slice, last_load = job->src_end - LANES;
+    const int64_t width = plan->axes[2].kernel, height = plan->axes[1].kernel;
+    /* An argmax of t lies at t * tap_step + t / width * row_step + t / (width * height) * plane_step. */
+    const uint32_t tap_step = (uint32_t)plan->inner,
+                   row_step = (uint32_t)(pitch[BO_HEIGHT] - width * tap_step),
+                   plane_step = (uint32_t)(pitch[BO_DEPTH] - height * pitch[BO_HEIGHT]);
+    const float by_width = rounded_up_inverse(width), by_plane = rounded_up_inverse(width * height);
+    const element *src = (const element *)job->src;
+    const char *argmax = job->decoder.argmax;
+    const lane_int *starts = job->starts;
+    lane_uint *const places = job->open_places;
+    real *const sums = job->open_sums;
+    sum_list list;
+    int64_t listed = 0;
+    for (int64_t row = 0; row < rows; row++) {
+        const vec_u32 row_place = (vec_u32)int_splat((uint32_t)place);
+        for (int64_t column = 0; column < slice; column += LANES) {
+            const int64_t at = from + column, lanes = BO_RARELY(at > last_load) ? job->src_end - at : LANES;
+            const vec_u32 taps = (vec_u32)widen_lanes(
+                load_lanes(argmax + at * argmax_bytes, lanes, argmax_bytes), argmax_bytes, REAL_BYTES);
+            vec_u32 winners = (vec_u32)load_ints(starts + column) + row_place +
+                              (tap_step == 1 ? taps : taps * tap_step) + quotients(taps, by_width) * row_step;
+            if (BO_RARELY(dim == BO_DEPTH)) winners += quotients(taps, by_plane) * plane_step;
+            vec sum = load(src + at, lanes);
+            if (row > 0) {
+                const ivec earlier = load_ints((const lane_int *)places + column);
+                const vec so_far = load_reals(sums + column);
+                const mask goes_on = int_equal(earlier, (ivec)winners);
+                const uint64_t ends = ~mask_bits(goes_on) & ((1u << bo_min(LANES, slice - column)) - 1);
+                store_compressed(list.places + listed, (vec)earlier, ends);
+                store_compressed(list.sums + listed, so_far, ends);
+                listed += __builtin_popcountll(ends);
+                sum += zero_unless(goes_on, so_far);
+            }
+            store_ints((lane_int *)places + column, (ivec)winners);
+            store_reals(sums + column, sum);
+            if (BO_RARELY(listed > LISTED_SUMS)) add_listed(job, list.places, list.sums, listed), listed = 0;
+        }
+        from += plan->src_pitch[dim];
+        place += plan->axes[job->run_axis].stride * pitch[dim];
+    }
+    add_listed(job, list.places, list.sums, listed);
+    add_listed(job, places, sums, slice);
+}
+
+BO_INLINE void scatter_runs(const bo_scattering *job, const int argmax_bytes)
+{
+    const bo_plan *plan = job->plan;
+    const int dim = BO_DEPTH + job->run_axis;
+    for (int64_t image = job->sources.begin[BO_OUTER]; image < job->sources.end[BO_OUTER]; image++)
+        for (int64_t row = job->sources.begin[dim], rows; row < job->sources.end[dim]; row += rows) {
+            rows = bo_min(LONGEST_RUN - row % LONGEST_RUN, job->sources.end[dim] - row);
+            scatter_rows(
+                job, argmax_bytes, image * plan->src_pitch[BO_OUTER] + row * plan->src_pitch[dim], rows,
+                image * plan->dst_pitch[BO_OUTER] +
+                    window_start(&plan->axes[job->run_axis], row) * plan->dst_pitch[dim] - job->first);
+        }
+}
+
+/* One row of sources. Neighbouring columns often add to one place, and would wait for one another, so the
+   channels go innermost, or if there is only one, the images. */
+BO_INLINE void scatter_row(const bo_scattering *job, const int argmax_bytes, const bool adds,
+                           const bool sums_doubles, int64_t at, int64_t place, int lane_dim)
+{
+    const bo_plan *plan = job->plan;
     const bo_axis axis = plan->axes[2];
-    const int64_t inner = plan->inner, lanes = t->lanes - first, src_step = t->src_step,
-                  dst_step = t->dst_step;
-    const int64_t src_pitch = plan->src_pitch[BO_WIDTH];
-    const element *src = t->src;
-    element *const dst = t->dst;
-    void *const sums = t->sums;
-    const uint64_t size = t->size;
-    for (int64_t column = columns.first; column < columns.first + columns.count; column++, at += src_pitch) {
-        int64_t from = at + first * src_step,
-                start = row_start + first * dst_step + window_start(&axis, column) * inner, left = lanes;
+    const int64_t lanes = box_length(&job->sources, lane_dim), src_step = plan->src_pitch[lane_dim],
+                  dst_step = plan->dst_pitch[lane_dim];
+    const int64_t src_pitch = plan->src_pitch[BO_WIDTH], dst_pitch = plan->inner,
+                  end = job->sources.end[BO_WIDTH];
+    const element *src = (const element *)job->src;
+    element *const dst = (element *)job->dst;
+    const uint8_t *argmax = job->decoder.argmax;
+    void *const sums = job->sums;
+    const uint64_t size = (uint64_t)job->size;
+    for (int64_t column = job->sources.begin[BO_WIDTH]; column < end; column++) {
+        int64_t from = at + column * src_pitch, start = place + window_start(&axis, column) * dst_pitch,
+                left = lanes;
         do {
-            const uint64_t to = (uint64_t)start + winner_offset(&t->decoder, argmax_bytes, from);
-            if (to < size && !sums) dst[to] = plus_zero(src[from]);
-            else if (to < size) add_to_sum(sums, is_long, to, value_at(src + from));
+            const uint64_t to =
+                (uint64_t)start + (argmax_bytes == 1 ? job->decoder.of_byte[argmax[from]]
+                                                     : winner_offset(&job->decoder, argmax_bytes, from));
+            if (adds && !BO_RARELY(to >= size)) add_to_sum(sums, sums_doubles, to, value_at(src + from));
+            if (!adds && !BO_RARELY(to >= size)) dst[to] = plus_zero(src[from]);
             from += src_step;
             start += dst_step;
         } while (--left);
     }
 }
 
-static void scatter(const bo_pass *pass, int64_t begin, int64_t end, void *scratch)
+BO_INLINE void scatter_singly(const bo_scattering *job, const int argmax_bytes, const bool adds,
+                              const bool sums_doubles)
 {
-    const bo_plan *plan = pass->plan;
-    scatter_tile t = {.plan = plan, .src = pass->src};
-    const int64_t *pitch = plan->dst_pitch;
-    const bool overlaps = plan->most_taps[0] > 1 || plan->most_taps[1] > 1 || plan->most_taps[2] > 1;
-    const bool is_long = ELEMENT_BYTES < 8 && scatters_long_sums(plan);
-    const bool is_widened = overlaps && ELEMENT_BYTES < sum_bytes(is_long);
-    const bool has_runs =
-        REAL_BYTES == 4 && overlaps && !is_long && plan->argmax_bytes == 1 && plan->axes[0].kernel == 1 &&
-        !plan->axes[2].adaptive && pitch[BO_OUTER] < BO_SCATTER_MOST_REACH &&
-        (double)window_extent(&plan->axes[1]) * (double)pitch[BO_HEIGHT] < BO_SCATTER_MOST_REACH &&
-        (double)(window_extent(&plan->axes[2]) + plan->axes[2].stride * LANES) * (double)plan->inner <
-            BO_SCATTER_MOST_REACH;
-    t.row_inverse = (lane_uint)bo_ceil_div(1 << 16, plan->axes[2].kernel);
-    start_decoder(&t.decoder, plan->axes, pass->extras, plan->argmax_bytes, pitch + BO_DEPTH);
-    for (int64_t index = begin; index < end; index++) {
-        const bo_box box = tile_at(plan, index);
-        int64_t first = 0, size = 1;
-        for (int dim = 0; dim < BO_POOL_DIMS; dim++) {
-            first += box.begin[dim] * pitch[dim];
-            size *= box.end[dim] - box.begin[dim];
-        }
-        element *dst = t.dst = (element *)pass->dst + first;
-        t.sums = !overlaps ? NULL : is_widened ? scratch : dst;
-        t.size = (uint64_t)size;
-        memset(is_widened ? scratch : dst, 0,
-               (size_t)size * (is_widened ? sum_bytes(is_long) : ELEMENT_BYTES));
-        bo_reach near[3];
-        for (int i = 0; i < 3; i++)
-            near[i] = windows_over(&plan->axes[i], box.begin[BO_DEPTH + i], box.end[BO_DEPTH + i] - 1);
-        const int64_t channel = box.begin[BO_INNER];
-        const int lane_axis = plan->inner > 1 ? BO_INNER : BO_OUTER;
-        const int64_t images = box.end[BO_OUTER] - box.begin[BO_OUTER];
-        const int64_t images_at_once = plan->inner > 1 ? 1 : images;
-        t.lanes = plan->inner > 1 ? box.end[BO_INNER] - channel : images;
-        t.src_step = plan->src_pitch[lane_axis];
-        t.dst_step = pitch[lane_axis];
-        for (int64_t d = near[0].first; d < near[0].first + near[0].count; d++)
-            for (int64_t h = near[1].first; near[2].count && h < near[1].first + near[1].count; h++)
-                for (int64_t outer = box.begin[BO_OUTER]; outer < box.end[BO_OUTER];
-                     outer += images_at_once) {
-                    int64_t at = offset_of(plan->src_pitch, outer, d, h, near[2].first) + channel;
-                    int64_t row_start = offset_of(pitch, outer, window_start(&plan->axes[0], d),
-                                                  window_start(&plan->axes[1], h), 0) +
-                                        channel - first;
-                    const int64_t done =
-                        has_runs ? scatter_in_runs(&t, at, near[2], row_start, pass->src_size) : 0;
-                    if (done == t.lanes) continue;
-                    if (is_long) scatter_row(&t, plan->argmax_bytes, true, at, near[2], row_start, done);
-                    else if (plan->argmax_bytes == 1) scatter_row(&t, 1, false, at, near[2], row_start, done);
-                    else scatter_row(&t, plan->argmax_bytes, false, at, near[2], row_start, done);
-                }
-        if (is_widened) store_sums(dst, t.sums, is_long, size);
-    }
+    const bo_plan *plan = job->plan;
+    const bo_box *box = &job->sources;
+    const int lane_dim = plan->inner > 1 ? BO_INNER : BO_OUTER;
+    for (int64_t image = box->begin[BO_OUTER]; image < box->end[BO_OUTER];
+         image += lane_dim == BO_OUTER ? box_length(box, BO_OUTER) : 1)
+        for (int64_t d = box->begin[BO_DEPTH]; d < box->end[BO_DEPTH]; d++)
+            for (int64_t h = box->begin[BO_HEIGHT]; h < box->end[BO_HEIGHT]; h++) {
+                const int64_t source[] = {image, d, h, 0, box->begin[BO_INNER]};
+                const int64_t start[] = {image, window_start(&plan->axes[0], d),
+                                         window_start(&plan->axes[1], h), 0, box->begin[BO_INNER]};
+                scatter_row(job, argmax_bytes, adds, sums_doubles, offset_at(plan->src_pitch, source),
+                            offset_at(plan->dst_pitch, start) - job->first, lane_dim);
+            }
+}
+
+static void scatter(const bo_scattering *job)
+{
+    const int argmax_bytes = job->plan->arithmetic.argmax_bytes;
+    const bool is_usual = argmax_bytes == 1 && !job->sums_doubles;
+    if (job->starts && argmax_bytes == 1) scatter_runs(job, 1);
+    else if (job->starts) scatter_runs(job, 2);
+    else if (is_usual && job->sums) scatter_singly(job, 1, true, false);
+    else if (is_usual) scatter_singly(job, 1, false, false);
+    else scatter_singly(job, argmax_bytes, job->sums, job->sums_doubles);
+    if (job->sums && job->sums != job->dst)
+        store_sums((element *)job->dst, job->sums, job->sums_doubles, job->size);
 }
 
 #endif

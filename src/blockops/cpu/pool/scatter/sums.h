@@ -4,6 +4,12 @@
 
 #include "pool/reducers/reducer.h"
 
+typedef double total __attribute__((vector_size(LANES * sizeof(double)), aligned(sizeof(double))));
+
+BO_INLINE real value_at(const element *src)
+{
+    return ELEMENT_BYTES == REAL_BYTES ? (real)*src : decode(load_low(src, ELEMENT_BYTES))[0];
+}
 BO_INLINE int sum_bytes(const bool is_long) { return is_long ? 8 : REAL_BYTES; }
 
 /* Every method's sums start from +0, which turns -0 into +0. */

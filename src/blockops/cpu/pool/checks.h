@@ -1,0 +1,14 @@
+/* The checks that the pooling functions share. */
+#ifndef BO_POOL_CHECKS_H
+#define BO_POOL_CHECKS_H
+
+#include "base/tensor.h"
+#include "pool/problem.h"
+
+bo_status bo_check_pooling(const bo_pooling *pooling, bool is_double);
+bo_status bo_check_argmax(const bo_geometry *geometry, const bo_tensor *argmax);
+/* Checks a forward call's dtypes, and sets all of `problem` but its shape. */
+bo_status bo_start_problem(bo_problem *problem, const bo_pooling *pooling, const bo_tensor *x,
+                           const bo_tensor *y, const bo_tensor *argmax);
+
+#endif

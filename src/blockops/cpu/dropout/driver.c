@@ -6,7 +6,7 @@
 #include <float.h>
 #include <math.h>
 
-enum { AHEAD_BYTES = 2048, TILE_BYTES = 32 << 10, TILES_A_SHARE = 4 };
+enum { AHEAD_BYTES = 2048, AHEAD_ITEMS = 1024, TILE_BYTES = 32 << 10, TILES_A_SHARE = 4 };
 enum { LEAST_RUN = 64 }; /* shorter runs of the stream waste draws */
 
 typedef struct {
@@ -65,7 +65,10 @@ static void take_draws(const bo_sink *sink, int64_t first, int64_t count, const 
 static void take_run(const bo_sink *sink, int64_t first, int64_t count, int64_t index)
 {
     const rule_job *job = (const rule_job *)sink;
-    bo_apply_to_stretch(&job->operands, first, count, AHEAD_BYTES, job->applying->draw_and_apply,
+    /* Within the cache, prefetching would only take the turns of Philox's instructions. */
+    const int64_t itemsize = job->operands.itemsize;
+    const int64_t ahead = 2 * job->operands.size * itemsize > bo_near_bytes() ? AHEAD_ITEMS * itemsize : 0;
+    bo_apply_to_stretch(&job->operands, first, count, ahead, job->applying->draw_and_apply,
                         &job->placement->stream, index);
 }
 

@@ -51,6 +51,7 @@ BO_INLINE void apply_turn(const operands *o, const bo_rule_kind kind, int64_t i,
     const bool is_uncached = ELEMENT_BYTES == REAL_BYTES && o->s.is_uncached;
     BO_UNROLL
     for (int line = 0; line < TURN * ELEMENT_BYTES; line += BO_CACHE_LINE) {
+        if (!o->s.ahead) break;
         bo_prefetch(AT(x, i), o->s.ahead + line);
         if (kind == BO_DROPOUT_ADD || kind == BO_BIAS_DROPOUT_ADD)
             bo_prefetch(AT(residual, i), o->s.ahead + line);

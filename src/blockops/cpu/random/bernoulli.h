@@ -48,7 +48,8 @@ static void draw_bits(const bo_stream *stream, const bo_index_map *map, int64_t 
         } else if (sink->take_run && aligned >= LEAST_FUSED_RUN) {
             sink->take_run(sink, first, count = aligned / FUSED_GROUP * FUSED_GROUP, from.index);
             continue;
-        } else if (aligned >= count) {
+        } else if (aligned >= count || (aligned && aligned % (8 * GROUP_BLOCKS) == 0)) {
+            count = bo_min(count, aligned);
             draw_aligned(&gen, (uint64_t)from.index / 8, count, (uint8_t *)bits, sink, first);
         } else if (!map->runs && map->steps.ndim && map->run <= TINY_RUN) {
             draw_tiny_runs(&gen, map, first, count, bits, sink);

@@ -12,8 +12,8 @@ BO_NOINLINE void list_starts(const bo_index_map *map, int axis, int64_t first, i
     const uint64_t stride = (uint64_t)map->steps.strides[axis], origin = (uint64_t)map->origin;
     if (axis == 0) {
         const int64_t *ids = map->sample_ids;
-        for (int64_t i = 0; ids && i < count; i++) starts[i] = origin + (uint64_t)ids[first + i] * stride;
-        for (int64_t i = 0; !ids && i < count; i++) starts[i] = origin + (uint64_t)(first + i) * stride;
+        for (int64_t i = 0; i < count; i++)
+            starts[i] = origin + (uint64_t)(ids ? ids[first + i] : first + i) * stride;
         return;
     }
     /* The outer places wait at the end of the list, and each is read before it is overwritten. */
@@ -76,9 +76,10 @@ BO_INLINE listing list_blocks(const bo_index_map *map, position from, int64_t co
         const uint64_t length = (uint64_t)bo_min(left, whole);
         if (length) {
             /* As many as such a run can need, so that runs of one length take the same branches. */
+            enum { AT_ONCE = VECTOR_BYTES < 32 ? 2 : 4 }; /* wider stores would all straddle cache lines */
             vec_u64 numbers = (vec_u64)load_low(IN_ORDER, VECTOR_BYTES) + index / 8;
-            for (uint64_t i = 0; 8 * i < length + 7; i += VECTOR_BYTES / 8, numbers += VECTOR_BYTES / 8)
-                store_low(blocks + listed + i, (bytes)numbers, VECTOR_BYTES);
+            for (uint64_t i = 0; 8 * i < length + 7; i += AT_ONCE, numbers += AT_ONCE)
+                store_low(blocks + listed + i, (bytes)numbers, 8 * AT_ONCE);
             *run++ = (listed_run){(uint16_t)(8 * listed + index % 8), (uint16_t)length};
             listed += (index % 8 + length + 7) / 8;
         }

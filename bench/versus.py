@@ -18,7 +18,7 @@ DTYPES = ["float32"] * 5 + ["float16", "bfloat16", "float64", "uint8", "int16", 
 class Problem(NamedTuple):
     name: str
     shape: tuple[int, ...]
-    window: tuple[Any, ...]  # kernel size, stride and padding
+    window: tuple[Any, ...]  # kernel size, stride, padding and dilation, or an adaptive output size
     channels_last: bool = False
     dtype: str = "float32"
 
@@ -40,7 +40,14 @@ def random_problem(seed: int) -> Problem:
     window = kernel, stride, kernel // 2 * int(stride < kernel and rng.random() < 0.6)
     names = [*PASSES * 3, *RARE_PASSES] if "float" in dtype else ["max", "max", "argmax", "mean", "mean"]
     name, channels_last = str(rng.choice(names)), bool(rng.random() < 0.5)
-    return Problem(name, shape, (tuple(sizes), 1, 0) if rng.random() < 0.1 else window, channels_last, dtype)
+    kind = rng.random()
+    if kind < 0.1:
+        window = tuple(sizes), 1, 0
+    elif kind < 0.2 and name in PASSES:
+        name, window = f"adaptive {name}", (tuple(spread(1, size) for size in sizes),)
+    elif kind < 0.25 and 2 * kernel <= min(sizes) and "norm" not in name:
+        window = *window, 2
+    return Problem(name, shape, window, channels_last, dtype)
 
 
 CLIFFS = [
@@ -98,6 +105,9 @@ def prepare(bo: Any, problem: Problem) -> Callable[[], object]:
     pool, options = {
         "max": (bo.max_pool, {}),
         "argmax": (bo.max_pool, {"return_argmax": True}),
+        "adaptive max": (bo.adaptive_max_pool, {}),
+        "adaptive argmax": (bo.adaptive_max_pool, {"return_argmax": True}),
+        "adaptive mean": (bo.adaptive_avg_pool, {}),
         "min": (bo.min_pool, {}),
         "block mean": (bo.block_reduce, {}),
         "block max": (bo.block_reduce, {"reduction": "max"}),
@@ -108,8 +118,10 @@ def prepare(bo: Any, problem: Problem) -> Callable[[], object]:
     }[name.removesuffix(" gradient")]
     if not name.endswith("gradient"):
         return partial(pool, x, *window, **options)
-    y, argmax = bo.max_pool(x, *window, return_argmax=True)
-    if name == "max gradient":
+    y, argmax = (bo.adaptive_max_pool if "adaptive" in name else bo.max_pool)(x, *window, return_argmax=True)
+    if name == "adaptive mean gradient":
+        return partial(bo.adaptive_avg_pool_backward, y, shape, out=x)
+    if name.endswith("max gradient"):
         return partial(bo.max_pool_backward, y, argmax)
     if name == "norm gradient":
         return partial(bo.lp_pool_backward, y, x, 2, *window)

@@ -31,7 +31,9 @@ static bool is_better_transposed(const bo_plan *plan, double least_vectors)
 static bool suits_scatter(const bo_plan *plan)
 {
     const int64_t taps = window_taps(plan->axes), row = results_a_row(plan);
-    if (taps_read(plan) > 1) return taps > 16 || (plan->axes[2].adaptive && plan->inner < MANY_CHANNELS);
+    /* So it does if windows are uneven or have gaps, and there are no channels to fill the vectors. */
+    if (plan->inner < MANY_CHANNELS && (plan->axes[2].dilation > 1 || (plan->axes[2].adaptive && taps_read(plan) > 1))) return true;
+    if (taps_read(plan) > 1) return taps > 16;
     /* Without overlap the vectors only store, so windows must be larger, unless short rows leave lanes empty.
      */
     if (plan->inner >= MANY_CHANNELS) return taps > 100;
@@ -59,7 +61,7 @@ static bool suits_reduce(const bo_plan *plan)
     if (!has_one_axis(plan)) return row_taps > 256;
     if (plan->inner == 1) return row_taps >= 32;
     /* It reads a few taps at a time, where the fold would read from too many distant places at once. */
-    return row_taps >= (plan->inner >= 256 ? 16 : 64) && items >= 2048;
+    return row_taps >= (plan->inner >= 256 ? 16 : 64) && (items >= 2048 || plan->axes[2].adaptive);
 }
 
 static bool suits_march(const bo_plan *plan)
@@ -85,8 +87,10 @@ static bool suits_separable(const bo_plan *plan)
     /* If these were passed over, it was for the batch or the CPU, so the fold must stand in for them. */
     if (has_tiled_rows(plan) || bo_fetch_for(plan)) return false;
     if (has_one_axis(plan)) return true;
-    /* An argmax is dear to keep in a buffer, and to merge out of order. */
-    if (plan->traits.labels == BO_TAP_NUMBER && overlap(plan) <= 2 && taps <= 64) return false;
+    /* The rows of an adaptive gradient are dear to make, and many are alike, so it makes each only once. */
+    if (plan->is_backward && width->adaptive) return true;
+    /* An argmax is dear to keep in a buffer, and to merge out of order, if the fold can fill its vectors. */
+    if (plan->traits.labels == BO_TAP_NUMBER && (plan->inner >= MANY_CHANNELS || plan->outer * plan->inner >= 16) && overlap(plan) <= 2 && taps <= 64) return false;
     if (plan->inner >= MANY_CHANNELS) {
         if (overlap(plan) <= 1)
             return plan->most_taps[0] * plan->most_taps[1] > 25; /* places to read from at once */

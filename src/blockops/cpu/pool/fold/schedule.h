@@ -5,7 +5,8 @@
 
 #include "pool/kernels.h"
 
-enum { BO_MOST_STEPS = 128 };
+/* Adaptive windows each take steps of their own, so only so many fit a schedule that can be used again. */
+enum { BO_MOST_STEPS = 128, BO_MOST_ADAPTIVE_WINDOWS = 120 };
 
 /* A few vectors of one run of windows, which the kernel takes abreast. Offsets count from the line's start.
  */

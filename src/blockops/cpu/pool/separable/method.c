@@ -385,21 +385,27 @@ static bool fills_vectors(const bo_plan *plan, int axis, int64_t adjacent)
                : bo_fills_vectors(plan, axis, adjacent, has_one_axis(plan) || !divisors_differ(plan));
 }
 
+/* The fewest positions along the width that a step along another axis finds in a tile. */
+static int64_t narrowest_row(const bo_plan *plan)
+{
+    const bo_axis *axis = &plan->axes[2];
+    const int64_t results = shortest_tile(plan, BO_WIDTH);
+    if (plan->is_backward) return results;
+    if (results == axis->outputs) {
+        const bo_span sources = bo_sources_along(plan, 2, (bo_span){0, results});
+        return sources.end - sources.begin;
+    }
+    if (axis->adaptive) return bo_max(1, results * axis->size / axis->outputs);
+    return bo_min(axis->size, bo_max(1, (results - 1) * axis->stride + 1 - axis->before));
+}
+
 static void plan_step(bo_plan *plan, int axis)
 {
     bo_axis_step *const how = &plan->steps[axis];
     const int dim = BO_DEPTH + axis;
     /* The dims after this one are sure to be adjacent only where tiles have them whole, in a dense array. */
     int64_t adjacent = shortest_tile(plan, BO_INNER) * bo_max(1, plan->group), rows = plan->tile[BO_OUTER];
-    if (axis < 2 && plan->cuts[BO_INNER].count == 1) {
-        const int64_t width = shortest_tile(plan, BO_WIDTH);
-        const bo_axis *across = &plan->axes[2];
-        const bool is_sure = !across->adaptive && across->dilation == 1;
-        adjacent *= plan->is_backward ? width
-                    : is_sure
-                        ? bo_min(across->size, bo_max(1, (width - 1) * across->stride + 1 - across->before))
-                        : 1;
-    }
+    if (axis < 2 && plan->cuts[BO_INNER].count == 1) adjacent *= narrowest_row(plan);
     for (int other = BO_DEPTH; other < dim; other++)
         rows *= plan->is_backward ? plan->src_box[other] : plan->tile[other];
     how->lanes = BO_ADJACENT_ITEMS;
@@ -439,7 +445,7 @@ static void prepare(bo_plan *plan)
             plan->is_backward ? axis == 2 : axis == 0 || (axis == 1 && is_unpooled(&plan->axes[0]));
         if (!along->adaptive && (plan->steps[axis].scans || !is_first))
             limits.least[dim] = WINDOWS_A_TILE * overlap;
-        if (along->adaptive) limits.most[dim] = LISTED_WINDOWS;
+        if (along->adaptive) limits.most[dim] = plan->is_backward ? LISTED_WINDOWS : BO_MOST_ADAPTIVE_WINDOWS;
     }
     /* The steps before the width need long rows. */
     limits.least[BO_WIDTH] = bo_max(

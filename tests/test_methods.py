@@ -363,6 +363,12 @@ def test_the_argmax_of_one_column():
     assert_same(everywhere(bo.max_pool, x, 3, 1, 1, return_argmax=True), expected)
 
 
+@pytest.mark.parametrize("planes", range(2, 10))
+def test_planes_of_one_position(planes):
+    x, options = sample((1, planes, 1)), {"ceil_mode": True, "skip_nan": True, "return_argmax": True}
+    assert_same(everywhere(bo.max_pool, x, 2, **options), reference.max_pool(x, 2, **options))
+
+
 def test_inputs_in_no_window_have_one_zero_in_any_batch():
     grad = sample((64, 1, 1, 3))
     gradients = [

@@ -11,7 +11,7 @@ typedef struct {
 } bo_taps;
 
 /* `outputs` windows that lie end to end. */
-BO_INLINE bo_axis tiled_axis(int64_t outputs, int64_t kernel)
+BO_INLINE bo_axis abutting_axis(int64_t outputs, int64_t kernel)
 {
     return (bo_axis){outputs * kernel, outputs, kernel, kernel, 1, 0, 0, false};
 }

@@ -56,7 +56,7 @@ BO_NOINLINE bo_status try_region(bo_problem *problem, const region *r, const bo_
     bo_order order;
     for (int32_t axis = 0; axis < ndim; axis++) {
         outputs[axis] = bo_ceil_div(r->shape[axis], r->kernels[axis]);
-        axes[axis] = tiled_axis(outputs[axis], r->kernels[axis]);
+        axes[axis] = abutting_axis(outputs[axis], r->kernels[axis]);
         axes[axis].size = r->shape[axis];
         order.axes[axis] = (uint8_t)axis;
     }

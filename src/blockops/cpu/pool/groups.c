@@ -9,7 +9,7 @@ enum {
     SMALL_GROUP_ITEMS = 1024,      /* fewer do not repay the calls */
     TRANSPOSITION_TAPS = 4,        /* transposing a vector costs about as much as so many taps */
     NARROW_TRANSPOSITION_TAPS = 10,
-    BYTES_A_SQUARE = 16, /* the side of the smallest square of an argmax that can be transposed */
+    BYTES_PER_SQUARE = 16, /* the side of the smallest square of an argmax that can be transposed */
 };
 
 bool bo_fills_vectors(const bo_plan *plan, int axis, int64_t adjacent, bool has_one_line)
@@ -24,7 +24,7 @@ bool bo_fills_vectors(const bo_plan *plan, int axis, int64_t adjacent, bool has_
     const int64_t results = plan->dst_shape[BO_DEPTH + axis], inside = interior.end - interior.begin;
     const int64_t sharing = interior.advance == 1
                                 ? bo_div(lanes, adjacent)
-                                : windows_a_vector(plan->reducer, adjacent, interior.advance * adjacent);
+                                : windows_per_vector(plan->reducer, adjacent, interior.advance * adjacent);
     const int64_t abreast = vectors_abreast(&plan->traits);
     const bool shares_steps =
         has_one_line && (inside == results || (interior.advance == 1 && inside >= sharing));
@@ -43,7 +43,7 @@ bool bo_fills_vectors(const bo_plan *plan, int axis, int64_t adjacent, bool has_
 int64_t bo_group_size(const bo_plan *plan, int64_t channels, int64_t items, int64_t count)
 {
     const int64_t lanes = plan->reducer->lanes;
-    int64_t size = bo_max(lanes, BYTES_A_SQUARE / (plan->arithmetic.argmax_bytes ? 1 : plan->itemsize));
+    int64_t size = bo_max(lanes, BYTES_PER_SQUARE / (plan->arithmetic.argmax_bytes ? 1 : plan->itemsize));
     /* More fill the vectors that a kernel takes abreast. `items` is 0 if they may be of any size. */
     while ((size * channels < BO_MOST_ABREAST * lanes || (items && size * items < SMALL_GROUP_ITEMS)) &&
            2 * size <= bo_min(count, BO_LARGEST_GROUP) &&
@@ -74,8 +74,8 @@ static void transpose_array(const bo_place *place, const bo_tile *tile, const bo
     const bool is_source = array < BO_INPUT, is_out = array >= BO_DST;
     const int64_t *pitch = is_source ? tile->src_pitch : tile->dst_pitch,
                   *offsets = is_source ? group->src : group->dst;
-    const int64_t size = tile_item_bytes(tile, array), word = array == BO_SRC   ? tile->src_word
-                                                              : array == BO_DST ? tile->dst_word
+    const int64_t size = tile_item_bytes(tile, array), word = array == BO_SRC   ? tile->src_word_pitch
+                                                              : array == BO_DST ? tile->dst_word_pitch
                                                                                 : 0;
     int64_t shape[BO_POOL_DIMS];
     memcpy(shape, is_source ? tile->src_shape : tile->dst_shape, sizeof shape);
@@ -127,8 +127,8 @@ bool bo_pool_group(bo_place *place, const bo_tile *tile, bo_group *group, const 
     joined.src_shape[BO_INNER] = joined.dst_shape[BO_INNER] = channels * group->size;
     joined.src_room = set_dense_pitches(joined.src_pitch, joined.src_shape);
     const int64_t results = set_dense_pitches(joined.dst_pitch, joined.dst_shape);
-    joined.src_word = tile->src_word ? joined.src_room * lane_bytes : 0;
-    joined.dst_word = tile->dst_word ? results * lane_bytes : 0;
+    joined.src_word_pitch = tile->src_word_pitch ? joined.src_room * lane_bytes : 0;
+    joined.dst_word_pitch = tile->dst_word_pitch ? results * lane_bytes : 0;
     joined.ahead = 0;
     if (group->has_divisors) {
         joined.lane_divisors =

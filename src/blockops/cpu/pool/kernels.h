@@ -98,7 +98,7 @@ typedef struct {
     char *arrays[BO_ARRAYS]; /* at the first source or result */
     /* If not 0, BO_SRC or BO_DST holds states and not elements: an array for each word, so many bytes apart.
      */
-    int64_t src_word, dst_word;
+    int64_t src_word_pitch, dst_word_pitch;
     int64_t src_shape[BO_POOL_DIMS], src_pitch[BO_POOL_DIMS], dst_shape[BO_POOL_DIMS],
         dst_pitch[BO_POOL_DIMS];
     int64_t src_room; /* nothing from this offset on may be read */
@@ -117,7 +117,7 @@ typedef struct {
     char *states;
     int64_t word; /* the bytes between the states' words */
     const char *src;
-    int64_t src_word, src_room; /* as in bo_tile */
+    int64_t src_word_pitch, src_room; /* as in bo_tile */
     int64_t rows, pitch, lanes;
     int64_t label, label_step; /* of the first row, and what each further row adds */
     int64_t ahead;
@@ -164,7 +164,7 @@ struct bo_reducer {
     void (*scatter)(const struct bo_scattering *job);
 };
 
-BO_INLINE const bo_reducer *in_real_lanes(const bo_reducer *reducer)
+BO_INLINE const bo_reducer *in_compute_lanes(const bo_reducer *reducer)
 {
     return reducer->widened ? reducer->widened : reducer;
 }
@@ -174,7 +174,8 @@ enum { BO_FEW_LANES = 4 };
 
 BO_INLINE bool has_few_lanes(const bo_tile *tile)
 {
-    return tile->dst_shape[BO_OUTER] == 1 && tile->dst_shape[BO_INNER] == BO_FEW_LANES && !tile->src_word;
+    return tile->dst_shape[BO_OUTER] == 1 && tile->dst_shape[BO_INNER] == BO_FEW_LANES &&
+           !tile->src_word_pitch;
 }
 
 /* Kernels reduce up to so many vectors side by side, which hides latency and shares the cost of their loops.

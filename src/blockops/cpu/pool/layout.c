@@ -72,22 +72,22 @@ void bo_pose_problem(const bo_geometry *geometry, const bo_layout *layout, bo_pr
     problem->outer = layout->outer;
     problem->inner = layout->inner;
     for (int32_t i = 0, own = geometry->rank - 3; i < 3; i++, own++)
-        problem->axes[i] = own < 0 ? tiled_axis(1, 1) : geometry->axes[own];
+        problem->axes[i] = own < 0 ? abutting_axis(1, 1) : geometry->axes[own];
 }
 
-static bool is_tiled(const bo_axis *axis)
+static bool is_abutting(const bo_axis *axis)
 {
-    const bo_axis tiled = tiled_axis(axis->outputs, axis->kernel);
+    const bo_axis tiled = abutting_axis(axis->outputs, axis->kernel);
     return same_axis(axis, &tiled);
 }
 
-static bool is_global(const bo_axis *axis) { return axis->outputs == 1 && is_tiled(axis); }
+static bool is_global(const bo_axis *axis) { return axis->outputs == 1 && is_abutting(axis); }
 
 static void drop_last_axis(bo_axis axes[3])
 {
     axes[2] = axes[1];
     axes[1] = axes[0];
-    axes[0] = tiled_axis(1, 1);
+    axes[0] = abutting_axis(1, 1);
 }
 
 /* Fewer and longer axes make longer loops. Each argmax keeps its number. */
@@ -97,7 +97,7 @@ static void simplify(bo_problem *problem, bool joins_rows, bool is_dense)
     int first = 0;
     for (; first < 2 && is_unpooled(&axes[first]); first++) {
         problem->outer *= axes[first].size;
-        axes[first] = tiled_axis(1, 1);
+        axes[first] = abutting_axis(1, 1);
     }
     for (; first < 2 && is_unpooled(last); first++) {
         problem->inner *= last->size;
@@ -105,12 +105,12 @@ static void simplify(bo_problem *problem, bool joins_rows, bool is_dense)
     }
     joins_rows |= last->size * problem->inner < LEAST_OWN_ROW;
     for (; joins_rows && first < 2 && is_global(last) && is_global(&axes[1]); first++) {
-        axes[1] = tiled_axis(1, axes[1].size * last->size);
+        axes[1] = abutting_axis(1, axes[1].size * last->size);
         drop_last_axis(axes);
     }
     /* Rows whose windows lie end to end make one long row, unless a view has gaps between them. */
-    if (first == 2 && (is_dense || last->size * problem->inner < LEAST_OWN_ROW) && is_tiled(last)) {
-        *last = tiled_axis(problem->outer * last->outputs, last->kernel);
+    if (first == 2 && (is_dense || last->size * problem->inner < LEAST_OWN_ROW) && is_abutting(last)) {
+        *last = abutting_axis(problem->outer * last->outputs, last->kernel);
         problem->outer = 1;
     }
 }
@@ -118,8 +118,8 @@ static void simplify(bo_problem *problem, bool joins_rows, bool is_dense)
 /* Makes one axis of two neighbours, if one can describe their windows. */
 static bool absorbs(bo_axis *axis, const bo_axis *next)
 {
-    if (is_unpooled(axis) && is_tiled(next)) {
-        *axis = tiled_axis(axis->size * next->outputs, next->kernel);
+    if (is_unpooled(axis) && is_abutting(next)) {
+        *axis = abutting_axis(axis->size * next->outputs, next->kernel);
         return true;
     }
     const bool lie_end_to_end = !axis->adaptive && axis->stride == axis->kernel && axis->dilation == 1 &&
@@ -146,7 +146,7 @@ static bool fit_in_order(int32_t ndim, const bo_axis *axes, const bo_order *orde
         merged[count++] = *axis;
     }
     for (int32_t i = 0, own = count - 3; i < 3; i++, own++)
-        problem->axes[i] = own < 0 ? tiled_axis(1, 1) : merged[own];
+        problem->axes[i] = own < 0 ? abutting_axis(1, 1) : merged[own];
     simplify(problem, true, false);
     return true;
 }
@@ -169,7 +169,7 @@ BO_NOINLINE void fit_permuted(const bo_geometry *geometry, const bo_ranking *ran
 {
     bo_axis axes[BO_MAX_DIMS];
     for (int32_t axis = 0; axis < geometry->ndim; axis++)
-        axes[axis] = tiled_axis(geometry->input_shape[axis], 1);
+        axes[axis] = abutting_axis(geometry->input_shape[axis], 1);
     memcpy(axes + geometry->first_axis, geometry->axes, (size_t)geometry->rank * sizeof *axes);
     bo_order_of(ranking, geometry->ndim, order);
     const bool fits = bo_fit_axes(geometry->ndim, axes, order, problem);
@@ -195,7 +195,7 @@ static void drop_lone_column(bo_problem *problem)
             return;
         pooling->divisor = (double)(problem->axes[0].kernel * problem->axes[1].kernel * last->kernel);
     }
-    *last = tiled_axis(1, 1);
+    *last = abutting_axis(1, 1);
 }
 
 void bo_fit_problem(const bo_geometry *geometry, const bo_tensor *like, bo_order *order, bo_problem *problem)

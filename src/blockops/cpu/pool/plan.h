@@ -36,7 +36,7 @@ typedef struct {
 
 typedef struct bo_method bo_method;
 
-/* Made by bo_make_plan, and never changed. */
+/* Made by bo_make_plan. Only `is_out_of_cache` may change later, as sparse blocks set it for a whole call. */
 typedef struct {
     bo_arithmetic arithmetic;
     const bo_reducer *reducer;
@@ -51,10 +51,10 @@ typedef struct {
     bo_access access;
 
     const bo_method *method;
-    int64_t group;                        /* how many images are transposed into lanes at once, or 0 */
-    bo_axis_step steps[3];                /* of the separable method */
-    const struct bo_march_loop *loops[2]; /* of the march: the fastest, and one that takes any line */
-    int64_t parts;                        /* that the reduce method cuts each window into */
+    int64_t group;         /* how many images are transposed into lanes at once, or 0 */
+    bo_axis_step steps[3]; /* of the separable method */
+    const struct bo_march_loop *fastest_loop, *any_line_loop; /* of the march */
+    int64_t parts; /* that the reduce method cuts each window into */
     double work;
     int32_t threads;
     bool is_out_of_cache;
@@ -88,7 +88,7 @@ struct bo_method {
     void (*run)(const bo_pass *pass, int64_t first_tile, int64_t end_tile, char *scratch);
     bool stages_its_sources;
     /* NULL, or whether it moves values between lanes, which it can only do in the compute type. */
-    bool (*needs_real_lanes)(const bo_plan *plan);
+    bool (*needs_compute_lanes)(const bo_plan *plan);
 };
 
 /* Past so many terms, a sum takes a reducer that carries its rounding error along. */
@@ -120,14 +120,14 @@ BO_INLINE double overlap_along(const bo_plan *plan, int axis)
            (double)plan->src_shape[BO_DEPTH + axis];
 }
 
-BO_INLINE bool has_one_axis(const bo_plan *plan)
+BO_INLINE bool pools_only_width(const bo_plan *plan)
 {
     return plan->axes[1].size == 1 && plan->axes[0].size == 1 && is_unpooled(&plan->axes[0]) &&
            is_unpooled(&plan->axes[1]);
 }
 
 /* Backward: whether no windows overlap, and those along the width lie end to end from its start. */
-BO_INLINE bool has_tiled_rows(const bo_plan *plan)
+BO_INLINE bool has_abutting_windows(const bo_plan *plan)
 {
     const bo_axis *axis = &plan->axes[2];
     return plan->is_backward && taps_read(plan) == 1 && !axis->adaptive && axis->dilation == 1 &&

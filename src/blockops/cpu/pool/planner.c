@@ -63,7 +63,7 @@ const bo_reducer *bo_set_arithmetic(bo_arithmetic *arithmetic, const bo_problem 
                             : has_one_divisor           ? (double)most_taps
                                                         : 0);
     const bo_reducer *reducer = kernels->choose(arithmetic);
-    return reducer ? in_real_lanes(reducer) : NULL;
+    return reducer ? in_compute_lanes(reducer) : NULL;
 }
 
 bool bo_is_out_of_cache(double bytes, int32_t threads, bool is_backward)
@@ -95,7 +95,7 @@ static void set_shapes(bo_plan *plan, const bo_problem *problem)
 static void choose_reducer(bo_plan *plan, const bo_reduction_kernels *kernels, bool widens)
 {
     plan->reducer = kernels->choose(&plan->arithmetic);
-    if (widens) plan->reducer = in_real_lanes(plan->reducer);
+    if (widens) plan->reducer = in_compute_lanes(plan->reducer);
     plan->traits = *plan->reducer->traits;
 }
 
@@ -129,7 +129,7 @@ void bo_make_plan(bo_plan *plan, const bo_problem *problem, const bo_access *acc
     /* The method goes by the traits of the usual reducer, and may then call for a variant of it. */
     choose_reducer(plan, kernels, false);
     plan->method = bo_choose_method(plan);
-    const bool widens = plan->method->needs_real_lanes && plan->method->needs_real_lanes(plan);
+    const bool widens = plan->method->needs_compute_lanes && plan->method->needs_compute_lanes(plan);
     arithmetic->has_long_sums = plan->method->longest_sum(plan) > BO_LONGEST_PLAIN_SUM;
     choose_reducer(plan, kernels, widens);
     bo_thread_trace.method = plan->method->name;

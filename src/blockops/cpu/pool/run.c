@@ -9,7 +9,7 @@
 /* A call of a kernel for less than this costs more than staging does. */
 enum { LEAST_SLICE_BYTES = 32 << 10 };
 
-/* ---- In place ---- */
+/* ---- Without staging ---- */
 
 typedef struct {
     bo_pass pass;
@@ -48,7 +48,7 @@ static void run_tiles(void *untyped, int64_t begin, int64_t end, int32_t share)
     if (job->has_overflowed && bo_take_overflow()) *job->has_overflowed = true;
 }
 
-static bo_status run_in_place(const bo_plan *plan, const bo_pool_call *call, const bo_steps *slices)
+static bo_status run_unstaged(const bo_plan *plan, const bo_pool_call *call, const bo_steps *slices)
 {
     tile_job job = {{plan, .readable = {0, 1}}, slices, .has_overflowed = call->has_overflowed};
     for (int array = 0; array < BO_ARRAYS; array++)
@@ -150,7 +150,7 @@ BO_NOINLINE bo_status run_awkward(bo_problem problem, const bo_pool_call *call, 
         access = (bo_access){.src_pitch = pitch, .slices = problem.outer / outer};
         problem.outer = outer;
         bo_make_plan(&plan, &problem, &access, call->executor);
-        return run_in_place(&plan, call, &slices);
+        return run_unstaged(&plan, call, &slices);
     }
     bo_make_plan(&plan, &problem, &access, call->executor);
     return bo_run_staged(&plan, call, views);
@@ -179,7 +179,7 @@ static bo_status run_pass(const bo_problem *problem, const bo_pool_call *call, u
     if (awkward) return run_awkward(*problem, call, awkward);
     bo_plan plan;
     bo_make_plan(&plan, problem, NULL, call->executor);
-    return run_in_place(&plan, call, NULL);
+    return run_unstaged(&plan, call, NULL);
 }
 
 static bo_status run_mean(const bo_problem *problem, bo_pool_call call, unsigned awkward)

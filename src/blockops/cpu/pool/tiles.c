@@ -3,7 +3,7 @@
 
 enum {
     SMALL_TILE_BYTES = 16 << 10,
-    TILES_A_THREAD = 4,
+    TILES_PER_THREAD = 4,
     MOST_TILE_WORK = 1 << 26, /* a call can be interrupted only between tiles */
     LEAST_CHANNELS = 64,      /* of a tile that does not have them all: a vector of the narrowest lanes */
     PREFETCHED_BYTES = 4 << 10,
@@ -77,7 +77,7 @@ void bo_cut_tiles(bo_plan *plan, const bo_tile_limits *limits)
     int64_t bytes = is_staged ? bo_min(limits->bytes, BO_STAGE_BYTES) : limits->bytes, tile[BO_POOL_DIMS],
             unit[BO_POOL_DIMS];
     if (plan->threads > 1)
-        bytes = bo_min(bytes, bo_max(SMALL_TILE_BYTES, all_bytes / (TILES_A_THREAD * plan->threads)));
+        bytes = bo_min(bytes, bo_max(SMALL_TILE_BYTES, all_bytes / (TILES_PER_THREAD * plan->threads)));
     for (int dim = 0; dim < BO_POOL_DIMS; dim++) {
         unit[dim] = bo_max(limits->unit[dim], dim == BO_INNER ? LEAST_CHANNELS : 1);
         tile[dim] = bo_max(unit[dim], limits->least[dim]);
@@ -95,7 +95,7 @@ void bo_cut_tiles(bo_plan *plan, const bo_tile_limits *limits)
         while (plan->tile[dim] >= 2 * unit[dim]) {
             const int64_t tiles = plan->tiles * slices;
             const bool is_uneven =
-                tiles < threads || (threads > 1 && tiles < TILES_A_THREAD * threads && tiles % threads &&
+                tiles < threads || (threads > 1 && tiles < TILES_PER_THREAD * threads && tiles % threads &&
                                     plan->tile[dim] >= 2 * limits->least[dim]);
             const bool is_slow =
                 plan->work > MOST_TILE_WORK * (double)tiles && plan->tile[dim] >= 2 * limits->least[dim];
@@ -160,7 +160,7 @@ static void open_tile(const bo_place *place, const bo_reducer *reducer, bo_tile 
     const bo_plan *plan = pass->plan;
     tile->arithmetic = &plan->arithmetic;
     tile->reducer = reducer;
-    tile->src_word = tile->dst_word = 0;
+    tile->src_word_pitch = tile->dst_word_pitch = 0;
     tile->lane_divisors = tile->lane_inputs = NULL;
     tile->src_room = pass->readable.end;
     tile->ahead = plan->is_out_of_cache ? prefetch_distance(plan) : 0;

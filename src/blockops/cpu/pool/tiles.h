@@ -43,7 +43,8 @@ BO_INLINE bo_span results_along(const bo_place *place, int axis)
 /* Of an item of one of the tile's arrays, or of one word if that holds states. */
 BO_INLINE int64_t tile_item_bytes(const bo_tile *tile, int array)
 {
-    const bool holds_states = (array == BO_SRC && tile->src_word) || (array == BO_DST && tile->dst_word);
+    const bool holds_states =
+        (array == BO_SRC && tile->src_word_pitch) || (array == BO_DST && tile->dst_word_pitch);
     return holds_states ? tile->reducer->traits->lane_bytes
                         : item_bytes(tile->arithmetic, tile->reducer->traits, array);
 }

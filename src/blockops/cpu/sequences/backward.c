@@ -69,7 +69,7 @@ static void share_out(const spreading *job, int64_t index, const bo_sequence *se
     const int64_t size = job->itemsize, row = job->features * size;
     const char *grad = job->grad + index * row;
     char *const share = scratch + bo_accumulator_bytes(job->reducer, job->features, 1);
-    bo_accumulator a = {&job->arithmetic, job->reducer, job->features, .steps_a_row = 1};
+    bo_accumulator a = {&job->arithmetic, job->reducer, job->features, .steps_per_row = 1};
     bo_start_accumulator(&a, scratch);
     bo_add_steps(&a, grad, job->features, 1, job->features, 0);
     bo_store_accumulator(&a, share, NULL, (double)bo_max(1, sequence->count), 0);

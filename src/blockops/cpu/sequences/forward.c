@@ -84,7 +84,7 @@ static bo_accumulator start(const pooling *job, const bo_reducer *reducer, int64
     const bo_sequence sequence = sequence_of(job, index);
     bo_accumulator a = {&job->arithmetic, reducer,
                         job->features,    sequence.first,
-                        job->ahead,       .steps_a_row = bo_steps_a_row(sequence.count, job->features)};
+                        job->ahead,       .steps_per_row = bo_steps_per_row(sequence.count, job->features)};
     bo_start_accumulator(&a, stack);
     return a;
 }
@@ -94,7 +94,7 @@ static void add_piece(const pooling *job, int64_t index, int64_t piece, int64_t 
                       char *memory)
 {
     const bo_sequence sequence = sequence_of(job, index);
-    const int64_t steps = bo_round_up(bo_ceil_div(sequence.end - sequence.first, pieces), a->steps_a_row);
+    const int64_t steps = bo_round_up(bo_ceil_div(sequence.end - sequence.first, pieces), a->steps_per_row);
     const int64_t begin = sequence.first + piece * steps, end = begin + steps;
     for (bo_span run = {begin, begin}; (run = bo_next_run(&sequence, (bo_span){run.end, end})).begin < end;)
         add_run(job, a, (const char *)job->x->data + step_0_of(job, index), run,
@@ -258,10 +258,10 @@ static void describe_input(pooling *job)
     }
     const bool is_readable = is_aligned && !x->is_swapped && x->dtype != BO_BOOL &&
                              (job->features == 1 || x->strides[x->ndim - 1] == size) &&
-                             (bo_steps_a_row(INT64_MAX, job->features) == 1 || job->step_pitch == row);
+                             (bo_steps_per_row(INT64_MAX, job->features) == 1 || job->step_pitch == row);
     job->staged_steps = is_readable ? 0
                                     : bo_round_up(bo_ceil_div(STAGE_BYTES, row),
-                                                  bo_max(8, bo_steps_a_row(INT64_MAX, job->features)));
+                                                  bo_max(8, bo_steps_per_row(INT64_MAX, job->features)));
 }
 
 static bo_status run(pooling *job, const bo_problem *problem, const bo_executor *executor)

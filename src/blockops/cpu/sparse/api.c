@@ -47,8 +47,12 @@ typedef struct {
     bool is_out_of_cache;
 } block_pooling;
 
+typedef struct {
+    int64_t inputs, outputs;
+} block_sizes;
+
 /* Sets the shape of `problem` to that of one block, and returns how many inputs and outputs it has. */
-static bo_span pose_block(bo_problem *problem, const bo_block_windows *windows, int64_t j)
+static block_sizes pose_block(bo_problem *problem, const bo_block_windows *windows, int64_t j)
 {
     const int64_t length = windows->blocks.lengths[j];
     const int64_t outputs = bo_pooled_length(length, windows->kernel, windows->stride);
@@ -56,11 +60,11 @@ static bo_span pose_block(bo_problem *problem, const bo_block_windows *windows, 
     problem->inner = windows->blocks.features[j];
     problem->axes[2] = (bo_axis){
         length, outputs, bo_min(windows->kernel, length), bo_min(windows->stride, length), 1, 0, 0, false};
-    const bo_span sizes = {problem->outer * length * problem->inner,
-                           problem->outer * outputs * problem->inner};
+    const block_sizes sizes = {problem->outer * length * problem->inner,
+                               problem->outer * outputs * problem->inner};
     /* Rows whose windows lie end to end make one long row. */
     if (windows->stride == windows->kernel && outputs * windows->kernel == length) {
-        problem->axes[2] = tiled_axis(problem->outer * outputs, windows->kernel);
+        problem->axes[2] = abutting_axis(problem->outer * outputs, windows->kernel);
         problem->outer = 1;
     }
     return sizes;
@@ -96,19 +100,19 @@ static void pool_range(void *untyped, int64_t begin, int64_t end, int32_t share)
     const int64_t itemsize = bo_itemsize(job->problem.dtype);
     bo_problem block = job->problem;
     for (int64_t j = 0, input = 0, output = 0; input < end; j++) {
-        const bo_span sizes = pose_block(&block, job->windows, j);
-        if (sizes.begin && input + sizes.begin > begin) {
+        const block_sizes sizes = pose_block(&block, job->windows, j);
+        if (sizes.inputs && input + sizes.inputs > begin) {
             const block_part part = {job->inputs + input * itemsize,
                                      job->outputs + output * itemsize,
                                      job->argmax ? job->argmax + output * block.argmax_bytes : NULL,
-                                     sizes.begin,
+                                     sizes.inputs,
                                      begin - input,
                                      end - input,
                                      block.is_backward ? output : input};
             pool_part(job, &block, &part, share);
         }
-        input += sizes.begin;
-        output += sizes.end;
+        input += sizes.inputs;
+        output += sizes.outputs;
     }
 }
 
@@ -127,14 +131,14 @@ static bo_status pool_blocks(const bo_block_windows *windows, bool is_backward, 
                     is_backward,
                     .result_dtype = dtype,
                     .argmax_bytes = argmax ? (int)bo_itemsize(argmax_dtype) : 0,
-                    .axes = {tiled_axis(1, 1), tiled_axis(1, 1)}},
+                    .axes = {abutting_axis(1, 1), abutting_axis(1, 1)}},
     };
     int64_t input_size = 0, output_size = 0;
     for (int64_t j = 0; j < windows->blocks.count; j++) {
-        const bo_span sizes = pose_block(&job.problem, windows, j);
-        input_size += sizes.begin;
-        output_size += sizes.end;
-        if (sizes.begin == 0) continue;
+        const block_sizes sizes = pose_block(&job.problem, windows, j);
+        input_size += sizes.inputs;
+        output_size += sizes.outputs;
+        if (sizes.inputs == 0) continue;
         bo_plan plan;
         bo_make_plan(&plan, &job.problem, NULL, NULL);
         job.scratch_bytes = bo_max(job.scratch_bytes, plan.scratch_bytes);

@@ -23,10 +23,10 @@ typedef struct {
 /* One tile, whose results lie end to end. Stores are whole vectors, over results that are still to come. */
 typedef struct bo_broadcasting {
     const bo_tile *tile;
-    const bo_pattern *pattern; /* if not NULL, only this and `dst_size` count */
+    const bo_pattern *pattern; /* if not NULL, only this, `tile` and `dst_size` are read */
     bo_lanes index, taps; /* of each lane: which of the loaded sources it has, and its place in the window */
     /* One load serves a few short windows, or one long one, which takes several stores. */
-    int64_t sources_a_load, results_a_load, results_a_store, taps_a_store;
+    int64_t sources_per_load, results_per_load, results_per_store, taps_per_store;
     int64_t first_tap;          /* of the first result, if the tile starts inside a window */
     int64_t covered, line_size; /* results past `covered` lie in no window */
     int64_t dst_size;

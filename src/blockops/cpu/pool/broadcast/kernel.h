@@ -16,10 +16,11 @@ BO_INLINE void broadcast_lines(const reducer *r, const bool is_short, const bool
     context c = tile_context(tile);
     const element *src = (const element *)tile->arrays[BO_SRC];
     const char *saved = tile->arrays[BO_SAVED];
-    const int64_t sources = job->sources_a_load, results = job->results_a_load, step = job->results_a_store,
-                  ahead = tile->ahead, covered = job->covered, line_size = job->line_size;
+    const int64_t sources = job->sources_per_load, results = job->results_per_load,
+                  step = job->results_per_store, ahead = tile->ahead, covered = job->covered,
+                  line_size = job->line_size;
     const ivec index = ints_of(&job->index), first_labels = ints_of(&job->taps) + (lane_int)job->first_tap,
-               label_step = int_splat(job->taps_a_store);
+               label_step = int_splat(job->taps_per_store);
     const bo_line *const lines_end = tile->lines + tile->line_count;
     const bo_line *line = tile->lines + job->lines.begin % tile->line_count;
     int64_t image = job->lines.begin / tile->line_count * tile->src_pitch[BO_OUTER];
@@ -87,7 +88,8 @@ BO_INLINE void broadcast_pattern(const reducer *r, const bo_broadcasting *job)
         count = bo_max(1, bo_min(whole, pattern->at_once));
         for (const bo_pattern_step *step = pattern->steps;
              step < pattern->steps + pattern->step_count && to + step->dst < size; step++) {
-            const int64_t src = from + step->src, dst = to + step->dst;
+            /* The last results may lie in no window, and their step's sources past the end. */
+            const int64_t src = bo_min(from + step->src, room - 1), dst = to + step->dst;
             /* Spare lanes may be stored only over the results of later steps. */
             const int64_t stored = bo_min(LANES, bo_min(pattern->results - step->dst, size - dst));
             if (whole && stored == LANES) broadcast_step(r, &c, job, step, src, dst, count, LANES, LANES);
@@ -133,7 +135,7 @@ BO_INLINE void broadcast_channels(const reducer *r, const int width, const bo_br
     const loop_kind kind = {r, width, false};
     const bo_tile copy = *job->tile, *tile = &copy;
     context c = tile_context(tile);
-    const int64_t channels = job->sources_a_load, results = job->results_a_load,
+    const int64_t channels = job->sources_per_load, results = job->results_per_load,
                   last_channel = channels - width * LANES;
     for (int64_t index = job->lines.begin; index < job->lines.end; index++) {
         const int64_t image = bo_div(index, tile->line_count);
@@ -167,7 +169,7 @@ BO_INLINE void broadcast(const reducer *r, const bo_broadcasting *job)
         broadcast_channels(r, abreast(r), job);
     else if (channels >= LANES) broadcast_channels(r, 1, job);
     else if (job->is_at_end) broadcast_lines(r, false, true, job);
-    else if (job->results_a_load <= LANES) broadcast_lines(r, true, false, job);
+    else if (job->results_per_load <= LANES) broadcast_lines(r, true, false, job);
     else broadcast_lines(r, false, false, job);
 }
 

@@ -16,10 +16,10 @@ static void set_lanes(bo_broadcasting *job, const bo_plan *plan)
     const int64_t lanes = plan->reducer->lanes, channels = plan->inner, taps = plan->axes[2].kernel;
     const int64_t positions = bo_max(1, bo_div(lanes, channels)),
                   windows = bo_max(1, bo_div(positions, taps));
-    job->sources_a_load = windows * channels;
-    job->results_a_load = windows * taps * channels;
-    job->taps_a_store = bo_min(positions, windows * taps);
-    job->results_a_store = job->taps_a_store * channels;
+    job->sources_per_load = windows * channels;
+    job->results_per_load = windows * taps * channels;
+    job->taps_per_store = bo_min(positions, windows * taps);
+    job->results_per_store = job->taps_per_store * channels;
     /* Spare lanes go on in the same way, as a long window's last store may need them. */
     for (int64_t lane = 0, channel = 0, tap = 0, window = 0; lane < lanes; lane++) {
         set_integer(&job->index, lane, plan->traits.lane_bytes, window * channels + channel);
@@ -29,15 +29,28 @@ static void set_lanes(bo_broadcasting *job, const bo_plan *plan)
     }
 }
 
-static bool fits_whole_vectors(const bo_broadcasting *job, int64_t index)
+/* How many lines, counted through all images, come before the first whose vectors would reach past an array.
+ */
+static int64_t count_safe_lines(const bo_broadcasting *job)
 {
     const bo_tile *tile = job->tile;
-    const bo_line *line = tile->lines + index % tile->line_count;
-    const int64_t lanes = tile->reducer->lanes,
-                  src = index / tile->line_count * tile->src_pitch[BO_OUTER] + line->src,
-                  loaded = bo_ceil_div(job->covered, job->results_a_load) * job->sources_a_load;
-    return line->row_count && (index + 1) * job->line_size + lanes <= job->dst_size &&
-           src + loaded + lanes <= tile->src_room;
+    const int64_t lanes = tile->reducer->lanes, images = tile->dst_shape[BO_OUTER], *shape = tile->src_shape,
+                  *pitch = tile->src_pitch;
+    if (tile->dst_shape[BO_INNER] >= lanes) return images * tile->line_count;
+    const int64_t stored =
+        bo_min(images * tile->line_count, bo_div(bo_max(0, job->dst_size - lanes), job->line_size));
+    const int64_t last_start =
+        tile->src_room - lanes - bo_ceil_div(job->covered, job->results_per_load) * job->sources_per_load;
+    const int64_t last_row =
+        (shape[BO_DEPTH] - 1) * pitch[BO_DEPTH] + (shape[BO_HEIGHT] - 1) * pitch[BO_HEIGHT];
+    int64_t image = images;
+    while (image > 0 && (image - 1) * pitch[BO_OUTER] + last_row > last_start) image--;
+    /* Lines may come back to earlier rows, so each is looked at in turn. */
+    for (; image < images; image++)
+        for (int64_t i = 0; i < tile->line_count; i++)
+            if (tile->lines[i].row_count && image * pitch[BO_OUTER] + tile->lines[i].src > last_start)
+                return bo_min(stored, image * tile->line_count + i);
+    return stored;
 }
 
 static void broadcast_columns(workspace *w, bo_tile tile, bo_span columns)
@@ -55,8 +68,7 @@ static void broadcast_columns(workspace *w, bo_tile tile, bo_span columns)
     job->line_size = (columns.end - columns.begin) * plan->inner;
     job->dst_size = bo_count(BO_POOL_DIMS, tile.dst_shape) - skipped;
     const int64_t lines = tile.dst_shape[BO_OUTER] * tile.line_count;
-    int64_t inside = lines;
-    while (plan->inner < plan->reducer->lanes && inside > 0 && !fits_whole_vectors(job, inside - 1)) inside--;
+    const int64_t inside = count_safe_lines(job);
     for (int is_at_end = 0; is_at_end < 2; is_at_end++) {
         job->is_at_end = is_at_end;
         job->lines = is_at_end ? (bo_span){inside, lines} : (bo_span){0, inside};
@@ -111,7 +123,7 @@ static void run(const bo_pass *pass, int64_t begin, int64_t end, char *scratch)
 
 static bool accepts(const bo_plan *plan)
 {
-    return plan->reducer->broadcast && has_tiled_rows(plan) && plan->inner <= MOST_CHANNELS &&
+    return plan->reducer->broadcast && has_abutting_windows(plan) && plan->inner <= MOST_CHANNELS &&
            (plan->traits.labels != BO_ROUTE || plan->arithmetic.argmax_bytes == plan->traits.saved_bytes);
 }
 

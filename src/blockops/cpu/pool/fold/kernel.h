@@ -36,7 +36,7 @@ BO_INLINE void fold_vectors(const reducer *r, const int width, context *c, const
     const bo_tile *tile = at.tile;
     const bo_window_run *run = at.step->windows;
     const int64_t *dst = at.step->dst + first;
-    const source s = {tile->arrays[BO_SRC], tile->arrays[BO_SAVED], tile->src_word, tile->ahead};
+    const source s = {tile->arrays[BO_SRC], tile->arrays[BO_SAVED], tile->src_word_pitch, tile->ahead};
     const tap_row across = {run->taps,
                             at.schedule->tap_pitch,
                             run->label,
@@ -86,9 +86,9 @@ BO_INLINE void fold_adjacent_as(const loop_kind kind, context *c, const bo_tile 
 {
     const reducer *r = kind.r;
     const int64_t lanes = lanes_of(r), offsets[BO_MOST_ABREAST] = {0, lanes, 2 * lanes, 3 * lanes};
-    const source s = {tile->arrays[BO_SRC], tile->arrays[BO_SAVED], tile->src_word, tile->ahead};
+    const source s = {tile->arrays[BO_SRC], tile->arrays[BO_SAVED], tile->src_word_pitch, tile->ahead};
     const int64_t tap_pitch = schedule->tap_pitch;
-    sink sink = {.word = tile->dst_word};
+    sink sink = {.word = tile->dst_word_pitch};
     for (int64_t image = 0; image < tile->dst_shape[BO_OUTER]; image++)
         for (const bo_line *next = tile->lines; next < tile->lines + tile->line_count; next++) {
             const bo_line line = *next;
@@ -129,7 +129,7 @@ BO_INLINE void fold_adjacent_as(const loop_kind kind, context *c, const bo_tile 
 BO_INLINE bool fold_adjacent(const reducer *r, const bo_tile *tile, const bo_schedule *schedule)
 {
     context c = tile_context(tile);
-    if (r->traits.is_separable && tile->src_word)
+    if (r->traits.is_separable && tile->src_word_pitch)
         fold_adjacent_as((loop_kind){r, abreast(r), true}, &c, tile, schedule);
     else fold_adjacent_as((loop_kind){r, abreast(r), false}, &c, tile, schedule);
     return !any(c.needs_fallback);

@@ -64,8 +64,9 @@ static void prepare(bo_plan *plan)
     const bo_interior interior = bo_interior_of(plan, 2);
     bo_tile_limits limits = {TILE_BYTES, .most_lines = bo_most_lines(plan)};
     if (interior.period > LISTED_WINDOWS) limits.most[BO_WIDTH] = LISTED_WINDOWS;
-    if (plan->axes[2].adaptive) limits.most[BO_WIDTH] = plan->is_backward ? LISTED_WINDOWS : BO_MOST_ADAPTIVE_WINDOWS;
-    if (!bo_fills_vectors(plan, 2, plan->inner, has_one_axis(plan)) && plan->outer > 2)
+    if (plan->axes[2].adaptive)
+        limits.most[BO_WIDTH] = plan->is_backward ? LISTED_WINDOWS : BO_MOST_ADAPTIVE_WINDOWS;
+    if (!bo_fills_vectors(plan, 2, plan->inner, pools_only_width(plan)) && plan->outer > 2)
         bo_plan_groups(plan, &limits);
     bo_cut_tiles(plan, &limits);
     workspace w;

@@ -3,7 +3,7 @@
 enum {
     SHORT_LINE = 64,       /* vectors. A shorter line shares its steps with those of the next images. */
     MOST_SHARED_RUNS = 32, /* so that such a line always fits the list */
-    LONG_WINDOW = 12,      /* vectors. A window with more channels has a ring of its own. */
+    MANY_VECTORS = 12,     /* A window with more channels has a ring of its own. */
 };
 
 typedef struct {
@@ -21,7 +21,7 @@ typedef struct {
     const bo_window_run *run;
     int64_t src, dst, src_step, dst_step;
     int64_t count, channels;
-    int64_t windows_a_vector, vectors_a_window; /* one of these is 1 */
+    int64_t windows_per_vector, vectors_per_window; /* one of these is 1 */
 } stretch;
 
 static stretch stretch_of(const builder *b, const bo_window_run *run)
@@ -34,14 +34,14 @@ static stretch stretch_of(const builder *b, const bo_window_run *run)
                  run->result_step * dst_pitch,
                  run->count,
                  b->channels,
-                 .windows_a_vector = 1};
+                 .windows_per_vector = 1};
     if (s.count > 1 && s.dst_step == s.channels && (b->schedule->adjacent || s.channels >= b->lanes)) {
         /* Windows that lie one position apart are one window of many channels. */
         if (s.src_step == s.channels && !b->tile->lane_divisors) s.channels *= s.count, s.count = 1;
-        else if (s.src_step == b->packed_step) s.windows_a_vector = b->packed_windows;
+        else if (s.src_step == b->packed_step) s.windows_per_vector = b->packed_windows;
     }
-    s.vectors_a_window = (s.channels + b->lanes - 1) >> __builtin_ctzll((uint64_t)b->lanes);
-    if (b->is_adjacent) s.vectors_a_window = bo_round_up(s.vectors_a_window, b->abreast);
+    s.vectors_per_window = (s.channels + b->lanes - 1) >> __builtin_ctzll((uint64_t)b->lanes);
+    if (b->is_adjacent) s.vectors_per_window = bo_round_up(s.vectors_per_window, b->abreast);
     return s;
 }
 
@@ -89,7 +89,7 @@ static void end_step(builder *b, const stretch *s)
     step->src_advance = step->dst_advance = 0;
     step->next = step + 1;
     step->windows = s->run;
-    step->is_packed = s->windows_a_vector > 1;
+    step->is_packed = s->windows_per_vector > 1;
     schedule->loops[schedule->loop_count - 1].count++;
     b->vectors = 0;
 }
@@ -131,9 +131,9 @@ static void add_windows(builder *b, const stretch *s, int64_t first, int64_t end
 {
     const int64_t lanes = b->lanes, last_channel = bo_max(0, s->channels - lanes);
     for (int64_t image = 0; image < b->images; image++)
-        for (int64_t window = first; window < bo_min(end, s->count); window += s->windows_a_vector) {
+        for (int64_t window = first; window < bo_min(end, s->count); window += s->windows_per_vector) {
             int64_t channel = 0;
-            if (s->vectors_a_window >= LONG_WINDOW && !b->is_in_ring && !b->tile->lane_divisors) {
+            if (s->vectors_per_window >= MANY_VECTORS && !b->is_in_ring && !b->tile->lane_divisors) {
                 const int64_t span = b->abreast * lanes, turns = bo_div(s->channels, span);
                 end_step(b, s);
                 start_ring(b, 1);
@@ -155,10 +155,11 @@ static void add_windows(builder *b, const stretch *s, int64_t first, int64_t end
 static void add_phases(builder *b, const bo_window_run *runs, int64_t phases)
 {
     stretch s = stretch_of(b, runs);
-    const int64_t count = s.count, vectors = s.vectors_a_window;
-    const int64_t windows =
-        vectors >= LONG_WINDOW ? 1 : s.windows_a_vector * b->abreast / bo_min(b->abreast, vectors & -vectors);
-    const int64_t steps = phases * bo_ceil_div(bo_div(windows, s.windows_a_vector) * vectors, b->abreast);
+    const int64_t count = s.count, vectors = s.vectors_per_window;
+    const int64_t windows = vectors >= MANY_VECTORS
+                                ? 1
+                                : s.windows_per_vector * b->abreast / bo_min(b->abreast, vectors & -vectors);
+    const int64_t steps = phases * bo_ceil_div(bo_div(windows, s.windows_per_vector) * vectors, b->abreast);
     const int64_t turns = bo_div(bo_min(count, runs[phases - 1].count), windows);
     int64_t first = 0;
     if (turns > 1 && steps < BO_MOST_STEPS / 2 && b->images == 1) {
@@ -202,7 +203,8 @@ static void set_packing(builder *b)
     const int64_t size = tile->reducer->traits->lane_bytes;
     bo_lanes *packing = &b->schedule->packing;
     b->packed_step = tile->windows->stride * tile->src_pitch[BO_WIDTH];
-    b->packed_windows = windows_a_vector(tile->reducer, b->channels, b->packed_step);
+    b->packed_windows = windows_per_vector(tile->reducer, b->channels, b->packed_step);
+    BO_ASSERT(b->packed_windows == 1 || b->packed_windows * b->channels <= b->lanes);
     *packing = (bo_lanes){0};
     for (int64_t window = 0, lane = 0; b->packed_windows > 1 && window < b->packed_windows; window++)
         for (int64_t from = window * b->packed_step, end = from + b->channels; from < end; from++, lane++) {

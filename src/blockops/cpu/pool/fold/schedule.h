@@ -64,7 +64,7 @@ BO_INLINE bo_schedule *carve_schedule(char *memory, int64_t *used)
 }
 
 /* How many windows of so many channels a vector holds, if their taps are `step` items apart. */
-BO_INLINE int64_t windows_a_vector(const bo_reducer *reducer, int64_t channels, int64_t step)
+BO_INLINE int64_t windows_per_vector(const bo_reducer *reducer, int64_t channels, int64_t step)
 {
     /* Narrow lanes can be moved only within 16 bytes. */
     const int64_t size = reducer->traits->lane_bytes, lanes = size < 4 ? 16 / size : reducer->lanes;

@@ -412,7 +412,7 @@ BO_INLINE bool march(const reducer *r, const bo_march_form form, const bo_march_
                     ? image * tile->dst_pitch[BO_OUTER] + (form.rows > 1 ? b.dst_begin : b.lines->dst)
                     : image * tile->src_pitch[BO_OUTER] + (form.rows > 1 ? b.src : b.lines->src);
             c.prefetched = bo_shifted(tile->arrays[form.is_backward ? BO_DST : BO_SRC],
-                                      start * ELEMENT_BYTES + job->ahead);
+                                      start * ELEMENT_BYTES + job->band_ahead);
             for (const bo_strip *table = job->strips; table < job->strips_end; table++)
                 march_strips(r, form, &c, job->tile, table, b,
                              (bo_span){image, bo_min(image + job->group, job->images.end)});

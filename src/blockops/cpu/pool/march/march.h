@@ -38,11 +38,11 @@ typedef struct {
     const bo_tile *tile;
     const bo_strip *strips, *strips_end;
     bo_span images, lines;
-    int64_t origin;   /* along the height: where the first window starts, from the first input */
-    int64_t row_taps; /* the kernel along the width */
-    int64_t band;     /* how many lines a strip goes down before the next takes its turn */
-    int64_t group;    /* and through how many images, if they are shorter than that */
-    int64_t ahead;    /* how far ahead of a band the larger array is prefetched, in bytes */
+    int64_t origin;     /* along the height: where the first window starts, from the first input */
+    int64_t row_taps;   /* the kernel along the width */
+    int64_t band;       /* how many lines a strip goes down before the next takes its turn */
+    int64_t group;      /* and through how many images, if they are shorter than that */
+    int64_t band_ahead; /* how far ahead of a band the larger array is prefetched, in bytes */
 } bo_march_job;
 
 typedef struct {
@@ -61,7 +61,7 @@ typedef struct bo_march_loop {
 /* It depends on one image's windows alone. */
 bo_fetch bo_fetch_for(const bo_plan *plan);
 /* How many windows of the width a strip of BO_PERMUTED has. */
-BO_INLINE int64_t windows_a_permutation(const bo_plan *plan, int64_t lanes)
+BO_INLINE int64_t windows_per_permutation(const bo_plan *plan, int64_t lanes)
 {
     const bo_axis *axis = &plan->axes[2];
     const int64_t spare = bo_div(2 * lanes, plan->inner) - axis->kernel;

@@ -32,7 +32,7 @@ typedef struct {
 static bool has_rows(const bo_plan *plan, int rows, int stride)
 {
     const bo_axis *height = &plan->axes[1], *depth = &plan->axes[0];
-    if (rows == 1) return has_one_axis(plan);
+    if (rows == 1) return pools_only_width(plan);
     return is_unpooled(depth) && depth->size == 1 && !height->adaptive && height->kernel == rows &&
            height->stride == stride && height->before <= 1;
 }
@@ -82,7 +82,7 @@ static bo_fetch forward_fetch(const bo_plan *plan, int64_t rows)
     const bool suits_permuting = axis->outputs * plan->inner >= 4 &&
                                  span <= (plan->itemsize == 1 && rows > 1 ? 3 : LONGEST_PERMUTED) &&
                                  span * plan->inner <= BO_MAX_LANES;
-    if (suits_permuting && find_loop(plan, in_real_lanes(plan->reducer), BO_PERMUTED, true))
+    if (suits_permuting && find_loop(plan, in_compute_lanes(plan->reducer), BO_PERMUTED, true))
         return BO_PERMUTED;
 
     /* A transposition needs windows for a vector, and repeats for each row. Only an argmax or a volume makes
@@ -92,7 +92,8 @@ static bo_fetch forward_fetch(const bo_plan *plan, int64_t rows)
     if (plan->inner == 1 && plan->itemsize >= 4 && has_tables && span < LONGEST_TRANSPOSED &&
         axis->outputs >= 14 && rows <= most_rows)
         return BO_TRANSPOSED;
-    /* Another target would permute, so here a sum must be left to the fold, which adds in the same order. */
+    /* This target has no loop that permutes. For a sum it still answers as a target with one does. The march
+     * then refuses, and the separable method stands aside for the fold, which adds in the same order. */
     return suits_permuting && plan->traits.rounds ? BO_PERMUTED : BO_NO_FETCH;
 }
 
@@ -216,14 +217,14 @@ static void list_strips(workspace *w, const bo_plan *plan)
     const bo_span results = results_along(&w->place, 2);
     if (bo_have_same_windows(plan, 2, w->listed, results)) return;
     w->listed = results;
-    w->strips_end = bo_list_strips(w->strips, plan, plan->loops[0]->form.fetch, results,
+    w->strips_end = bo_list_strips(w->strips, plan, plan->fastest_loop->form.fetch, results,
                                    w->place.sources.begin[BO_WIDTH], &w->reach);
 }
 
 /* Whether the windows along the height go on from each image into the next. */
 static bool are_images_one_column(const bo_plan *plan, const bo_tile *tile)
 {
-    const bo_march_form *form = &plan->loops[0]->form;
+    const bo_march_form *form = &plan->fastest_loop->form;
     return tile->reducer == plan->reducer && form->rows > 1 && form->rows == form->stride &&
            !plan->axes[1].before && !divisors_differ(plan) &&
            tile->src_shape[BO_HEIGHT] == tile->line_count * form->rows &&
@@ -245,7 +246,7 @@ static bool march_tile(bo_place *place, bo_tile *tile)
 {
     workspace *w = (workspace *)place;
     const bo_plan *plan = place->pass->plan;
-    const bo_march_loop *fast = plan->loops[0], *any = plan->loops[1];
+    const bo_march_loop *fast = plan->fastest_loop, *any = plan->any_line_loop;
     bo_list_lines(&w->lines, plan, &place->results, tile);
     if (tile->reducer != plan->reducer &&
         !(fast = any = find_loop(plan, tile->reducer, fast->form.fetch, true)))
@@ -271,7 +272,7 @@ static bool march_tile(bo_place *place, bo_tile *tile)
                                                     : window_start(height, first_result) - first_source,
                         .row_taps = plan->axes[2].kernel,
                         .band = bo_max(least_band, bo_div(BAND_BYTES, row_bytes))};
-    job.ahead = bo_max(BAND_BYTES / 2, job.band * row_bytes);
+    job.band_ahead = bo_max(BAND_BYTES / 2, job.band * row_bytes);
     const int64_t lines = tile->line_count;
     job.group = bo_max(1, bo_div(job.band, lines));
     int64_t safe_end = tile->dst_shape[BO_OUTER];
@@ -324,14 +325,14 @@ static bool accepts(const bo_plan *plan)
 {
     const bo_fetch fetch = bo_fetch_for(plan);
     if (fetch == BO_PERMUTED) {
-        const bo_reducer *wide = in_real_lanes(plan->reducer);
-        return windows_a_permutation(plan, wide->lanes) && find_loop(plan, wide, fetch, true);
+        const bo_reducer *wide = in_compute_lanes(plan->reducer);
+        return windows_per_permutation(plan, wide->lanes) && find_loop(plan, wide, fetch, true);
     }
     return fetch && (fetch != BO_SHUFFLED || plan->inner <= plan->reducer->lanes) &&
            find_loop(plan, plan->reducer, fetch, true);
 }
 
-static bool needs_real_lanes(const bo_plan *plan) { return bo_fetch_for(plan) == BO_PERMUTED; }
+static bool needs_compute_lanes(const bo_plan *plan) { return bo_fetch_for(plan) == BO_PERMUTED; }
 
 static int64_t longest_sum(const bo_plan *plan BO_UNUSED) { return MOST_ROWS; }
 
@@ -339,12 +340,13 @@ static void prepare(bo_plan *plan)
 {
     const bo_fetch fetch = bo_fetch_for(plan);
     const int64_t lanes = plan->reducer->lanes;
-    for (int any = 0; any < 2; any++) plan->loops[any] = find_loop(plan, plan->reducer, fetch, any);
+    plan->fastest_loop = find_loop(plan, plan->reducer, fetch, false);
+    plan->any_line_loop = find_loop(plan, plan->reducer, fetch, true);
     bo_tile_limits limits = {TILE_BYTES, .most_lines = bo_most_lines(plan)};
     limits.least[BO_INNER] = limits.unit[BO_INNER] = plan->inner;
     limits.unit[BO_WIDTH] = bo_ceil_div(lanes, plan->inner) * bo_interior_of(plan, 2).period;
     limits.most[BO_WIDTH] = plan->axes[2].adaptive ? LONGEST_ADAPTIVE_ROW : LONGEST_ROW;
-    if (plan->loops[0]->form.rows > plan->loops[0]->form.stride)
+    if (plan->fastest_loop->form.rows > plan->fastest_loop->form.stride)
         limits.least[BO_HEIGHT] = LEAST_BAND, limits.least[BO_WIDTH] = 16;
     /* A row shorter than a vector runs over into the next, so the results of a tile must lie end to end. */
     if (plan->dst_shape[BO_WIDTH] * plan->inner < lanes) limits.is_contiguous = true;
@@ -353,4 +355,4 @@ static void prepare(bo_plan *plan)
     plan->scratch_bytes = carve(&w, plan, NULL);
 }
 
-const bo_method bo_march = {"march", accepts, longest_sum, prepare, run, false, needs_real_lanes};
+const bo_method bo_march = {"march", accepts, longest_sum, prepare, run, false, needs_compute_lanes};

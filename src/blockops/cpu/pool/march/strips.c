@@ -2,25 +2,25 @@
 #include "pool/windows.h"
 
 /* After so many strips, the lanes of the interior have the same taps again. */
-static int64_t strips_a_period(const bo_plan *plan, int64_t period)
+static int64_t strips_per_period(const bo_plan *plan, int64_t period)
 {
     const int64_t items = period * plan->inner;
     return bo_div(items, common_divisor(items, plan->reducer->lanes));
 }
 
-static int64_t results_a_strip(const bo_plan *plan, bo_fetch fetch)
+static int64_t results_per_strip(const bo_plan *plan, bo_fetch fetch)
 {
     const int64_t lanes = plan->reducer->lanes;
-    return fetch == BO_PERMUTED ? windows_a_permutation(plan, lanes) * plan->inner : lanes;
+    return fetch == BO_PERMUTED ? windows_per_permutation(plan, lanes) * plan->inner : lanes;
 }
 
 int64_t bo_most_strips(const bo_plan *plan)
 {
     const bo_interior interior = bo_interior_of(plan, 2);
     const int64_t at_edges = plan->dst_shape[BO_WIDTH] - (interior.end - interior.begin);
-    return bo_min(
-        bo_ceil_div(plan->tile[BO_WIDTH] * plan->inner, results_a_strip(plan, plan->loops[0]->form.fetch)),
-        2 * at_edges + strips_a_period(plan, interior.period) + 4);
+    return bo_min(bo_ceil_div(plan->tile[BO_WIDTH] * plan->inner,
+                              results_per_strip(plan, plan->fastest_loop->form.fetch)),
+                  2 * at_edges + strips_per_period(plan, interior.period) + 4);
 }
 
 static void set_number(bo_lanes *lanes, int64_t lane, const bo_plan *plan, double value)
@@ -107,7 +107,7 @@ static void describe_strip(bo_strip *strip, const bo_plan *plan, bo_fetch fetch,
         set_integer(&strip->index, lane, plan->traits.lane_bytes,
                     places[lane] == INT64_MAX ? 0 : places[lane] - least);
     strip->taps = (int)live.end;
-    strip->results = bo_min(results_a_strip(plan, fetch), end * inner - first);
+    strip->results = bo_min(results_per_strip(plan, fetch), end * inner - first);
     if (fetch == BO_PERMUTED || fetch == BO_TRANSPOSED) {
         strip->has_edges = first < interior.begin * inner || first + strip->results > interior.end * inner;
         strip->lane_step = plan->axes[2].stride * inner;
@@ -129,10 +129,10 @@ static void describe_strip(bo_strip *strip, const bo_plan *plan, bo_fetch fetch,
 bo_strip *bo_list_strips(bo_strip *strips, const bo_plan *plan, bo_fetch fetch, bo_span results,
                          int64_t first_source, bo_span *reach)
 {
-    const int64_t inner = plan->inner, lanes = results_a_strip(plan, fetch), begin = results.begin * inner,
+    const int64_t inner = plan->inner, lanes = results_per_strip(plan, fetch), begin = results.begin * inner,
                   end = results.end * inner;
     const bo_interior interior = bo_interior_of(plan, 2);
-    const int64_t period = fetch == BO_SHUFFLED ? strips_a_period(plan, interior.period) : 1;
+    const int64_t period = fetch == BO_SHUFFLED ? strips_per_period(plan, interior.period) : 1;
     const bo_axis *axis = &plan->axes[2];
     const int64_t loaded = fetch == BO_TRANSPOSED
                                ? (lanes - 1) * axis->stride + bo_round_up(axis->kernel, 16 / plan->itemsize)

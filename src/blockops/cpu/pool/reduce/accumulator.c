@@ -10,7 +10,7 @@ enum {
     PART_STEPS = 2 << 10,  /* repay a row of states */
 };
 
-int64_t bo_steps_a_row(int64_t steps, int64_t channels)
+int64_t bo_steps_per_row(int64_t steps, int64_t channels)
 {
     int64_t count = 1;
     /* Whole vectors, and enough of them, as long as there are rows to repay combining the lanes at the end.
@@ -47,7 +47,7 @@ int64_t bo_accumulator_bytes(const bo_reducer *reducer, int64_t channels, double
     return depth * bo_states_bytes(reducer, channels);
 }
 
-static int64_t lanes_in_row(const bo_accumulator *a) { return a->channels * a->steps_a_row; }
+static int64_t lanes_in_row(const bo_accumulator *a) { return a->channels * a->steps_per_row; }
 static char *level(const bo_accumulator *a, int64_t index)
 {
     return a->stack + index * a->reducer->traits->words * a->word;
@@ -58,7 +58,7 @@ static void open_block(bo_accumulator *a)
     a->rows_in_block = 0;
     /* Halving the row at the end reads a vector past it. */
     a->reducer->clear(level(a, a->top), a->word,
-                      lanes_in_row(a) + (a->steps_a_row > 1) * (a->reducer->lanes - 1), a->first_label);
+                      lanes_in_row(a) + (a->steps_per_row > 1) * (a->reducer->lanes - 1), a->first_label);
 }
 
 static void merge_into(const bo_accumulator *a, char *states, const char *later, int64_t lanes, int64_t label)
@@ -94,7 +94,7 @@ void bo_start_accumulator(bo_accumulator *a, char *memory)
 void bo_add_steps(bo_accumulator *a, const char *src, int64_t room, int64_t steps, int64_t pitch,
                   int64_t first_label)
 {
-    const int64_t each = a->steps_a_row, size = bo_itemsize(a->arithmetic->dtype);
+    const int64_t each = a->steps_per_row, size = bo_itemsize(a->arithmetic->dtype);
     bo_rows rows = {a->arithmetic, NULL, a->word,     src,  0,       room, 0,
                     pitch * each,  0,    first_label, each, a->ahead};
     for (; steps > 0; steps -= rows.rows * each) {
@@ -130,7 +130,7 @@ bool bo_store_accumulator(bo_accumulator *a, char *dst, char *argmax, double div
     bo_close_part(a);
     /* A lane's label so far is that of its row, and the second half of a row comes so many steps after the
      * first. */
-    for (int64_t steps = a->steps_a_row / 2; steps > 0; steps /= 2)
+    for (int64_t steps = a->steps_per_row / 2; steps > 0; steps /= 2)
         merge_into(a, a->stack, a->stack + steps * a->channels * a->reducer->traits->lane_bytes,
                    steps * a->channels, steps);
     bo_window_run one_tap = {.count = 1, .taps = 1, .divisor = 1, .inputs = 1, .phases = 1};

@@ -18,8 +18,8 @@ typedef struct {
     const bo_arithmetic *arithmetic;
     const bo_reducer *reducer;
     int64_t channels, first_label, ahead;
-    int64_t
-        steps_a_row; /* few channels would leave a vector empty, so several steps then make a row of lanes */
+    int64_t steps_per_row; /* few channels would leave a vector empty, so several steps then make a row of
+                              lanes */
 
     /* The rest is set by bo_start_accumulator. */
     char *stack; /* rows of states: the sums of 2**n blocks for falling n, and then the current block */
@@ -29,7 +29,7 @@ typedef struct {
 
 /* These two decide the order of a sum, so they go by one window or sequence alone. Steps that share a row
    must be adjacent. Threads may share the parts. */
-int64_t bo_steps_a_row(int64_t steps, int64_t channels);
+int64_t bo_steps_per_row(int64_t steps, int64_t channels);
 int64_t bo_parts_of(double steps, int64_t channels);
 
 /* For one row of states, and for a stack that takes so many steps or parts. */

@@ -49,10 +49,10 @@ BO_INLINE bool accumulate(const reducer *r, const bo_rows *given)
     const int64_t lanes = lanes_of(r),
                   at_once = rows.lanes * ELEMENT_BYTES > LONG_ROW_BYTES ? ROWS_AT_ONCE : rows.rows;
     const int64_t next_rows = at_once * rows.pitch * ELEMENT_BYTES;
-    const source s = {rows.src, NULL, rows.src_word,
+    const source s = {rows.src, NULL, rows.src_word_pitch,
                       rows.ahead && at_once == ROWS_AT_ONCE && next_rows > rows.ahead ? next_rows
                                                                                       : rows.ahead};
-    if (rows.src_word) {
+    if (rows.src_word_pitch) {
         /* One row of states, with room for whole vectors. */
         const tap_row one = {1, 0, rows.label, 0, NULL, 0};
         for (int64_t at = 0; at < rows.lanes; at += lanes)
@@ -85,8 +85,8 @@ BO_INLINE bool accumulate(const reducer *r, const bo_rows *given)
 
 /* A segment has BO_MAX_LANES partial results on every target, so that all add in one order. */
 enum {
-    VECTORS_A_SEGMENT = BO_MAX_LANES / LANES,
-    SEGMENTS_ABREAST = VECTORS_A_SEGMENT < BO_MOST_ABREAST ? BO_MOST_ABREAST / VECTORS_A_SEGMENT : 1
+    VECTORS_PER_SEGMENT = BO_MAX_LANES / LANES,
+    SEGMENTS_ABREAST = VECTORS_PER_SEGMENT < BO_MOST_ABREAST ? BO_MOST_ABREAST / VECTORS_PER_SEGMENT : 1
 };
 
 /* Reduces `count` segments of one length to a vector each. */
@@ -94,7 +94,7 @@ BO_INLINE void reduce_to_vectors(const reducer *r, context *c, const source *s, 
                                  const int count, int64_t length, int64_t room, vec words[][LANES],
                                  int64_t first_segment)
 {
-    enum { VECTORS = VECTORS_A_SEGMENT };
+    enum { VECTORS = VECTORS_PER_SEGMENT };
     const loop_kind kind = {r, (int)bo_min(count * VECTORS, BO_MOST_ABREAST), false};
     const tap_row steps = {(uint64_t)length / BO_MAX_LANES, BO_MAX_LANES, 0, BO_MAX_LANES, NULL, 0};
     const int64_t whole = steps.count * BO_MAX_LANES;

@@ -14,12 +14,12 @@ enum {
     STAGE_BYTES = 32 << 10,
     LISTED_WINDOWS = 2048,
     AHEAD = 4 << 10,
-    WINDOWS_A_THREAD = 8
+    WINDOWS_PER_THREAD = 8
 };
 
 static bool has_segments(const bo_plan *plan)
 {
-    return plan->inner == 1 && has_one_axis(plan) && plan->most_taps[2] <= longest_segment(&plan->traits);
+    return plan->inner == 1 && pools_only_width(plan) && plan->most_taps[2] <= longest_segment(&plan->traits);
 }
 
 static char *result_at(const bo_pass *pass, int array, int64_t offset)
@@ -104,7 +104,7 @@ static bo_accumulator start(const window *w, const bo_reducer *reducer, char *me
                         box_length(&w->box, BO_INNER),
                         w->along[0].label + w->along[1].label + w->along[2].label,
                         plan->is_out_of_cache ? AHEAD : 0,
-                        .steps_a_row = bo_steps_a_row(plan->most_taps[2], plan->inner)};
+                        .steps_per_row = bo_steps_per_row(plan->most_taps[2], plan->inner)};
     bo_start_accumulator(&a, memory);
     return a;
 }
@@ -128,7 +128,8 @@ static void add_part_of_window(const window *w, int64_t part, bo_accumulator *a)
     const int64_t most_rows = plan->src_box[BO_HEIGHT], steps = plan->src_box[BO_WIDTH];
     bo_span rows = {0, depth->taps * height->taps}, columns = {0, width->taps};
     bo_span *const cut = rows.end >= plan->parts ? &rows : &columns;
-    const int64_t length = bo_round_up(bo_ceil_div(cut->end, plan->parts), cut == &rows ? 1 : a->steps_a_row);
+    const int64_t length =
+        bo_round_up(bo_ceil_div(cut->end, plan->parts), cut == &rows ? 1 : a->steps_per_row);
     *cut = (bo_span){part * length, bo_min(cut->end, (part + 1) * length)};
     bo_box box = w->box;
     box.end[BO_OUTER] = box.begin[BO_OUTER] + 1;
@@ -244,7 +245,7 @@ static bool accepts(const bo_plan *plan)
            plan->axes[2].dilation == 1;
 }
 
-static bool needs_real_lanes(const bo_plan *plan BO_UNUSED) { return true; }
+static bool needs_compute_lanes(const bo_plan *plan BO_UNUSED) { return true; }
 
 static int64_t longest_sum(const bo_plan *plan BO_UNUSED) { return BO_LONGEST_SUMMED_SEGMENT / BO_MAX_LANES; }
 
@@ -262,7 +263,7 @@ static void prepare(bo_plan *plan)
     }
     const int64_t windows = plan->dst_size / plan->inner;
     const bool shares_parts = plan->parts > 1 && windows % plan->threads &&
-                              windows < WINDOWS_A_THREAD * plan->threads && plan->access.slices == 1 &&
+                              windows < WINDOWS_PER_THREAD * plan->threads && plan->access.slices == 1 &&
                               !plan->access.stages_dst;
     limits.least[BO_INNER] = limits.most[BO_INNER] = MOST_CHANNELS;
     if (shares_parts) limits.unit[BO_INNER] = bo_min(plan->inner, MOST_CHANNELS / 2);
@@ -277,10 +278,10 @@ static void prepare(bo_plan *plan)
     const int64_t channels = plan->tile[BO_INNER],
                   piece_bytes = plan->access.stages_src ? STAGE_BYTES : 32 * STAGE_BYTES;
     const int64_t steps = bo_round_up(bo_ceil_div(piece_bytes, channels * plan->itemsize),
-                                      bo_max(8, bo_steps_a_row(plan->most_taps[2], plan->inner)));
+                                      bo_max(8, bo_steps_per_row(plan->most_taps[2], plan->inner)));
     const int64_t box[] = {1, 1, bo_min(plan->most_taps[1], bo_max(1, steps / plan->most_taps[2])),
                            bo_min(steps, plan->most_taps[2]), channels};
     memcpy(plan->src_box, box, sizeof box);
 }
 
-const bo_method bo_reduce = {"reduce", accepts, longest_sum, prepare, run, true, needs_real_lanes};
+const bo_method bo_reduce = {"reduce", accepts, longest_sum, prepare, run, true, needs_compute_lanes};

@@ -8,7 +8,9 @@
 #include "pool/reduce/kernel.h"
 #include "pool/separable/scan.h"
 
-/* Loops of the march, as the fields of a bo_march_form. The usual ones are for one size of window each, and
+/* Loops of the march, as the fields of a bo_march_form: whether it is backward, its fetch, its taps along the
+   width, its kernel and stride along the height, and a bit for each tap that a window may lack.
+   The usual ones are for one size of window each, and
    are given only to the reducers that models spend their time in. */
 // clang-format off
 #define NO_LOOPS(X, name)

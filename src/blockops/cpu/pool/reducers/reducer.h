@@ -252,7 +252,8 @@ typedef struct {
 
 BO_INLINE sink sink_of(const reducer *r, const bo_tile *tile)
 {
-    return (sink){tile->dst_word, {0, 0, r->traits.divides ? tile->lane_divisors : NULL, tile->lane_inputs}};
+    return (sink){tile->dst_word_pitch,
+                  {0, 0, r->traits.divides ? tile->lane_divisors : NULL, tile->lane_inputs}};
 }
 
 BO_INLINE void size_windows(const reducer *r, const context *c, sink *to, const bo_line *line,

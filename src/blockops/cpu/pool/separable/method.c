@@ -9,12 +9,12 @@
 enum {
     TILE_BYTES = 192 << 10,
     LISTED_WINDOWS = 2048,
-    SCANNED_OVERLAP = 6, /* a scan costs about as much as reading each source so many times */
-    WINDOWS_A_TILE = 4,  /* so that the halo, which is read twice, stays small */
-    FOLDED_STREAMS = 8,  /* the most distant rows that a CPU reads well at once */
+    SCANNED_OVERLAP = 6,  /* a scan costs about as much as reading each source so many times */
+    WINDOWS_PER_TILE = 4, /* so that the halo, which is read twice, stays small */
+    FOLDED_STREAMS = 8,   /* the most distant rows that a CPU reads well at once */
     LONG_ROW_BYTES = 512,
     GROUP_BYTES = 32 << 10,
-    LONG_WINDOW = 2048,    /* results. Its parts are so long that a group should have few of them. */
+    LONG_WINDOW = 2048,    /* taps or results. Its parts are so long that a group should have few of them. */
     SHORT_ROW_VECTORS = 3, /* planes with shorter rows are transposed whole */
 };
 
@@ -38,10 +38,11 @@ static bool scans(const bo_plan *plan, int index)
 static bool takes_few_lanes(const bo_plan *plan)
 {
     const bo_reducer *reducer = plan->reducer, *slowest = reducer->fallback ? reducer->fallback : reducer;
-    return has_one_axis(plan) && plan->inner == 1 && plan->most_taps[2] > LONG_WINDOW && scans(plan, 2) &&
+    return pools_only_width(plan) && plan->inner == 1 && plan->most_taps[2] > LONG_WINDOW && scans(plan, 2) &&
            plan->itemsize >= 4 && reducer->lanes >= BO_FEW_LANES && vectors_abreast(slowest->traits) > 1;
 }
 
+/* One input and one output, with no divisors to look up, so that rows can serve as channels. */
 static bool has_one_position(const bo_plan *plan, int axis)
 {
     return plan->axes[axis].size == 1 && plan->axes[axis].outputs == 1 && !divisors_differ(plan);
@@ -67,7 +68,7 @@ static bool pool_rows(bo_place *place, bo_tile *tile)
                     ? reducer->scan_adjacent
                     : reducer->scan)(tile, w->suffixes);
     const bo_plan *plan = place->pass->plan;
-    if (!tile->dst_word || tile->src_word || plan->is_backward ||
+    if (!tile->dst_word_pitch || tile->src_word_pitch || plan->is_backward ||
         plan->most_taps[w->axis] <= FOLDED_STREAMS || channels * size < LONG_ROW_BYTES ||
         tile->dst_pitch[BO_WIDTH] != channels)
         return bo_fold_tile(tile, w->schedules[w->axis]);
@@ -81,10 +82,10 @@ static bool pool_rows(bo_place *place, bo_tile *tile)
                 char *const states = tile->arrays[BO_DST] +
                                      (image * tile->dst_pitch[BO_OUTER] + (run->result + i) * channels) *
                                          reducer->traits->lane_bytes;
-                reducer->clear(states, tile->dst_word, channels, run->label);
+                reducer->clear(states, tile->dst_word_pitch, channels, run->label);
                 const bo_rows rows = {tile->arithmetic,
                                       states,
-                                      tile->dst_word,
+                                      tile->dst_word_pitch,
                                       tile->arrays[BO_SRC] + from * size,
                                       0,
                                       tile->src_room - from,
@@ -134,7 +135,7 @@ static bool skip_rows(const row_dims *rows, row_cursor *row, int64_t count)
 }
 
 /* A kernel takes as many rows at once as have the same factors. */
-static bool pool_in_place(workspace *w, const bo_tile *step, const row_dims *rows, bool has_divisors)
+static bool pool_untransposed(workspace *w, const bo_tile *step, const row_dims *rows, bool has_divisors)
 {
     const int last = rows->dims - 1;
     bo_span alike = {0, rows->counts[last]};
@@ -180,7 +181,7 @@ static bool pool_transposed(workspace *w, const bo_tile *step, const row_dims *r
     bo_group group;
     group.size = plan->steps[w->axis].group;
     group.count = 0;
-    group.has_divisors = has_divisors && (w->axis > 0 && !has_one_axis(plan));
+    group.has_divisors = has_divisors && (w->axis > 0 && !pools_only_width(plan));
     row_cursor row = {0};
     do {
         locate_row(w, rows, has_divisors, &row);
@@ -231,7 +232,7 @@ static bool pool_axis(workspace *w, const bo_tile *tile, int axis)
 {
     const bo_plan *plan = w->place.pass->plan;
     const int own = BO_DEPTH + axis;
-    const bool has_divisors = !tile->dst_word && divisors_differ(plan);
+    const bool has_divisors = !tile->dst_word_pitch && divisors_differ(plan);
     const int64_t *shape = tile->dst_shape, *src = tile->src_pitch, *dst = tile->dst_pitch;
     int64_t channels = shape[BO_INNER];
     int end = BO_WIDTH;
@@ -254,15 +255,16 @@ static bool pool_axis(workspace *w, const bo_tile *tile, int axis)
     }
     /* Along an axis of one position, rows that lie end to end are so many more channels. */
     const int last = rows.dims - 1;
-    if (has_one_position(plan, axis) && rows.src[last] == channels && rows.dst[last] == channels)
-        channels *= rows.counts[last], rows.counts[last] = 1;
+    const bool joins_rows =
+        has_one_position(plan, axis) && rows.src[last] == channels && rows.dst[last] == channels;
+    if (joins_rows) channels *= rows.counts[last], rows.counts[last] = 1;
     bo_tile step = *tile;
     const int64_t src_shape[] = {1, 1, 1, tile->src_shape[own], channels},
                   dst_shape[] = {1, 1, 1, shape[own], channels};
     memcpy(step.src_shape, src_shape, sizeof src_shape);
     memcpy(step.dst_shape, dst_shape, sizeof dst_shape);
-    step.src_pitch[BO_WIDTH] = src[own];
-    step.dst_pitch[BO_WIDTH] = dst[own];
+    step.src_pitch[BO_WIDTH] = joins_rows ? channels : src[own];
+    step.dst_pitch[BO_WIDTH] = joins_rows ? channels : dst[own];
     step.line_count = 1;
     step.windows = &w->windows[w->axis = axis];
     const bo_span results = results_along(&w->place, axis);
@@ -270,7 +272,7 @@ static bool pool_axis(workspace *w, const bo_tile *tile, int axis)
     if (plan->steps[axis].lanes == BO_TRANSPOSED_ROWS)
         return pool_transposed(w, &step, &rows, has_divisors, results.begin, shape[own], 1);
     bo_list_windows(&w->windows[axis], plan, axis, results);
-    return pool_in_place(w, &step, &rows, has_divisors);
+    return pool_untransposed(w, &step, &rows, has_divisors);
 }
 
 /* ---- One tile ---- */
@@ -304,14 +306,14 @@ static bool pool_tile(bo_place *place, bo_tile *tile)
         const int64_t items = set_dense_pitches(step.dst_pitch, step.dst_shape);
         const bool is_last = i + 1 == count;
         if (is_last) memcpy(step.dst_pitch, tile->dst_pitch, sizeof step.dst_pitch);
-        step.dst_word = is_last ? 0 : word_bytes(items, tile->reducer->traits->lane_bytes);
+        step.dst_word_pitch = is_last ? 0 : word_bytes(items, tile->reducer->traits->lane_bytes);
         step.arrays[BO_DST] = is_last ? tile->arrays[BO_DST] : w->states[i];
         step.arrays[BO_ARGMAX] = is_last ? tile->arrays[BO_ARGMAX] : NULL;
         if (!pool_axis(w, &step, axes[i])) return false;
         memcpy(step.src_shape, step.dst_shape, sizeof step.src_shape);
         memcpy(step.src_pitch, step.dst_pitch, sizeof step.src_pitch);
         step.arrays[BO_SRC] = step.arrays[BO_DST];
-        step.src_word = step.dst_word;
+        step.src_word_pitch = step.dst_word_pitch;
         step.src_room = items;
     }
     return true;
@@ -382,7 +384,7 @@ static bool fills_vectors(const bo_plan *plan, int axis, int64_t adjacent)
     if (has_one_position(plan, axis)) return true;
     return plan->steps[axis].scans
                ? adjacent >= plan->reducer->lanes
-               : bo_fills_vectors(plan, axis, adjacent, has_one_axis(plan) || !divisors_differ(plan));
+               : bo_fills_vectors(plan, axis, adjacent, pools_only_width(plan) || !divisors_differ(plan));
 }
 
 /* The fewest positions along the width that a step along another axis finds in a tile. */
@@ -426,7 +428,7 @@ static void plan_step(bo_plan *plan, int axis)
     /* Short parts keep a group in the first-level cache, and in one stretch of memory. */
     const int64_t fitting = bo_div(GROUP_BYTES, how->group * plan->itemsize * bo_ceil_div(items, length));
     const int64_t part = bo_min(bo_ceil_div(length, how->group),
-                                bo_max(fitting, (window > LONG_WINDOW ? 2 : WINDOWS_A_TILE) * window));
+                                bo_max(fitting, (window > LONG_WINDOW ? 2 : WINDOWS_PER_TILE) * window));
     how->longest_part = has_parts ? bo_round_up(bo_max(window, part), unit) : length;
 }
 
@@ -444,29 +446,31 @@ static void prepare(bo_plan *plan)
         const bool is_first =
             plan->is_backward ? axis == 2 : axis == 0 || (axis == 1 && is_unpooled(&plan->axes[0]));
         if (!along->adaptive && (plan->steps[axis].scans || !is_first))
-            limits.least[dim] = WINDOWS_A_TILE * overlap;
+            limits.least[dim] = WINDOWS_PER_TILE * overlap;
         if (along->adaptive) limits.most[dim] = plan->is_backward ? LISTED_WINDOWS : BO_MOST_ADAPTIVE_WINDOWS;
     }
     /* The steps before the width need long rows. */
-    limits.least[BO_WIDTH] = bo_max(
-        limits.least[BO_WIDTH],
-        has_one_axis(plan) ? 0
-                           : bo_ceil_div(2 * LONG_ROW_BYTES,
-                                         plan->inner * plan->itemsize *
-                                             bo_div(plan->src_shape[BO_WIDTH] + plan->dst_shape[BO_WIDTH] - 1,
-                                                    plan->dst_shape[BO_WIDTH])));
+    limits.least[BO_WIDTH] =
+        bo_max(limits.least[BO_WIDTH],
+               pools_only_width(plan)
+                   ? 0
+                   : bo_ceil_div(2 * LONG_ROW_BYTES,
+                                 plan->inner * plan->itemsize *
+                                     bo_div(plan->src_shape[BO_WIDTH] + plan->dst_shape[BO_WIDTH] - 1,
+                                            plan->dst_shape[BO_WIDTH])));
     if ((overlap_along(plan, 0) * overlap_along(plan, 1) < 2 || plan->is_out_of_cache) &&
         !plan->steps[2].scans)
         limits.least[BO_INNER] = 4 * LONG_ROW_BYTES / plan->itemsize;
     if (!fills_vectors(plan, 2, plan->inner) ||
-        (!has_one_axis(plan) && plan->src_shape[BO_WIDTH] * plan->inner < lanes)) {
+        (!pools_only_width(plan) && plan->src_shape[BO_WIDTH] * plan->inner < lanes)) {
         const int64_t group =
             bo_group_size(plan, plan->inner, 0, plan->steps[2].scans ? BO_LARGEST_GROUP : 0);
         const int64_t row = bo_max(plan->src_shape[BO_WIDTH], plan->dst_shape[BO_WIDTH]) * plan->inner;
         const bool has_images = 4 * plan->outer >= 3 * lanes;
-        if (!has_one_axis(plan) && has_images && row < SHORT_ROW_VECTORS * lanes)
+        if (!pools_only_width(plan) && has_images && row < SHORT_ROW_VECTORS * lanes)
             bo_plan_groups(plan, &limits);
-        else if (!has_one_axis(plan)) limits.least[BO_HEIGHT] = bo_max(limits.least[BO_HEIGHT], 2 * group);
+        else if (!pools_only_width(plan))
+            limits.least[BO_HEIGHT] = bo_max(limits.least[BO_HEIGHT], 2 * group);
         else if (plan->outer >= group) limits.unit[BO_OUTER] = group;
         else
             limits.least[BO_WIDTH] *= group / 2,

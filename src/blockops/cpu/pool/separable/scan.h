@@ -72,7 +72,7 @@ BO_INLINE void scan_down(const loop_kind kind, context *c, const bo_tile *tile, 
     const reducer *r = kind.r;
     const bo_windows *windows = tile->windows;
     const int size = kind.from_states ? r->traits.lane_bytes : ELEMENT_BYTES;
-    const source s = {tile->arrays[BO_SRC] + from * size, NULL, tile->src_word,
+    const source s = {tile->arrays[BO_SRC] + from * size, NULL, tile->src_word_pitch,
                       tile->ahead ? 2 * BO_MOST_ABREAST * VECTOR_BYTES : 0};
     const int64_t dst_pitch = tile->dst_pitch[BO_WIDTH];
     /* States have labels already, and must win a tie with no taps at all. */
@@ -136,7 +136,7 @@ BO_INLINE void scan_down(const loop_kind kind, context *c, const bo_tile *tile, 
 BO_INLINE void scan_columns_of(const reducer *r, context *c, const bo_tile *tile, int64_t from, int64_t to,
                                const scan_columns *columns, sink sink, void *suffixes)
 {
-    if (tile->src_word)
+    if (tile->src_word_pitch)
         scan_down((loop_kind){r, abreast(r), true}, c, tile, from, to, columns, sink, suffixes);
     else scan_down((loop_kind){r, abreast(r), false}, c, tile, from, to, columns, sink, suffixes);
 }
@@ -179,7 +179,7 @@ BO_INLINE bool scan_adjacent(const reducer *r, const bo_tile *tile, void *suffix
             const int64_t channel = bo_min(next, channels - span);
             scan_columns_of(r, &c, tile, image * tile->src_pitch[BO_OUTER] + channel,
                             image * tile->dst_pitch[BO_OUTER] + channel, &columns,
-                            (sink){.word = tile->dst_word}, suffixes);
+                            (sink){.word = tile->dst_word_pitch}, suffixes);
         }
     return !any(c.needs_fallback);
 }

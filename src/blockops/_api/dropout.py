@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .. import _kernels
 from .._core.arguments import Ints, Shape, as_shape, finite, flag, probability
-from .._core.arrays import Array, as_bools, as_comparables, as_floats
+from .._core.arrays import FLOATS, Array, as_bools, as_comparables, as_floats
 from .._core.keys import NoiseShape, Seed, Shard
 from .._core.lazy import check_out, unread
 from .._kernels import Mask
@@ -78,6 +78,8 @@ def dropout(
     """
     p = probability(p)
     mask, rule = Mask(p, seed, noise_shape, shard, sample_ids), keeping_rule(p, scale)
+    if type(x) is np.ndarray and x.dtype in FLOATS:
+        return _kernels.dropout(mask, rule, x, out)  # a description would add a fifth to a small call
     if type(x) is SparseBlocks:
         return drop_blocks(x, mask, noise_shape, shard, rule, out)
     return Dropout(mask, rule).apply(x, out)
@@ -120,6 +122,8 @@ def dropout_backward(
     """The gradient of `dropout` with the same arguments. It draws the mask again."""
     p = probability(p)
     mask, rule = Mask(p, seed, noise_shape, shard, sample_ids), keeping_rule(p, scale)
+    if type(grad) is np.ndarray and grad.dtype in FLOATS:
+        return _kernels.dropout(mask, rule, grad, out)
     if type(grad) is SparseBlocks:
         return drop_blocks(grad, mask, noise_shape, shard, rule, out)
     return Dropout(mask, rule).apply(grad, out, "grad")

@@ -9,7 +9,7 @@ from .._core.arguments import Ints, flag, show
 from .._core.arrays import Array, as_comparables
 from .._core.lazy import unread
 from .._core.windows import OutputSize, Padding
-from .._kernels import MAX, MIN, Geometry, adaptive_geometry, window_geometry
+from .._kernels import MAX, MIN, Geometry, adaptive_geometry, pool, window_geometry
 from .._operations.argmax import Argmax
 from .._operations.operation import Placeholder
 from .._operations.pooling import Pooling, temporal_geometry
@@ -24,11 +24,10 @@ _Input = ArrayLike | Placeholder
 def _extremum(
     geometry: Geometry, reduction: int, x: Any, return_argmax: Any, skip_nan: Any, out: Any
 ) -> Array | tuple[Array, Argmax]:
+    if type(x) is np.ndarray and return_argmax is False and skip_nan is False:
+        return pool(geometry, reduction, x, out)  # a description would add a fifth to a small call
     skips_nan = skip_nan is not False and flag("skip_nan", skip_nan)
-    with_argmax = return_argmax is not False and flag("return_argmax", return_argmax)
-    pooling = Pooling(geometry, reduction, skips_nan, with_argmax)
-    # An ndarray has been checked already, and a small call would notice a second check.
-    return pooling.run(x, out) if type(x) is np.ndarray else pooling.apply(x, out)
+    return Pooling(geometry, reduction, skips_nan, flag("return_argmax", return_argmax)).apply(x, out)
 
 
 # fmt: off

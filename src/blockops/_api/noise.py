@@ -1,9 +1,11 @@
 """The public functions of Gaussian dropout, Gaussian noise and DropBlock."""
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import _kernels
 from .._core.arguments import Ints
-from .._core.arrays import Array
+from .._core.arrays import FLOATS, Array
 from .._core.keys import NoiseShape, Seed, Shard
 from .._kernels import Mask
 from .._operations.random import DropBlock, GaussianDropout, GaussianNoise, deviation, gaussian_rate
@@ -62,7 +64,10 @@ def gaussian_noise(
     >>> gaussian_noise(np.zeros(4), 1.0, seed=42).round(3)
     array([-0.639,  0.002, -1.098, -0.559])
     """
-    return GaussianNoise(Mask(0.0, seed, noise_shape, shard, sample_ids), deviation(stddev)).apply(x, out)
+    mask, stddev = Mask(0.0, seed, noise_shape, shard, sample_ids), deviation(stddev)
+    if type(x) is np.ndarray and x.dtype in FLOATS:
+        return _kernels.gaussian_noise(mask, stddev, x, out)
+    return GaussianNoise(mask, stddev).apply(x, out)
 
 
 def drop_block(

@@ -1,5 +1,6 @@
 """The pooling functions: the choice between halos and partial results, forward and backward."""
 
+from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -10,9 +11,10 @@ from .._api import averages, extrema, lp
 from .._core.arguments import Ints, show
 from .._core.arrays import as_comparables, as_floats
 from .._core.windows import OutputSize, Padding
-from .._kernels import MAX
+from .._kernels import LP, MAX, MEAN
 from .._operations.front_ends import NumPyFunction, offer, offer_extremum
 from .._operations.operation import describe
+from .._operations.pooling import Pooling
 from . import halos, partials
 from .argmax import LazyArgmax
 from .backward import input_gradient
@@ -21,67 +23,49 @@ from .graph import Graph
 from .inputs import as_lazy
 
 
-def _extremum(function: NumPyFunction, x: Any, **arguments: Any) -> Any:
-    x = as_lazy("x", x, as_comparables)
+def _whole_windows(pooling: Pooling, dtype: np.dtype[Any]) -> tuple[Any, ...]:
+    """The name of the graph, the function that pools whole windows, and that one's options."""
+    reduction, skips_nan = pooling.reduction, pooling.skips_nan
+    if reduction == LP:
+        return "lp_pool", halos.norm, pooling.power
+    if reduction == MEAN:
+        wanted = None if pooling.result_dtype(dtype) == dtype else pooling.result_dtype(dtype)
+        return "avg_pool", halos.average, pooling.counts_padding, pooling.divisor, skips_nan, wanted
+    label = "max_pool" if reduction == MAX else "min_pool"
+    return label, halos.maximum, pooling.with_argmax, reduction, skips_nan
+
+
+def _pool(function: NumPyFunction, x: Any, **arguments: Any) -> Any:
+    x = as_lazy("x", x, as_floats if function is lp.lp_pool else as_comparables)
     pooling = describe(function, x.shape, **arguments)
-    geometry, reduction, skips_nan = pooling.geometry, pooling.reduction, pooling.skips_nan
-    graph, chunks = (
-        Graph("max_pool" if reduction == MAX else "min_pool", [x], pooling),
-        output_chunks(geometry, x.chunks),
-    )
-    if partials.suits(geometry, x.chunks, chunks):
+    geometry, dtype = pooling.geometry, pooling.result_dtype(x.dtype)
+    label, *task = _whole_windows(pooling, x.dtype)
+    graph, chunks = Graph(label, [x], pooling), output_chunks(geometry, x.chunks)
+    if pooling.reduction != LP and partials.suits(geometry, x.chunks, chunks):
         partials.add_forward(graph, geometry, chunks, x, pooling)
     else:
-        halos.add_forward(
-            graph, geometry, chunks, x, halos.maximum, pooling.with_argmax, reduction, skips_nan
-        )
+        halos.add_forward(graph, geometry, chunks, x, *task)
     if not pooling.with_argmax:
-        return graph.array(chunks, x.dtype)
-    y, taps = graph.arrays(chunks, x.dtype, geometry.argmax_dtype)
+        return graph.array(chunks, dtype)
+    y, taps = graph.arrays(chunks, dtype, geometry.argmax_dtype)
     return y, LazyArgmax(geometry, x.chunks, taps)
 
 
-def _average(function: NumPyFunction, x: Any, **arguments: Any) -> da.Array:
-    x = as_lazy("x", x, as_comparables)
-    pooling = describe(function, x.shape, **arguments)
-    geometry, dtype = pooling.geometry, pooling.result_dtype(x.dtype)
-    graph, chunks = Graph("avg_pool", [x], pooling), output_chunks(geometry, x.chunks)
-    if partials.suits(geometry, x.chunks, chunks):
-        partials.add_forward(graph, geometry, chunks, x, pooling)
-    else:
-        options = (
-            pooling.counts_padding,
-            pooling.divisor,
-            pooling.skips_nan,
-            None if dtype == x.dtype else dtype,
-        )
-        halos.add_forward(graph, geometry, chunks, x, halos.average, *options)
-    return graph.array(chunks, dtype)
+def _pool_to_array(function: NumPyFunction, **arguments: Any) -> da.Array:
+    return _pool(function, **arguments)
 
 
 def _average_gradient(
     function: NumPyFunction, grad: Any, wanted: Any, *arguments: Any, **options: Any
 ) -> da.Array:
     grad = as_lazy("grad", grad, as_floats)
-    spread = describe(function, grad.shape, *arguments, **options)
-    spread.result_dtype(grad.dtype)
-    geometry, counts_padding, divisor = (
-        spread.pooling.geometry,
-        spread.pooling.counts_padding,
-        spread.pooling.divisor,
-    )
-    label, chunks = "avg_pool_backward", input_chunks(geometry, grad, wanted)
-    if partials.suits(geometry, chunks, grad.chunks):
-        return input_gradient(label, geometry, chunks, partials.average_gradient, [grad], divisor)
-    return input_gradient(label, geometry, chunks, halos.average_gradient, [grad], counts_padding, divisor)
-
-
-def _norm(function: NumPyFunction, x: Any, **arguments: Any) -> da.Array:
-    x = as_lazy("x", x, as_floats)
-    pooling = describe(function, x.shape, **arguments)
-    graph, chunks = Graph("lp_pool", [x], pooling), output_chunks(pooling.geometry, x.chunks)
-    halos.add_forward(graph, pooling.geometry, chunks, x, halos.norm, pooling.power)
-    return graph.array(chunks, x.dtype)
+    mean = describe(function, grad.shape, *arguments, **options).pooling
+    mean.result_dtype(grad.dtype)
+    chunks = input_chunks(mean.geometry, grad, wanted)
+    gradient = partial(input_gradient, "avg_pool_backward", mean.geometry, chunks)
+    if partials.suits(mean.geometry, chunks, grad.chunks):
+        return gradient(partials.average_gradient, [grad], mean.divisor)
+    return gradient(halos.average_gradient, [grad], mean.counts_padding, mean.divisor)
 
 
 def _norm_gradient(function: NumPyFunction, grad: Any, x: Any, **arguments: Any) -> da.Array:
@@ -94,7 +78,7 @@ def _norm_gradient(function: NumPyFunction, grad: Any, x: Any, **arguments: Any)
 
 max_pool = offer_extremum(
     extrema.max_pool,
-    _extremum,
+    _pool,
     """`blockops.max_pool`. With `return_argmax`, it returns `(y, LazyArgmax)`.
 
     >>> max_pool(da.from_array([1, 5, 2, 3], chunks=3), 2, axes=0).compute()
@@ -103,7 +87,7 @@ max_pool = offer_extremum(
 )
 min_pool = offer_extremum(
     extrema.min_pool,
-    _extremum,
+    _pool,
     """`blockops.min_pool`. With `return_argmax`, it returns `(y, LazyArgmax)`.
 
     >>> min_pool(da.from_array([1, 5, 2, 3], chunks=3), 2, axes=0).compute()
@@ -111,24 +95,26 @@ min_pool = offer_extremum(
     """,
 )
 adaptive_max_pool = offer_extremum(
-    extrema.adaptive_max_pool, _extremum, "`blockops.adaptive_max_pool`. A window may be larger than memory."
+    extrema.adaptive_max_pool, _pool, "`blockops.adaptive_max_pool`. A window may be larger than memory."
 )
 global_max_pool = offer_extremum(
-    extrema.global_max_pool, _extremum, "The maximum over the pooled axes, which are kept with size 1."
+    extrema.global_max_pool, _pool, "The maximum over the pooled axes, which are kept with size 1."
 )
 temporal_max_pool = offer_extremum(
-    extrema.temporal_max_pool, _extremum, "`blockops.temporal_max_pool` of `(T, F)` or `(B, T, F)`."
+    extrema.temporal_max_pool, _pool, "`blockops.temporal_max_pool` of `(T, F)` or `(B, T, F)`."
 )
 avg_pool = offer(
-    averages.avg_pool, _average, "`blockops.avg_pool`, equal to it to the rounding of a sum of floats."
+    averages.avg_pool, _pool_to_array, "`blockops.avg_pool`, equal to it to the rounding of a sum of floats."
 )
 adaptive_avg_pool = offer(
-    averages.adaptive_avg_pool, _average, "`blockops.adaptive_avg_pool`. A window may be larger than memory."
+    averages.adaptive_avg_pool,
+    _pool_to_array,
+    "`blockops.adaptive_avg_pool`. A window may be larger than memory.",
 )
 global_avg_pool = offer(
-    averages.global_avg_pool, _average, "The mean over the pooled axes, which are kept with size 1."
+    averages.global_avg_pool, _pool_to_array, "The mean over the pooled axes, which are kept with size 1."
 )
-lp_pool = offer(lp.lp_pool, _norm, "`blockops.lp_pool`. Each window must fit in a worker's memory.")
+lp_pool = offer(lp.lp_pool, _pool_to_array, "`blockops.lp_pool`. Each window must fit in a worker's memory.")
 lp_pool_backward = offer(
     lp.lp_pool_backward, _norm_gradient, "The gradient of `lp_pool`, with the chunks of `x`."
 )
@@ -166,15 +152,9 @@ def avg_pool_backward(
     """The gradient of `avg_pool`, in `chunks`: by default those of `grad` times the stride."""
     window = kernel_size, stride, padding, dilation, ceil_mode
     options = {"count_include_pad": count_include_pad, "divisor_override": divisor_override}
+    where = {"axes": axes, "channels_last": channels_last}
     return _average_gradient(
-        averages.avg_pool_backward,
-        grad,
-        chunks,
-        input_shape,
-        *window,
-        axes=axes,
-        channels_last=channels_last,
-        **options,
+        averages.avg_pool_backward, grad, chunks, input_shape, *window, **where, **options
     )
 
 

@@ -11,6 +11,7 @@ from .._core.lazy import unread
 from .._core.windows import OutputSize, Padding
 from .._kernels import MAX, MIN, Geometry, adaptive_geometry, pool, window_geometry
 from .._operations.argmax import Argmax
+from .._operations.front_ends import with_overloads_of
 from .._operations.operation import Placeholder
 from .._operations.pooling import Pooling, temporal_geometry
 from .._operations.sequences import SequenceArgmax, SequencePooling
@@ -99,26 +100,7 @@ def max_pool(
     return _extremum(geometry, MAX, array, return_argmax, skip_nan, out)
 
 
-# fmt: off
-@overload
-def min_pool(x: Placeholder, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
-    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: bool = ..., axes: Ints | None = ...,
-    channels_last: bool = ..., skip_nan: bool = ...) -> Any: ...
-@overload
-def min_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
-    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: Literal[False] = ...,
-    axes: Ints | None = ..., channels_last: bool = ..., skip_nan: bool = ...,
-    out: Array | None = ...) -> Array: ...
-@overload
-def min_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
-    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: Literal[True], axes: Ints | None = ...,
-    channels_last: bool = ..., skip_nan: bool = ..., out: Array | None = ...) -> tuple[Array, Argmax]: ...
-@overload
-def min_pool(x: ArrayLike, kernel_size: Ints, stride: Ints | None = ..., padding: Padding = ...,
-    dilation: Ints = ..., ceil_mode: bool = ..., *, return_argmax: bool, axes: Ints | None = ...,
-    channels_last: bool = ..., skip_nan: bool = ...,
-    out: Array | None = ...) -> Array | tuple[Array, Argmax]: ...
-# fmt: on
+@with_overloads_of(max_pool)
 def min_pool(
     x: _Input,
     kernel_size: Ints,
@@ -281,7 +263,7 @@ def max_pool_backward(grad: ArrayLike | SparseBlocks, argmax: Argmax, *, out: An
     elif type(argmax) is Argmax:
         return Pooling(argmax._geometry, MAX).adjoint(argmax).apply(grad, out, "grad")
     elif isinstance(argmax, SequenceArgmax):
-        return SequencePooling(argmax._sequences, MAX).adjoint(argmax).apply(grad, out, "grad")
+        return SequencePooling(argmax._geometry, MAX).adjoint(argmax).apply(grad, out, "grad")
     raise TypeError(
         f"argmax must be the Argmax that goes with a {type(grad).__name__} grad, got {show(argmax)}"
     )

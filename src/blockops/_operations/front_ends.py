@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
 
 from numpy.typing import ArrayLike
 
@@ -10,6 +10,7 @@ from .operation import Placeholder
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+_Function = TypeVar("_Function")
 NumPyFunction = Callable[..., Any]
 
 
@@ -46,6 +47,11 @@ def variant(
     whole = inspect.signature(template)
     signature = whole.replace(parameters=list(whole.parameters.values())[1:])
     return _presented(named, name, template.__module__, signature, doc)
+
+
+def with_overloads_of(model: _Function) -> Callable[[Callable[..., Any]], _Function]:
+    """A decorator for a function with the same signature. Only type checkers see a change."""
+    return lambda function: cast(_Function, function)
 
 
 def _presented(function: Any, name: str, module: str, signature: inspect.Signature, doc: str) -> Any:

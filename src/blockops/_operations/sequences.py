@@ -72,26 +72,19 @@ class SequencePooling(Pooling):
 class SequenceArgmax(Argmax):
     """The Argmax of `sequence_pool`: the step at which each extremum lies."""
 
-    __slots__ = ("_sequences",)
+    __slots__ = ()
+    _geometry: Any  # a Sequences
 
     def __init__(self, sequences: _kernels.Sequences, winners: Array) -> None:
-        self._sequences, self._winners = sequences, winners
-
-    @property
-    def shape(self) -> Shape:
-        return self._sequences.output_shape
-
-    @property
-    def input_shape(self) -> Shape:
-        return self._sequences.input_shape
+        self._geometry, self._winners = sequences, winners
 
     @property
     def nbytes(self) -> int:
-        return self._winners.nbytes + self._sequences.nbytes
+        return self._winners.nbytes + self._geometry.nbytes
 
     def flat_indices(self) -> Array:
         """Each winner's int64 index along the input's axis of steps, or -1 for an empty sequence."""
-        form, steps, indices = self._sequences.form, self._sequences.steps, self._winners.astype(np.int64)
+        form, steps, indices = self._geometry.form, self._geometry.steps, self._winners.astype(np.int64)
         if form == "offsets":
             indices += steps[:-1, None]
         counts = np.diff(steps) if form == "offsets" else steps.any(axis=1) if form == "mask" else steps
@@ -102,7 +95,7 @@ class SequenceArgmax(Argmax):
         return {
             "format_version": FORMAT_VERSION,
             "input_shape": self.input_shape,
-            "steps": {self._sequences.form: self._sequences.steps},
+            "steps": {self._geometry.form: self._geometry.steps},
             "taps": self._winners,
         }
 

@@ -13,7 +13,7 @@ from .._operations.random import DropBlock, deviation, gaussian_rate
 from . import _stock as stock
 from ._arguments import check_random_call, read_rate
 from ._dropout import can_use_operator, run_rule
-from ._operators import BLOCK, GAUSSIAN, GAUSSIAN_NOISE
+from ._operators import BLOCK, GAUSSIAN
 from ._windows import for_each_axis
 
 
@@ -23,25 +23,17 @@ def block_sizes(block_size: Any, rank: int) -> Sequence[int]:
     return sizes or DropBlock(Mask(0, 0), block_size, None, False).blocks((1,) * (rank + 2))[1]
 
 
-def route_gaussian_dropout(x: Tensor, p: float, training: bool, inplace: bool, *where: Any) -> Tensor:
+def route_gaussian(rule: str, x: Tensor, rate: float, training: bool, inplace: bool, *where: Any) -> Tensor:
     check_random_call(x, training, inplace)
-    p = read_rate("p", p, gaussian_rate)
-    if not training or p == 0:
+    rate = read_rate("p", rate, gaussian_rate) if rule == GAUSSIAN else read_rate("stddev", rate, deviation)
+    if not training or rate == 0:
         return x
     if can_use_operator(x, *where):
-        return run_rule(GAUSSIAN, x, p, inplace, *where)
-    factor = 1 + math.sqrt(p / (1 - p)) * torch.randn_like(x)
-    return x.mul_(factor) if inplace else x * factor
-
-
-def route_gaussian_noise(x: Tensor, stddev: float, training: bool, inplace: bool, *where: Any) -> Tensor:
-    check_random_call(x, training, inplace)
-    stddev = read_rate("stddev", stddev, deviation)
-    if not training or stddev == 0:
-        return x
-    if can_use_operator(x, *where):
-        return run_rule(GAUSSIAN_NOISE, x, stddev, inplace, *where)
-    noise = stddev * torch.randn_like(x)
+        return run_rule(rule, x, rate, inplace, *where)
+    if rule == GAUSSIAN:
+        factor = 1 + math.sqrt(rate / (1 - rate)) * torch.randn_like(x)
+        return x.mul_(factor) if inplace else x * factor
+    noise = rate * torch.randn_like(x)
     return x.add_(noise) if inplace else x + noise
 
 

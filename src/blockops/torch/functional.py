@@ -18,8 +18,8 @@ from . import _stock as stock
 from ._arguments import check_flag, check_number
 from ._attention import route_attention
 from ._dropout import route_dropout
-from ._noise import route_drop_block, route_gaussian_dropout, route_gaussian_noise
-from ._operators import ALPHA, SCALE
+from ._noise import route_drop_block, route_gaussian
+from ._operators import ALPHA, GAUSSIAN, GAUSSIAN_NOISE, SCALE
 from ._pooling import route_average, route_extremum
 from ._sequences import route_sequences
 from ._windows import adaptive_windows, average_windows, max_windows
@@ -139,7 +139,7 @@ def gaussian_dropout(
     noise_shape: NoiseShape = None,
 ) -> Tensor:
     """Multiplies each element by a normal draw of mean 1 and variance `p / (1 - p)`."""
-    return route_gaussian_dropout(input, p, training, inplace, seed, shard, sample_ids, noise_shape)
+    return route_gaussian(GAUSSIAN, input, p, training, inplace, seed, shard, sample_ids, noise_shape)
 
 
 def gaussian_noise(
@@ -154,7 +154,9 @@ def gaussian_noise(
     noise_shape: NoiseShape = None,
 ) -> Tensor:
     """Adds to each element a normal draw of mean 0."""
-    return route_gaussian_noise(input, stddev, training, inplace, seed, shard, sample_ids, noise_shape)
+    return route_gaussian(
+        GAUSSIAN_NOISE, input, stddev, training, inplace, seed, shard, sample_ids, noise_shape
+    )
 
 
 def drop_block(

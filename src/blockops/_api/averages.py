@@ -2,13 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._core.arguments import Ints, Shape, as_shape, flag
 from .._core.arrays import Array, as_comparables, as_floats
 from .._core.lazy import unread
 from .._core.windows import OutputSize, Padding, fixed_divisor
-from .._kernels import MEAN, Geometry, adaptive_geometry, pooled_axes, window_geometry
+from .._kernels import MEAN, Geometry, adaptive_geometry, pool, pooled_axes, window_geometry
 from .._operations.pooling import Pooling, as_dtype
 
 
@@ -58,6 +59,9 @@ def avg_pool(
     geometry = window_geometry(
         array.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode
     )
+    has_defaults = count_include_pad is True and skip_nan is False and dtype is divisor_override is None
+    if has_defaults and type(array) is np.ndarray:
+        return pool(geometry, MEAN, array, out)  # a description would add a fifth to a small call
     return _mean(geometry, skip_nan, dtype, count_include_pad, divisor_override).apply(array, out)
 
 

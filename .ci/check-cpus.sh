@@ -4,7 +4,9 @@
 source .ci/qemu.sh
 leave_checkout
 
-emulate linux-64 Nehalem
+# A host may pin OpenBLAS to kernels that this CPU lacks, with OPENBLAS_CORETYPE. So this NumPy has the reference BLAS.
+CONDA_OVERRIDE_GLIBC=2.17 need_conda netlib-numpy linux-64 "python=$OLDEST_PYTHON" numpy=1.26 "libblas=*=*netlib"
+emulate linux-64 Nehalem "$ENVIRONMENTS/netlib-numpy/lib/python$OLDEST_PYTHON/site-packages"
 expect_config "instruction set: portable \(available: portable\)" "$python"
 expect_same_bits "$python"
 

@@ -7,7 +7,8 @@ HASWELL=Haswell,-pcid,-x2apic,-tsc-deadline,-hle,-invpcid,-rtm
 # It has nothing beyond ARMv8.0.
 OLDEST_ARM=cortex-a53
 
-# Usage: emulate PLATFORM CPU. Sets `python` to a script that is also its own sys.executable.
+# Usage: emulate PLATFORM CPU [FOLDER]. Sets `python` to a script that is also its own sys.executable.
+# Packages in FOLDER come before the usual ones.
 emulate() {
     use_platform "$1"
     [ -d "$WORK/$PLATFORM" ] || unpack_wheel "${OLDEST_PACKAGES[@]}"
@@ -15,7 +16,7 @@ emulate() {
     cat >"$python" <<END
 #!/bin/sh
 exec qemu-$MACHINE -cpu $2 -L "$SYSROOT" -0 "\$0" -E "LD_LIBRARY_PATH=$SYSROOT/lib64" \\
-    -E "PYTHONHOME=$ENVIRONMENT" -E "PYTHONPATH=$WORK/$PLATFORM:\$PYTHONPATH" "$ENVIRONMENT/bin/python" "\$@"
+    -E "PYTHONHOME=$ENVIRONMENT" -E "PYTHONPATH=${3:+$3:}$WORK/$PLATFORM:\$PYTHONPATH" "$ENVIRONMENT/bin/python" "\$@"
 END
     chmod +x "$python"
     "$python" -c "import os; assert os.confstr('CS_GNU_LIBC_VERSION') == 'glibc 2.17'"

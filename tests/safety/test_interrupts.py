@@ -16,9 +16,10 @@ LONG_CALLS = """
         return np.broadcast_to(np.float32(1), shape)
 
     line = np.full((1, 1, 2**20), 1.5, np.float32)
+    long_line = np.ones((1, 1, 2**25), np.float32)
     calls = {
-        "wide windows": lambda: bo.lp_pool(line, 2.5, 2**16, 1),
-        "staged wide windows": lambda: bo.lp_pool(line[..., ::-1], 2.5, 2**16, 1),
+        "wide windows": lambda: bo.avg_pool(long_line, 2**16, 3, dilation=2),
+        "staged wide windows": lambda: bo.avg_pool(long_line[..., ::-1], 2**16, 3, dilation=2),
         "their gradient": lambda: bo.lp_pool_backward(line[..., 2**16 - 1 :], line, 2.5, 2**16, 1),
         "many windows": lambda: bo.max_pool(ones(2**20, 1, 2**10, 2**10), 2**9),
         "one window": lambda: bo.global_avg_pool(ones(1, 1, 2**20, 2**20)),

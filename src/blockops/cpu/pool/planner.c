@@ -112,6 +112,17 @@ static void set_pitches(bo_plan *plan)
         plan->dst_pitch[dim] = step;
 }
 
+static double taps_paid_for(const bo_plan *plan)
+{
+    if (!plan->traits.is_separable && !plan->reducer->scatter) return taps_read(plan);
+    double taps = SHARED_TAPS;
+    /* No scan takes an axis with both a stride and a dilation. */
+    for (int axis = 0; axis < 3; axis++)
+        if (plan->axes[axis].dilation > 1 && plan->axes[axis].stride > 1)
+            taps += (double)plan->most_taps[axis];
+    return taps < taps_read(plan) ? taps : taps_read(plan);
+}
+
 void bo_make_plan(bo_plan *plan, const bo_problem *problem, const bo_access *access,
                   const bo_executor *executor)
 {
@@ -136,9 +147,8 @@ void bo_make_plan(bo_plan *plan, const bo_problem *problem, const bo_access *acc
 
     const double slices = (double)plan->access.slices, sources = (double)plan->src_size * slices,
                  results = (double)plan->dst_size * slices;
-    const bool shares_taps = plan->traits.is_separable || plan->reducer->scatter;
-    const double taps = shares_taps && taps_read(plan) > SHARED_TAPS ? SHARED_TAPS : taps_read(plan);
-    plan->work = (sources + results * (1 + taps / 2)) * plan->traits.cost * (double)bo_max(4, plan->itemsize);
+    plan->work = (sources + results * (1 + taps_paid_for(plan) / 2)) * plan->traits.cost *
+                 (double)bo_max(4, plan->itemsize);
     plan->threads = bo_threads_for(executor, plan->work);
     plan->is_out_of_cache =
         bo_is_out_of_cache((sources + results) * (double)plan->itemsize, plan->threads, plan->is_backward);

@@ -436,6 +436,8 @@ static void prepare(bo_plan *plan)
 {
     const int64_t lanes = plan->reducer->lanes;
     bo_tile_limits limits = {.bytes = TILE_BYTES};
+    int axes[3];
+    order_axes(plan, axes);
     for (int axis = 0; axis < 3; axis++) {
         const bo_axis *along = &plan->axes[axis];
         const int dim = BO_DEPTH + axis;
@@ -443,8 +445,7 @@ static void prepare(bo_plan *plan)
         /* A fold along the first axis repeats no work in the halo, so its tiles may be short. */
         const int64_t overlap = plan->is_backward ? window_extent(along) - along->stride
                                                   : bo_div(window_extent(along) - 1, along->stride);
-        const bool is_first =
-            plan->is_backward ? axis == 2 : axis == 0 || (axis == 1 && is_unpooled(&plan->axes[0]));
+        const bool is_first = axis == axes[0];
         if (!along->adaptive && (plan->steps[axis].scans || !is_first))
             limits.least[dim] = WINDOWS_PER_TILE * overlap;
         if (along->adaptive) limits.most[dim] = plan->is_backward ? LISTED_WINDOWS : BO_MOST_ADAPTIVE_WINDOWS;

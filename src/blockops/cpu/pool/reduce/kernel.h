@@ -157,7 +157,7 @@ BO_INLINE bool reduce_segments(const reducer *r, const bo_segments *job)
                               done);
         for (; done < count; done++)
             reduce_to_vectors(r, &c, &s, starts + done, 1, lengths[done], job->src_room, words, done);
-        for (; done < LANES; done++) FOR_EACH_WORD(r, w) words[w][done] = words[w][0];
+        for (; done < LANES; done++) FOR_EACH_WORD(r, w) words[w][done] = splat(0);
         for (int64_t i = 0; (r->traits.labels || (r->traits.divides && !c.divisor)) && i < LANES; i++) {
             const int64_t own = first + bo_min(i, count - 1);
             if (r->traits.labels) labels[i] = job->labels[own];

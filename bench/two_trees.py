@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 TURNS, TURN_SECONDS = 3, 0.002
+IDLE_SECONDS = 0.01  # until OpenMP's threads stop spinning, which would slow the other process
 
 Prepare = Callable[[Any, Any], Callable[[], object]]  # from a tree's `blockops` and a problem
 
@@ -50,6 +51,7 @@ def _serve(tree: str, options: argparse.Namespace, prepare: Prepare, pipe: Conne
         while marks[-1] - marks[0] < TURN_SECONDS or len(marks) < 3:
             call()
             marks.append(time.perf_counter())
+        time.sleep(IDLE_SECONDS * (options.threads > 1))
         pipe.send(np.diff(marks).min())
 
 

@@ -1,5 +1,5 @@
-/* A plan takes the first method that accepts it and suits it. `make choices` times every method beside the
-   chosen one, and is where the thresholds here come from.
+/* A plan takes the first method that accepts it and suits it. The thresholds were set by hand, from
+   `make choices`, which times every method beside the chosen one, and from `make versus`.
 
    Each method adds floats in an order of its own, except that the march and the broadcast add as the fold
    does. So a rule may look at the batch or the CPU only to choose among those three. */

@@ -5,21 +5,6 @@
 #include "pool/kernels.h"
 #include "simd/transpose.h"
 
-/* Transposes the square of items in each piece of `rows`. */
-BO_INLINE void transpose_squares(bytes rows[], const int size)
-{
-    const int side = sizeof(piece) / size;
-    bytes mixed[sizeof(piece)];
-    BO_UNROLL
-    for (int round = 0; round < __builtin_ctz(side); round++) {
-        BO_UNROLL
-        for (int i = 0; i < side; i++)
-            mixed[i] = interleave_in_pieces(rows[i / 2], rows[i / 2 + side / 2], size, i % 2);
-        BO_UNROLL
-        for (int i = 0; i < side; i++) rows[i] = mixed[i];
-    }
-}
-
 /* Each piece of a vector is loaded from another square, so that no item has to leave its piece. `from` has
    the offset of each row of those squares, and `to` that of each vector. */
 BO_INLINE void move_squares(char *dst, const int64_t *to, const char *src, const int64_t *from,

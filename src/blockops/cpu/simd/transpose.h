@@ -31,18 +31,29 @@ BO_INLINE void transpose_pieces(piece rows[], const int size)
 }
 
 /* The same for each piece of some vectors. */
+BO_INLINE void transpose_squares(bytes rows[], const int size)
+{
+    const int side = sizeof(piece) / size;
+    bytes mixed[sizeof(piece)];
+    BO_UNROLL
+    for (int round = 0; round < __builtin_ctz(side); round++) {
+        BO_UNROLL
+        for (int i = 0; i < side; i++)
+            mixed[i] = interleave_in_pieces(rows[i / 2], rows[i / 2 + side / 2], size, i % 2);
+        BO_UNROLL
+        for (int i = 0; i < side; i++) rows[i] = mixed[i];
+    }
+}
+
+/* And for vectors of the compute type. */
 BO_INLINE void transpose_in_pieces(vec rows[])
 {
-    vec mixed[PIECE_LANES];
+    bytes squares[PIECE_LANES];
     BO_UNROLL
-    for (int round = 0; round < __builtin_ctz(PIECE_LANES); round++) {
-        BO_UNROLL
-        for (int i = 0; i < PIECE_LANES; i++)
-            mixed[i] = (vec)interleave_in_pieces((bytes)rows[i / 2], (bytes)rows[i / 2 + PIECE_LANES / 2],
-                                                 REAL_BYTES, i % 2);
-        BO_UNROLL
-        for (int i = 0; i < PIECE_LANES; i++) rows[i] = mixed[i];
-    }
+    for (int i = 0; i < PIECE_LANES; i++) squares[i] = (bytes)rows[i];
+    transpose_squares(squares, REAL_BYTES);
+    BO_UNROLL
+    for (int i = 0; i < PIECE_LANES; i++) rows[i] = (vec)squares[i];
 }
 
 /* First the small squares within pieces, and then the square of those. */

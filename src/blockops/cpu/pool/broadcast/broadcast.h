@@ -1,5 +1,5 @@
-/* The broadcast, for the gradient of windows that lie end to end and have few channels. Each result has one
-   source at most, so a vector of results is a shuffle of a vector of sources. */
+/* The broadcast, for the gradient of windows that lie end to end. Each result has one source at most, so a
+   vector of results is a copy of a vector of sources, or with few channels a shuffle of one. */
 #ifndef BO_POOL_BROADCAST_H
 #define BO_POOL_BROADCAST_H
 

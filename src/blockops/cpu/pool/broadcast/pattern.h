@@ -1,6 +1,6 @@
 /* In short rows, the broadcast would spend its time on starting lines, and leave its vectors part empty. But
-   such results repeat after a few rows or images. So each vector of one repeat is described once, and a tile
-   is then a single loop through those descriptions. */
+   such results repeat after a few rows or images. So each vector of one repeat is described once, and those
+   descriptions then serve a whole tile. */
 #ifndef BO_POOL_BROADCAST_PATTERN_H
 #define BO_POOL_BROADCAST_PATTERN_H
 

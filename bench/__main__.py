@@ -4,6 +4,7 @@ import argparse
 import json
 import re
 import sys
+import traceback
 from pathlib import Path
 
 import blockops as bo
@@ -23,6 +24,7 @@ from . import (
     report,
     small_calls,
     sparse,
+    statistics,
 )
 from .targets import Results
 from .timing import measure, on_threads
@@ -53,6 +55,7 @@ def main() -> None:
         passes,
         pooling_cliffs,
         data,
+        statistics,
         small_calls,
         sparse,
         pytorch,
@@ -64,10 +67,16 @@ def main() -> None:
     if not cases:
         sys.exit(f"no case matches {options.filter!r}")
     results: Results = {}
+    failures = []
     for number, (group, name, prepare, threads) in enumerate(cases, 1):
         turn_seconds, repeats = TURNS.get(group, (0.03, 1))
-        with on_threads(threads):
-            seconds = measure(prepare(), options.turns * repeats, turn_seconds)
+        try:
+            with on_threads(threads):
+                seconds = measure(prepare(), options.turns * repeats, turn_seconds)
+        except Exception:
+            traceback.print_exc()
+            failures.append(f"{group}: {name}")
+            continue
         results.setdefault(group, {})[name] = seconds
         print(f"[{number}/{len(cases)}] {group}: {name}: {report.one_line(seconds)}", file=sys.stderr)
     saved = {
@@ -87,6 +96,8 @@ def main() -> None:
         json.dumps({"machine": report.machine(), "seconds": results, "saved_bytes": saved})
     )
     chart.draw(results, report.machine().split(";")[0], options.chart)
+    if failures:
+        sys.exit(f"these cases failed: {'; '.join(failures)}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Times the building of Dask graphs on 131,072 aligned chunks, beside that of a bare `map_blocks`."""
+"""Times the building of Dask graphs on 131,072 aligned chunks, beside Dask's own `map_blocks` and `map_overlap`."""
 
 import timeit
 import tracemalloc
@@ -28,6 +28,9 @@ CALLS: dict[str, Callable[[da.Array], object]] = {
     "max_pool and its gradient": lambda x: bd.max_pool_backward(
         *bd.max_pool(x, 2, axes=range(x.ndim), return_argmax=True)
     ),
+    "block_reduce, mode": lambda x: bd.block_reduce(x, 2, "mode", nodata=0),
+    "map_overlap": lambda x: x.map_overlap(np.asarray, {0: (6, 0)}, "none", meta=x._meta),
+    "moving_reduce": lambda x: bd.moving_reduce(x, {0: 7}),
     "dropout": lambda x: bd.dropout(x, seed=1),
 }
 

@@ -145,6 +145,13 @@ def cases() -> Iterator[Case]:
             (8, 1024, 1024),
             "float32",
         ),
+        "mode": (lambda x: bo.block_reduce(x, 2, "mode"), (16, 1024, 1024), "uint16"),
+        "median of large blocks": (
+            lambda x: bo.block_reduce(x, (len(x), 256, 256), "median"),
+            (4, 512, 512),
+            "float32",
+        ),
+        "moving_reduce": (lambda x: bo.moving_reduce(x, {1: 50}, "std"), (8, 512, 1024), "float32"),
         "sequence_pool": (
             lambda x: bo.sequence_pool(x, lengths=np.arange(len(x)) % 64),
             (512, 64, 256),

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
+import numba
 import torch
 
 import blockops as bo
@@ -17,7 +18,7 @@ Contenders = dict[str, Call]
 Seconds = dict[str, float]
 
 OURS, FLOOR, NUMPY, PYTORCH, JAX = "blockops", "floor", "NumPy", "PyTorch", "JAX"
-SLOW_PEERS = NUMPY, "scikit-image", "xarray"
+SLOW_PEERS = NUMPY, "scikit-image", "xarray", "accelerated xarray"
 
 
 class Case(NamedTuple):
@@ -33,14 +34,17 @@ class Case(NamedTuple):
 def on_threads(count: int | None) -> Iterator[None]:
     libraries = [
         (bo.set_num_threads, None),
+        (numba.set_num_threads, numba.get_num_threads()),
         (cv2.setNumThreads, -1),
         (torch.set_num_threads, torch.get_num_threads()),
     ]
     for set_count, _ in libraries if count else ():
         set_count(count)
-    yield
-    for set_count, default in libraries if count else ():
-        set_count(default)
+    try:
+        yield
+    finally:
+        for set_count, default in libraries if count else ():
+            set_count(default)
 
 
 def _wait_for_idle_threads() -> None:

@@ -13,7 +13,12 @@ settings.load_profile("seeded")
 _kernels.set_backing_off(False)
 
 # What every test module in each of these folders needs.
-FRAMEWORKS = {"torch_adapter": "torch", "jax_adapter": "jax", "dask_adapter": "dask.array"}
+FRAMEWORKS = {
+    "torch_adapter": "torch",
+    "jax_adapter": "jax",
+    "dask_adapter": "dask.array",
+    "xarray_adapter": "xarray",
+}
 
 
 class AdapterModule(pytest.Module):

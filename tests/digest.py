@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from support import FLOATS, INTEGERS, backend
+from support import FLOATS, INTEGERS, MOVING, STATISTICS, backend
 
 import blockops as bo
 from blockops import _kernels
@@ -231,6 +231,18 @@ def promised(dtype: np.dtype) -> Results:
         yield from sparse_forward(dtype)
 
 
+def statistics(dtype: np.dtype) -> Results:
+    x = sample((9, 20, 70), dtype)
+    masked = np.ma.MaskedArray(x, sample(x.shape, np.dtype("u1")) % 3 == 0)
+    for reduction in STATISTICS:
+        options = {"dtype": np.float32} if dtype.kind == "b" and reduction == "mean" else {}
+        for sizes in (2, (1, 4, 4), (3, 5, 1), (9, 9, 9)):
+            yield f"block {reduction}", bo.block_reduce(x, sizes, reduction, nodata=0, **options)
+            yield f"masked {reduction}", np.asarray(bo.block_reduce(masked, sizes, reduction, **options))
+            if reduction in MOVING:
+                yield f"moving {reduction}", bo.moving_reduce(x, sizes, reduction, **options)
+
+
 def everything(dtype: np.dtype) -> Results:
     """What every build of one commit gives to the bit."""
     yield from promised(dtype)
@@ -238,6 +250,7 @@ def everything(dtype: np.dtype) -> Results:
     yield from minima(dtype)
     yield from any_reductions(dtype)
     yield from large_windows(dtype)
+    yield from statistics(dtype)
     if dtype in FLOATS:
         yield from noises(dtype)
         yield from summed_poolings(dtype)

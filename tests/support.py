@@ -37,6 +37,16 @@ def backend(isa, threads):
         _kernels.set_uncached_bytes(uncached_bytes)
 
 
+@contextlib.contextmanager
+def forced(method, isa, threads=1):
+    _kernels.force_method(method)
+    try:
+        with backend(isa, threads):
+            yield
+    finally:
+        _kernels.force_method(None)
+
+
 def everywhere(function, *args, **kwargs):
     """The result of a call, which must be the same on every instruction set and thread count."""
     first = None
@@ -60,6 +70,16 @@ def comparable(array):
     return array.astype(np.float32) if array.dtype == BFLOAT16 else array
 
 
+def unmasked(actual, expected):
+    """If one is masked, both must be, and in the same places. Those then hold 0."""
+    assert np.ma.isMaskedArray(actual) == np.ma.isMaskedArray(expected)
+    if not np.ma.isMaskedArray(expected):
+        return actual, expected
+    mask = np.ma.getmaskarray(expected)
+    assert np.array_equal(np.ma.getmaskarray(actual), mask)
+    return [np.where(mask, np.zeros((), each.dtype), np.asarray(each)) for each in (actual, expected)]
+
+
 def assert_same(actual, expected, note=""):
     """Equal shape, dtype and values. NaNs are alike, and so are zeros of either sign."""
     if isinstance(expected, tuple):
@@ -70,6 +90,7 @@ def assert_same(actual, expected, note=""):
         actual, expected = actual.flat_indices(), expected.flat_indices()
     if isinstance(expected, bo.SparseBlocks):
         actual, expected = actual.to_dense(), expected.to_dense()
+    actual, expected = unmasked(actual, expected)
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), note
     actual, expected = comparable(actual), comparable(expected)
     if not np.array_equal(actual, expected, equal_nan=actual.dtype.kind == "f"):
@@ -86,10 +107,11 @@ def assert_close(actual, expected, slack=1):
     """Equal to the rounding of a sum of values near 1. Integers are not rounded."""
     if expected.dtype not in FLOATS:
         return assert_same(actual, expected)
+    actual, expected = unmasked(actual, expected)
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     tolerance = TOLERANCES[actual.dtype.name] * slack
     actual, expected = actual.astype(float), expected.astype(float)
-    if not np.allclose(actual, expected, tolerance, tolerance):
+    if not np.allclose(actual, expected, tolerance, tolerance, equal_nan=True):
         np.testing.assert_allclose(actual, expected, tolerance, tolerance)
 
 
@@ -155,6 +177,46 @@ def random_view(rng, x):
     view = whole[(*where, ...)].transpose(np.argsort(order))
     view[...] = x
     return view
+
+
+MOVING = "mean", "sum", "max", "min", "var", "std", "count"
+STATISTICS = *MOVING, "median", "mode"
+
+
+def with_gaps(rng, shape, dtype, reduction):
+    """An input that may have ties, NaNs, nodata and a mask, and options that suit it and the reduction."""
+    x, options = sample(shape, dtype, rng, rng.random() < 0.2), {}
+    if rng.random() < 0.6:
+        x = np.asarray(rng.choice(sample(pick(rng, 2, 5, 40), dtype, rng), shape))
+    share = pick(rng, 0.02, 0.3, 0.9)
+    if dtype in FLOATS and rng.random() < 0.5:
+        x[rng.random(shape) < share] = np.nan
+        options["skip_nan"] = rng.random() < 0.9
+    if rng.random() < 0.4:
+        ends = (0, 1) if dtype.kind == "b" else (-99, 0) if dtype in FLOATS else (0, int(np.iinfo(dtype).max))
+        x[rng.random(shape) < share] = options["nodata"] = pick(rng, *ends)
+    is_masked = dtype != BFLOAT16 and rng.random() < 0.35
+    if reduction in ("var", "std"):
+        options["ddof"] = pick(rng, 0, 0, 1, 2.5)
+    if reduction in ("mean", "sum", "median", "var", "std"):
+        options["dtype"] = pick(rng, *FLOATS[:2], *[None] * 5 * (dtype.kind != "b"))
+    can_be_missing = is_masked or "nodata" in options or (dtype in FLOATS and reduction != "count")
+    if can_be_missing and rng.random() < 0.5:
+        options["min_count"] = pick(rng, 0, 2, 3, 9, 300)
+    if reduction == "count" and dtype == np.uint64 and options.get("nodata"):
+        options.pop("min_count", None)
+    return np.ma.MaskedArray(x, rng.random(shape) < share) if is_masked else x, options
+
+
+def assert_statistic(reduction, actual, expected, x):
+    """Sums of floats and variances are equal to rounding, and the rest exactly."""
+    if reduction in ("max", "min", "count", "mode") or expected.dtype not in FLOATS:
+        return assert_same(actual, expected)
+    actual, expected = unmasked(actual, expected)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    tolerance = TOLERANCES[actual.dtype.name]
+    floor = {"sum": 30, "mean": 1}.get(reduction, 0) * tolerance if x.dtype in FLOATS else 0
+    np.testing.assert_allclose(actual.astype(float), expected.astype(float), tolerance, floor)
 
 
 def run_example(name, *options):

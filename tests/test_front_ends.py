@@ -46,13 +46,14 @@ CASES = {
     "global_avg_pool": Case({}, {"skip_nan": 2}, "GlobalAvgPool"),
     "temporal_max_pool": Case({"kernel_size": 2}, {"kernel_size": 9}, "TemporalMaxPooling"),
     "block_reduce": Case({"block_size": (1, 3, 4)}, {"block_size": (1, 2)}),
+    "moving_reduce": Case({"window": {2: 4}, "reduction": "std"}, {"window": (1, 2)}),
     "sequence_pool": Case({"lengths": [4, 0, 2]}, {"lengths": [5, 0, 2]}, "SequencePool", "sequence_pool"),
 }
 
 
 def backward(module, name, x, grad, arguments):
     """The gradient by the backward functions of NumPy, Dask or the reference."""
-    if name == "block_reduce":
+    if name.endswith("_reduce"):
         return None
     if name == "gaussian_noise":
         return grad
@@ -162,3 +163,22 @@ def test_a_description_is_true(name):
         np.moveaxis(changed, axis, 0)[0] += 100
         own = min(axis, y.ndim - 1)
         assert_same(np.delete(function(changed), 0, own), np.delete(y, 0, own))
+
+
+@pytest.mark.parametrize("reduction", ["first", "last"])
+@pytest.mark.parametrize("front_end", ["numpy", "layers", "torch", "jax"])
+def test_the_ends_of_sequences(front_end, reduction):
+    mask = np.array([[0, 1, 1, 0], [0, 0, 0, 0], [1, 0, 1, 1]])
+    arguments = {"reduction": reduction, "mask": mask}
+    expected, argmax = reference.sequence_pool(X, return_argmax=True, **arguments)
+    grad = sample(expected.shape, seed=1)
+    if front_end == "numpy":
+        y, own = bo.sequence_pool(X, return_argmax=True, **arguments)
+        dx = bo.max_pool_backward(grad, own)
+    elif front_end == "layers":
+        layer = bo.SequencePool(reduction)
+        y, dx = layer(X, mask=mask), layer.backward(grad)
+    else:
+        y, backward = FRONT_ENDS[front_end]("sequence_pool", arguments)
+        dx = backward(grad)
+    assert_same((np.asarray(y), np.asarray(dx)), (expected, reference.max_pool_backward(grad, argmax)))

@@ -1,6 +1,5 @@
 """Every method of pooling that accepts a call gives its result, and every loop of the march is run."""
 
-import contextlib
 import itertools
 from collections import Counter
 
@@ -15,6 +14,7 @@ from support import (
     backend,
     channels_last_view,
     everywhere,
+    forced,
     pick,
     sample,
     traced,
@@ -22,16 +22,6 @@ from support import (
 
 import blockops as bo
 from blockops import _kernels, reference
-
-
-@contextlib.contextmanager
-def forced(method, isa, threads=1):
-    _kernels.force_method(method)
-    try:
-        with backend(isa, threads):
-            yield
-    finally:
-        _kernels.force_method(None)
 
 
 def extremum(name, **options):

@@ -175,3 +175,31 @@ def test_refusals_of_backward():
         bo.sequence_pool_backward(RAGGED[:2], RAGGED.shape, offsets=[0, 6])
     with pytest.raises(TypeError, match="windows of a dense array"):
         bo.max_unpool(*bo.sequence_pool(RAGGED, "max", offsets=[0, 6], return_argmax=True))
+
+
+@pytest.mark.parametrize("library", [bo, reference])
+def test_known_ends(library):
+    x = np.tile(steps(5, 6, 9), (3, 1, 1))
+    mask = [[1, 1, 0], [0, 1, 1], [0, 0, 0]]
+    assert_same(library.sequence_pool(x, "last", mask=mask), steps(6, 9, 0))
+    assert_same(library.sequence_pool(x, "first", mask=mask), steps(5, 6, 0))
+    gaps = steps(np.nan, 2, 4, np.nan, np.nan)
+    for reduction, expected in {"first": 2, "last": 4, "mean": 3, "min": 2}.items():
+        y = library.sequence_pool(gaps, reduction, offsets=[0, 4, 4, 5], skip_nan=True)
+        assert_same(y, steps(expected, 0, np.nan))
+    huge = library.sequence_pool(steps(3e38, np.nan, 3e38), offsets=[0, 3], skip_nan=True)
+    assert_same(huge, steps(3e38))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_ends_and_options(seed):
+    rng = np.random.default_rng([26, seed])
+    x, given = random_sequences(rng, pick(rng, *FLOATS, *FLOATS, *INTEGERS), False)
+    if x.dtype in FLOATS:
+        x[rng.random(x.shape) < pick(rng, 0.1, 0.9)] = np.nan
+    view, given = random_view(rng, x) if seed % 2 else x, given | {"skip_nan": seed % 5 > 0}
+    for reduction in (pick(rng, "first", "last"), pick(rng, "max", "min")):
+        expected = reference.sequence_pool(x, reduction, return_argmax=True, **given)
+        assert_same(everywhere(bo.sequence_pool, view, reduction, return_argmax=True, **given), expected)
+    given |= {"reduction": pick(rng, "mean", "sum"), "dtype": pick(rng, *FLOATS)}
+    assert_close(everywhere(bo.sequence_pool, view, **given), reference.sequence_pool(x, **given), 30)

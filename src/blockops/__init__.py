@@ -10,7 +10,7 @@ from ._api.averages import (
     global_avg_pool,
     global_avg_pool_backward,
 )
-from ._api.block_reduce import block_reduce
+from ._api.block_reduce import block_reduce, moving_reduce
 from ._api.dropout import (
     alpha_dropout,
     alpha_dropout_backward,
@@ -130,6 +130,7 @@ __all__ = [
     "max_unpool",
     "max_unpool_backward",
     "min_pool",
+    "moving_reduce",
     "no_grad",
     "register_layer",
     "sequence_pool",

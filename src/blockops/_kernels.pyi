@@ -26,6 +26,13 @@ MIN: int
 MEAN: int
 SUM: int
 LP: int
+VAR: int
+STD: int
+COUNT: int
+MEDIAN: int
+MODE: int
+FIRST: int
+LAST: int
 
 class _Trace(TypedDict):
     method: str | None
@@ -162,9 +169,20 @@ def pool_backward(
     power: float = 0,
 ) -> _Array: ...
 def pooled_dtype(reduction: int, dtype: np.dtype[Any]) -> np.dtype[Any]: ...
-def block_reduce(
-    block_size: _Ints, reduction: int, x: _Array, out: Any, skips_nan: bool, dtype: np.dtype[Any] | None
-) -> _Array: ...
+def reduce_windows(
+    sizes: _Ints,
+    after: _Ints | None,
+    reduction: int,
+    x: _Array,
+    out: Any,
+    skips_nan: bool = ...,
+    dtype: np.dtype[Any] | None = ...,
+    ddof: float = ...,
+    min_count: int = ...,
+    nodata: tuple[int, float, float] | None = ...,
+    mask: _Array | None = ...,
+    marks_missing: bool = ...,
+) -> Any: ...
 def flat_indices(geometry: Geometry, winners: _Array, ranking: _Ranking, out: Any = None) -> _Array: ...
 def unpool(
     source: _Array, indices: _Array, pooled: range, unpooled_shape: _Ints | None, out: Any = ...
@@ -183,7 +201,14 @@ class Sequences:
     def argmax_dtype(self) -> np.dtype[Any]: ...
     @property
     def nbytes(self) -> int: ...
-    def pool(self, reduction: int, x: _Array, with_argmax: bool) -> tuple[_Array, Any]: ...
+    def pool(
+        self,
+        reduction: int,
+        x: _Array,
+        with_argmax: bool,
+        skips_nan: bool = ...,
+        dtype: np.dtype[Any] | None = ...,
+    ) -> tuple[_Array, Any]: ...
     def pool_backward(self, reduction: int, grad: _Array, winners: _Array | None, out: Any) -> _Array: ...
 
 @final

@@ -1,7 +1,7 @@
 """Dropout and pooling on Dask arrays: lazy, for any chunking, and equal to the result in one process."""
 
 from ._dask.argmax import LazyArgmax
-from ._dask.block_reduce import block_reduce
+from ._dask.block_reduce import block_reduce, moving_reduce
 from ._dask.dropout import (
     alpha_dropout,
     alpha_dropout_backward,
@@ -59,5 +59,6 @@ __all__ = [
     "max_pool",
     "max_pool_backward",
     "min_pool",
+    "moving_reduce",
     "temporal_max_pool",
 ]

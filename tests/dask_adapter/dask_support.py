@@ -19,6 +19,12 @@ def chunkings(draw, shape):
     return tuple(chunks)
 
 
+def random_chunks(rng, shape):
+    """The same from a NumPy generator."""
+    cuts = [np.sort(rng.integers(0, size + 1, rng.integers(4))) for size in shape]
+    return tuple(tuple(np.diff([0, *own, size]).tolist()) for own, size in zip(cuts, shape, strict=True))
+
+
 def chunked(draw, array):
     return da.from_array(array, chunks=draw(chunkings(array.shape)))
 

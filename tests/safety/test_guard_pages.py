@@ -10,7 +10,17 @@ import numpy as np
 import pytest
 from guarded_memory import Guard
 from isolation import linux_only, run_python
-from support import FLOATS, assert_same, backend, channels_last_view, sample
+from support import (
+    FLOATS,
+    MOVING,
+    STATISTICS,
+    assert_same,
+    backend,
+    channels_last_view,
+    pick,
+    sample,
+    with_gaps,
+)
 
 import blockops as bo
 
@@ -244,3 +254,20 @@ def test_sparse_blocks(check, dtype, features):
         y, argmax = check(bo.temporal_max_pool, x, *window, relax=True, return_argmax=True)
         grad = y.with_values([b.values for b in y], grad_sums=[b.values[0] for b in y])
         check(bo.dropout_backward, check(bo.max_pool_backward, grad, argmax), 0.3, seed=1)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_statistics_with_gaps(isa, seed):
+    rng = np.random.default_rng([27, seed])
+    shape = pick(rng, (131,), (5, 66), (8, 128), (4, 6, 35), (9, 22, 3), (17, 3, 5), (2, 700))
+    sizes = [pick(rng, 1, 2, 2, 3, 4, 7, 300) for _ in shape]
+    for reduction in STATISTICS:
+        x, options = with_gaps(rng, shape, pick(rng, *FLOATS[:3], *INTEGERS), reduction)
+        function = pick(rng, bo.block_reduce, bo.moving_reduce) if reduction in MOVING else bo.block_reduce
+        expected = function(x, sizes, reduction, **options)
+        for guard in (Guard("start"), Guard("end")):
+            guarded = guard.copy(np.asarray(x))
+            if np.ma.isMaskedArray(x):
+                guarded = np.ma.MaskedArray(guarded, guard.copy(x.mask))
+            with guard.results():
+                assert_same(function(guarded, sizes, reduction, **options), expected)

@@ -36,14 +36,16 @@ def declared_shape(value: Any) -> Shape | None:
     return shape if type(shape) is tuple and all(type(size) is int for size in shape) else None
 
 
-def as_array(name: str, value: Any) -> Array:
+def as_array(name: str, value: Any, keeps_mask: bool = False) -> Array:
     """An ndarray, over the same memory if there is one: kernels read any strides and byte order."""
     if type(value) is not np.ndarray:
         if isinstance(value, np.ma.MaskedArray):
+            if keeps_mask:
+                return value
             raise TypeError(f"{name} is a masked array of shape {value.shape}; pass {name}.filled(...)")
         declared = declared_shape(value)
         try:
-            value = converted(value)
+            value = converted(value, keeps_mask)
         except MaskedElementsError:
             raise TypeError(
                 f"{name} ({type(value).__name__}) holds masked elements; fill them, as numpy.ma.filled does"
@@ -72,13 +74,18 @@ def as_floats(name: str, value: Any) -> Array:
     return array
 
 
-def as_comparables(name: str, value: Any) -> Array:
+def as_comparables(name: str, value: Any, keeps_mask: bool = False) -> Array:
     if type(value) is np.ndarray and value.dtype in FLOATS:
         return value
-    array = as_array(name, value)
+    array = as_array(name, value, keeps_mask)
     if array.dtype.kind not in "biu" and not is_float(array.dtype):
         raise TypeError(f"{name} must hold bool, integers, {_FLOAT_NAMES}, got {array.dtype}")
     return array
+
+
+def as_maskable(name: str, value: Any) -> Array:
+    """A masked array stays one, and a wrapper that holds masked elements becomes one."""
+    return as_comparables(name, value, True)
 
 
 def refuse_entry(name: str, values: Array, is_wrong: Array, rule: str) -> None:

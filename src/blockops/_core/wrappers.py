@@ -28,7 +28,7 @@ def _is_nested(value: Any) -> bool:
     return False
 
 
-def _unwrapped(value: Any) -> Any:
+def _unwrapped(value: Any, keeps_mask: bool = False) -> Any:
     """Arrays and numbers in lists, so that each wrapper is read only once."""
     if type(value) in (list, tuple) or _is_nested(value):
         items = list(value)
@@ -42,11 +42,12 @@ def _unwrapped(value: Any) -> Any:
         return np.from_dlpack(value)
     # The __array__ of a Dask array drops the masks of its chunks.
     array = np.asanyarray(value.compute() if hasattr(value, "__dask_graph__") else value)
-    if np.ma.is_masked(array):
+    if not keeps_mask and np.ma.is_masked(array):
         raise MaskedElementsError
     return array
 
 
-def converted(value: Any) -> NDArray[Any]:
+def converted(value: Any, keeps_mask: bool = False) -> NDArray[Any]:
     """A wrapper may hold a masked array in which nothing is masked, as netCDF4 gives no other kind."""
-    return np.asarray(_unwrapped(value))
+    array = _unwrapped(value, keeps_mask)
+    return array if keeps_mask and np.ma.is_masked(array) else np.asarray(array)

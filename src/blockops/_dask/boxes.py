@@ -10,6 +10,7 @@ import numpy as np
 
 from .._core.arguments import Shape
 from .._core.arrays import Array
+from .._operations.gaps import masked_like
 
 Box = tuple[range, ...]
 Chunks = tuple[Shape, ...]
@@ -36,7 +37,7 @@ def within(part: Box, whole: Box) -> tuple[slice, ...]:
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(part, whole, strict=True))
 
 
-def _unmasked(chunk: Any) -> Array:
+def unmasked(chunk: Any) -> Array:
     """The `meta` of a Dask array need not show that its chunks are masked arrays."""
     array = np.asanyarray(chunk)
     if np.ma.is_masked(array):
@@ -46,7 +47,7 @@ def _unmasked(chunk: Any) -> Array:
 
 def assemble(box: Box, dtype: np.dtype[Any], boxes: list[Box], *chunks: Any) -> Array:
     """The values in `box`, from chunks that hold disjoint `boxes`. What none holds is zero."""
-    parts, arrays = [common(box, held) for held in boxes], [_unmasked(chunk) for chunk in chunks]
+    parts, arrays = [common(box, held) for held in boxes], [unmasked(chunk) for chunk in chunks]
     if parts == [box]:
         return np.asarray(arrays[0][within(box, boxes[0])])
     allocate = np.empty_like if sum(map(size_of, parts)) == size_of(box) else np.zeros_like
@@ -60,6 +61,12 @@ def assemble(box: Box, dtype: np.dtype[Any], boxes: list[Box], *chunks: Any) -> 
             )
         result[within(part, box)] = array[within(part, held)]
     return result
+
+
+def assemble_masked(box: Box, dtype: np.dtype[Any], boxes: list[Box], *chunks: Any) -> Array:
+    values = assemble(box, dtype, boxes, *map(np.ma.getdata, chunks))
+    mask = assemble(box, np.dtype(bool), boxes, *map(np.ma.getmaskarray, chunks))
+    return masked_like(np.ma.asanyarray(chunks[0] if chunks else values), values, mask, None)
 
 
 class Grid:

@@ -12,13 +12,18 @@ from dask.layers import ArraySliceDep
 from dask.task_spec import Task, TaskRef
 
 from .._core.arrays import Array
-from .boxes import Box, Chunks, Grid, Index, assemble, common, size_of, within
+from .boxes import Box, Chunks, Grid, Index, assemble, assemble_masked, common, size_of, within
+from .inputs import is_masked
 from .planning import array_of, key_name, named
 from .tasks import run_task
 
 
 def meta_of(ndim: int, dtype: np.dtype[Any]) -> Array:
     return np.empty((0,) * ndim, dtype)
+
+
+def assembler_of(source: da.Array) -> Callable[..., Array]:
+    return assemble_masked if is_masked(source) else assemble
 
 
 def _copy_of(chunk: Array, where: tuple[slice, ...]) -> Array:
@@ -79,10 +84,12 @@ class Graph:
                 held, piece = part, self.add_step("edge", _copy_of, piece, within(part, held))
             boxes.append(held)
             pieces.append(piece)
-        return Task(None, assemble, box, source.dtype, boxes, *pieces)
+        return Task(None, assembler_of(source), box, source.dtype, boxes, *pieces)
 
     def array(self, chunks: Chunks, dtype: np.dtype[Any]) -> da.Array:
         meta, dims = meta_of(len(chunks), dtype), tuple(range(len(chunks)))
+        if any(map(is_masked, self.sources)):
+            meta = np.ma.MaskedArray(meta)
         if self.chunk_function is None:
             return array_of(self.name, self.tasks, self.sources, chunks, meta)
         operands = ArraySliceDep(chunks), ArraySliceDep(self.sources[0].chunks), *self.sources

@@ -12,7 +12,7 @@ from .._core.arrays import Array
 from .._kernels import LP, MAX, MEAN, Geometry, ranking_of
 from .boxes import Box, Chunks, Grid, assemble
 from .chunking import is_aligned
-from .graph import Graph
+from .graph import Graph, assembler_of
 from .windows import Windows
 
 
@@ -78,9 +78,15 @@ def norm_gradient(
 
 
 def _pool_own_chunk(
-    pool: Callable[..., Any], geometry: Windows, options: Any, windows: Box, held: Box, chunk: Array
+    pool: Callable[..., Any],
+    geometry: Windows,
+    options: Any,
+    windows: Box,
+    held: Box,
+    chunk: Array,
+    join: Callable[..., Array] = assemble,
 ) -> Any:
-    inputs = assemble(geometry.inputs_under(windows), chunk.dtype, [held], chunk)
+    inputs = join(geometry.inputs_under(windows), chunk.dtype, [held], chunk)
     return pool(geometry, windows, inputs, *options)
 
 
@@ -89,7 +95,7 @@ def add_forward(
 ) -> None:
     """Gives each chunk of the output the inputs under its windows."""
     if is_aligned(geometry, x.chunks, chunks):
-        graph.add_all_chunks(partial(_pool_own_chunk, pool, geometry, options))
+        graph.add_all_chunks(partial(_pool_own_chunk, pool, geometry, options, join=assembler_of(x)))
         return
     for index, windows in Grid(chunks):
         inputs = graph.read(x, geometry.inputs_under(windows))

@@ -9,7 +9,7 @@ import numpy as np
 from dask.array.core import normalize_chunks
 
 from .._core.arguments import Shape, frozen, show
-from .._core.arrays import Array, native
+from .._core.arrays import Array, as_maskable, native
 from .._sparse.blocks import SparseBlocks
 from .boxes import Chunks
 
@@ -24,6 +24,10 @@ def _as_checked(name: str, value: Any, check: Callable[[str, Any], Array]) -> An
     return check(name, value) if is_in_memory else value
 
 
+def is_masked(array: da.Array) -> bool:
+    return isinstance(array._meta, np.ma.MaskedArray)
+
+
 def as_lazy(name: str, value: Any, check: Callable[[str, Any], Array]) -> da.Array:
     """A Dask array of known chunks and native byte order, whose dtype passes the core's `check`."""
     array = da.asarray(_as_checked(name, value, check))
@@ -31,7 +35,7 @@ def as_lazy(name: str, value: Any, check: Callable[[str, Any], Array]) -> da.Arr
         raise ValueError(
             f"{name} has unknown chunk sizes (shape {array.shape}); call {name}.compute_chunk_sizes() first"
         )
-    if isinstance(array._meta, np.ma.MaskedArray):
+    if is_masked(array) and check is not as_maskable:
         raise TypeError(f"{name} of shape {array.shape} is a masked array; fill it with dask.array.ma.filled")
     return array.astype(native(check(name, array._meta).dtype))
 

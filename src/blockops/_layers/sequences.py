@@ -10,7 +10,8 @@ from .._core.arguments import Ints, Shape, as_shape
 from .._core.arrays import Array, as_floats
 from .._core.lazy import unread
 from .._operations.operation import describe
-from .._operations.pooling import EXTREMA, Reduction, reduction_code
+from .._operations.pooling import WITH_ARGMAX
+from .._operations.sequences import Reduction, sequence_reduction
 from .recording import RecordingLayer
 from .registry import built_in
 from .signatures import PoolsArrays
@@ -27,14 +28,14 @@ class SequencePool(PoolsArrays, RecordingLayer):
 
     def __init__(self, reduction: Reduction = "mean") -> None:
         super().__init__()
-        reduction_code(reduction)
+        sequence_reduction(reduction)
         self.reduction = reduction
 
     def forward(
         self, x: ArrayLike, *, lengths: Steps = None, mask: Steps = None, offsets: Steps = None
     ) -> Array:
         steps = {"lengths": lengths, "mask": mask, "offsets": offsets}
-        if reduction_code(self.reduction) in EXTREMA:
+        if sequence_reduction(self.reduction) in WITH_ARGMAX:
             return self._record_extrema(sequence_pool, x, reduction=self.reduction, **steps)
         array = unread("x", x, as_floats)
         pooling = describe(sequence_pool, array.shape, self.reduction, **steps)

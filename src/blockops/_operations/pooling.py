@@ -1,30 +1,29 @@
 """Pooling of windows and of blocks, and the gradient of any pooling."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from .. import _kernels
-from .._core.arguments import Shape, flag, frozen, integer, show
+from .._core.arguments import Shape, flag, show
 from .._core.arrays import Array, as_comparables, as_floats, is_float, native
 from .._core.windows import temporal_window
-from .._kernels import LP, MAX, MEAN, MIN, SUM, Geometry
+from .._kernels import COUNT, FIRST, LAST, LP, MAX, MIN, MODE, Geometry
 from .argmax import Argmax
 from .operation import Operation
 
-Reduction = Literal["mean", "sum", "max", "min"]
-
-_CODES = {"mean": MEAN, "sum": SUM, "max": MAX, "min": MIN}
 EXTREMA = MAX, MIN
+WITH_ARGMAX = MAX, MIN, FIRST, LAST
 # No sum of finite floats overflows once they are multiplied by this.
 SHRINK = 2.0**-64
 
 
-def reduction_code(reduction: Any) -> int:
-    if not isinstance(reduction, str) or reduction not in _CODES:
-        raise ValueError(f"reduction must be 'mean', 'sum', 'max' or 'min', got {show(reduction)}")
-    return _CODES[reduction]
+def reduction_code(reduction: Any, codes: dict[str, int]) -> int:
+    if not isinstance(reduction, str) or reduction not in codes:
+        *others, last = map(repr, codes)
+        raise ValueError(f"reduction must be {', '.join(others)} or {last}, got {show(reduction)}")
+    return codes[reduction]
 
 
 def as_dtype(dtype: Any) -> np.dtype[Any] | None:
@@ -34,29 +33,18 @@ def as_dtype(dtype: Any) -> np.dtype[Any] | None:
         raise TypeError(f"dtype must be a float type, got {show(dtype)}") from None
 
 
-def _float_result(wanted: Any, reduction: int, input_dtype: np.dtype[Any]) -> np.dtype[Any] | None:
+def float_result(wanted: Any, reduction: int, input_dtype: np.dtype[Any]) -> np.dtype[Any] | None:
     """The float type that `dtype=` asks for, or None if it changes nothing."""
     if wanted is None or wanted == _kernels.pooled_dtype(reduction, native(input_dtype)):
         return None
-    if reduction in EXTREMA:
-        raise ValueError(f"dtype is for a mean or a sum, got {wanted} for an extremum of {input_dtype}")
+    if reduction in (*WITH_ARGMAX, MODE, COUNT):
+        own = _kernels.pooled_dtype(reduction, input_dtype)
+        raise ValueError(
+            f"dtype is for a mean, a sum, a median or a variance, got {wanted} for a result of {own}"
+        )
     if not is_float(wanted):
         raise TypeError(f"dtype must be float16, bfloat16, float32 or float64, got {wanted}")
     return wanted
-
-
-def block_sizes(block_size: Any, shape: Shape) -> Shape:
-    """One for each axis, and no longer than it."""
-    sizes = frozen(block_size)
-    if not isinstance(sizes, tuple):
-        sizes = (integer("block_size", sizes, 1),) * len(shape)
-    if len(sizes) != len(shape):
-        raise ValueError(
-            f"block_size must have one entry for each axis of shape {shape}, got {show(block_size)}"
-        )
-    return tuple(
-        [min(integer("block_size", size, 1), length or 1) for size, length in zip(sizes, shape, strict=True)]
-    )
 
 
 def finite_means(xp: Any, means: Any, shrunk: Any, largest: Any) -> Any:
@@ -112,7 +100,7 @@ class Pooling(Operation):
         if self.with_argmax:
             y, ranking, winners = _kernels.pool(geometry, reduction, x, out, True, True, 0, 0, skips_nan)
             return y, Argmax(geometry, ranking, winners)
-        dtype = None if self.dtype is None else _float_result(self.dtype, reduction, x.dtype)
+        dtype = None if self.dtype is None else float_result(self.dtype, reduction, x.dtype)
         return _kernels.pool(
             geometry,
             reduction,
@@ -131,7 +119,7 @@ class Pooling(Operation):
         return Spread(self, saved)
 
     def spread(self, grad: Array, saved: Any, out: Any) -> Array:
-        if self.reduction in EXTREMA:
+        if self.reduction in WITH_ARGMAX:
             saved, ranking = saved._winners, saved._ranking
         else:
             saved = None if saved is None else as_floats("x", saved)
@@ -161,18 +149,3 @@ class Spread(Operation):
 
     def run(self, x: Array, out: Any) -> Array:
         return self.pooling.spread(x, self.saved, out)
-
-
-@dataclass(slots=True)
-class BlockReduction(Pooling):
-    """Its geometry is the size of a block on every axis."""
-
-    def result_shape(self, shape: Shape) -> Shape:
-        return tuple(-(-length // size) for length, size in zip(shape, self.geometry, strict=True))
-
-    def joined_axes(self, shape: Shape) -> tuple[int, ...]:
-        return tuple(axis for axis, size in enumerate(self.geometry) if size > 1)
-
-    def run(self, x: Array, out: Any) -> Array:
-        dtype = _float_result(self.dtype, self.reduction, x.dtype)
-        return _kernels.block_reduce(self.geometry, self.reduction, x, out, self.skips_nan, dtype)

@@ -1,6 +1,6 @@
 """Pooling of sequences: which steps belong to each, and the winners of their extrema."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -8,8 +8,16 @@ from .. import _kernels
 from .._core.arguments import Shape
 from .._core.arrays import Array, as_bools, as_column, as_comparables, refuse_entry
 from .._core.formats import FORMAT_VERSION, check_format
+from .._kernels import FIRST, LAST, MAX, MEAN, MIN, SUM
 from .argmax import Argmax
-from .pooling import Pooling
+from .pooling import Pooling, float_result, reduction_code
+
+Reduction = Literal["mean", "sum", "max", "min", "first", "last"]
+_CODES = {"mean": MEAN, "sum": SUM, "max": MAX, "min": MIN, "first": FIRST, "last": LAST}
+
+
+def sequence_reduction(reduction: Any) -> int:
+    return reduction_code(reduction, _CODES)
 
 
 def _as_mask(value: Any, shape: Shape) -> Array:
@@ -62,7 +70,8 @@ class SequencePooling(Pooling):
         return (len(shape) - 2,)
 
     def run(self, x: Array, out: Any) -> Any:
-        y, winners = self.geometry.pool(self.reduction, x, self.with_argmax)
+        dtype = float_result(self.dtype, self.reduction, x.dtype)
+        y, winners = self.geometry.pool(self.reduction, x, self.with_argmax, self.skips_nan, dtype)
         return (y, SequenceArgmax(self.geometry, winners)) if self.with_argmax else y
 
     def spread(self, grad: Array, saved: Any, out: Any) -> Array:
@@ -70,7 +79,7 @@ class SequencePooling(Pooling):
 
 
 class SequenceArgmax(Argmax):
-    """The Argmax of `sequence_pool`: the step at which each extremum lies."""
+    """The Argmax of `sequence_pool`: the step at which each extremum, or the first or last value, lies."""
 
     __slots__ = ()
     _geometry: Any  # a Sequences

@@ -222,7 +222,31 @@ void bo_pooling_order(const bo_geometry *geometry, const bo_ranking *ranking, ui
 
 /* ---- Pooling: passes ---- */
 
-typedef enum { BO_MAX, BO_MIN, BO_MEAN, BO_SUM, BO_LP, BO_REDUCTIONS } bo_reduction;
+/* Exported programs store these numbers. */
+typedef enum {
+    BO_MAX,
+    BO_MIN,
+    BO_MEAN,
+    BO_SUM,
+    BO_LP,  /* for bo_pool */
+    BO_VAR, /* these three for blocks and moving windows */
+    BO_STD,
+    BO_COUNT,
+    BO_MEDIAN, /* these two for blocks */
+    BO_MODE,
+    BO_FIRST, /* and these for sequences */
+    BO_LAST,
+    BO_REDUCTIONS
+} bo_reduction;
+
+/* For blocks and moving windows. An element that equals the nodata value is left out, as a masked one is. A
+   result of fewer than `min_count` elements is missing, and is then nodata, or else NaN, or else 0. */
+typedef struct {
+    int64_t min_count;
+    bool has_nodata;
+    uint64_t integer_nodata; /* for an input or a result of integers, in two's complement */
+    double nodata, missing;  /* for an input of floats, and for a result of floats */
+} bo_gaps;
 
 typedef struct {
     bo_reduction reduction;
@@ -230,10 +254,12 @@ typedef struct {
     double divisor; /* of every mean; 0 leaves each window its own count */
     double power;   /* the p of Lp */
     bool skips_nan;
-    bool gives_floats; /* a mean or sum goes to `y` unrounded, whichever float type that has */
+    bool gives_floats; /* results go to `y` unrounded, whichever float type that has */
+    double ddof;
+    bo_gaps gaps;
 } bo_pooling;
 
-/* That of `y` without `gives_floats`: the input's, but 64 bits for a sum of integers. */
+/* That of `y` without `gives_floats`. */
 bo_dtype bo_pooled_dtype(bo_reduction reduction, bo_dtype input);
 
 /* `argmax` may be NULL. */
@@ -243,9 +269,17 @@ bo_status bo_pool(const bo_geometry *geometry, const bo_pooling *pooling, const 
 bo_status bo_pool_backward(const bo_geometry *geometry, const bo_pooling *pooling, const bo_tensor *grad,
                            const bo_tensor *saved, const bo_tensor *dx, const bo_executor *executor);
 
+/* `mask` is NULL, or has bools that are set where an input is to be left out, or a result is missing. */
+typedef struct {
+    const bo_tensor *values, *mask;
+} bo_masked;
+
 /* Pools windows that lie end to end along every axis. One at an edge holds what is there. */
-bo_status bo_block_reduce(const int64_t *block_size, const bo_pooling *pooling, const bo_tensor *x,
-                          const bo_tensor *y, const bo_executor *executor);
+bo_status bo_block_reduce(const int64_t *block_size, const bo_pooling *pooling, bo_masked x, bo_masked y,
+                          const bo_executor *executor);
+/* Pools a window for each element. Along each axis it reaches so many elements before and after that. */
+bo_status bo_moving_reduce(const int64_t *before, const int64_t *after, const bo_pooling *pooling,
+                           bo_masked x, bo_masked y, const bo_executor *executor);
 
 /* Each winner's int64 index, in C order within the pooled axes. */
 bo_status bo_flat_indices(const bo_geometry *geometry, const bo_tensor *argmax, const bo_tensor *indices,
@@ -285,9 +319,9 @@ typedef struct {
 /* Whether they suit an input of this shape. An argmax is the winner's step within its sequence. */
 bo_status bo_check_sequences(const bo_sequences *sequences, int32_t ndim, const int64_t *shape,
                              bo_dtype *argmax_dtype);
-/* `y`, `grad` and `argmax` have shape (count, F). `argmax` is for an extremum, and in forward may be NULL.
-   It may have a wider type than it needs. Forward's results must not overlap `x`. */
-bo_status bo_pool_sequences(const bo_sequences *sequences, bo_reduction reduction, const bo_tensor *x,
+/* `y`, `grad` and `argmax` have shape (count, F). `argmax` is for all but a mean and a sum, and in forward
+   may be NULL. It may have a wider type than it needs. Forward's results must not overlap `x`. */
+bo_status bo_pool_sequences(const bo_sequences *sequences, const bo_pooling *pooling, const bo_tensor *x,
                             const bo_tensor *y, const bo_tensor *argmax, const bo_executor *executor);
 bo_status bo_pool_sequences_backward(const bo_sequences *sequences, bo_reduction reduction,
                                      const bo_tensor *grad, const bo_tensor *argmax, const bo_tensor *dx,

@@ -12,7 +12,7 @@ from jax import Array, ShapeDtypeStruct
 from .._core.arguments import Shape
 from .._kernels import LP, MAX, MEAN, MIN
 from .._operations import pooling as described
-from .._operations.pooling import EXTREMA, SHRINK, finite_means
+from .._operations.pooling import SHRINK, WITH_ARGMAX, finite_means
 from ._operands import added, compute_type
 from ._operation import Labels, Layout, Operation
 from ._primitive import run
@@ -137,7 +137,7 @@ class Pool(Linear):
 
     def plain(self, *operands: Array) -> list[Array]:
         x, *steps = operands
-        if self.reduction in EXTREMA:
+        if self.reduction in WITH_ARGMAX:
             y, argmax = self.groups.extrema(x, *steps, pooling=self)
             return [y, argmax.astype(self.groups.argmax_dtype)][: 1 + self.with_argmax]
         x = x.astype(self.wide_dtype)
@@ -152,7 +152,7 @@ class Pool(Linear):
     def jvp(self, operands: Sequence[Array], tangents: dict[int, Array]) -> tuple[list[Array], Array]:
         if self.reduction == LP:
             return run(self, *operands), run(Slope(self.groups, self.dtype, self), tangents[0], *operands)[0]
-        if self.reduction in EXTREMA:
+        if self.reduction in WITH_ARGMAX:
             results = run(replace(self, with_argmax=True), *operands)
             (tangent,) = run(Pick(self.groups, self.dtype), tangents[0], *operands[1:], results[1])
             return results[: 1 + self.with_argmax], tangent
@@ -161,7 +161,7 @@ class Pool(Linear):
         return super().jvp(operands, tangents)
 
     def transpose(self, cotangent: Array, *others: Array) -> Array:
-        if self.reduction in (MAX, MIN, LP) or self.skips_nan:
+        if self.reduction in (*WITH_ARGMAX, LP) or self.skips_nan:
             return super().transpose(cotangent)
         dtype = self.dtype if self.dtype == self.result_dtype else self.wide_dtype
         spread = Spread(self.groups, dtype, replace(self, dtype=dtype, result_dtype=dtype))

@@ -9,13 +9,13 @@ import numpy as np
 from jax import Array
 
 from .._api import sequences
-from .._core.arguments import Shape
+from .._core.arguments import Shape, flag
 from .._core.arrays import as_column, as_comparables, as_floats
-from .._kernels import MAX, MEAN
+from .._kernels import FIRST, LAST, MAX, MEAN
 from .._operations.front_ends import NumPyFunction, offer_extremum
 from .._operations.operation import describe
-from .._operations.pooling import EXTREMA, reduction_code
-from .._operations.sequences import given_form
+from .._operations.pooling import WITH_ARGMAX
+from .._operations.sequences import given_form, sequence_reduction
 from ._operands import are_below, as_words, is_unknown, read_array, stand_in, zeros_and_ones
 from ._operation import Labels
 from ._reductions import Pool, pool
@@ -104,14 +104,16 @@ class Sequences:
         if 0 in (*x.shape, self.count):
             return jnp.zeros(self.output_shape, int)
         length, is_max = x.shape[-2], pooling.reduction == MAX
-        x = x.astype(jnp.uint8) if x.dtype == bool else x
-        best = self._reduce("max" if is_max else "min", x, steps[0], x.dtype.type(pooling.identity))
         numbers = jnp.arange(length)[:, None]
         if self.form == "offsets":
-            owners = self._owners(steps[0])
-            best, numbers = best[owners], numbers - steps[0][owners, :1]
-        else:
-            best = best[:, None]
+            numbers -= steps[0][self._owners(steps[0]), :1]
+        if pooling.reduction in (FIRST, LAST):
+            name, identity = ("min", length) if pooling.reduction == FIRST else ("max", 0)
+            ends = self._reduce(name, jnp.broadcast_to(numbers, (*x.shape[:-1], 1)), steps[0], identity)
+            return jnp.broadcast_to(ends % length, self.output_shape)
+        x = x.astype(jnp.uint8) if x.dtype == bool else x
+        best = self._reduce("max" if is_max else "min", x, steps[0], x.dtype.type(pooling.identity))
+        best = best[self._owners(steps[0])] if self.form == "offsets" else best[:, None]
         # A NaN ranks before any extremum, and that before any other step.
         ranks = jnp.where(jnp.isnan(x), 0, jnp.where(x == best, 1, 2)) * length + numbers
         return self._reduce("min", ranks, steps[0], jnp.iinfo(ranks.dtype).max) % length
@@ -151,8 +153,18 @@ def _marked(groups: Sequences, steps: Array) -> Array:
     return jnp.where(groups.validity(steps).all(), steps, np.array(_WRONG, steps.dtype))
 
 
-def _pool(function: NumPyFunction, x: Any, reduction: Any, return_argmax: Any, **forms: Any) -> Any:
-    x = read_array("x", x, as_comparables if reduction_code(reduction) in EXTREMA else as_floats)
+def _pool(
+    function: NumPyFunction,
+    x: Any,
+    reduction: Any,
+    return_argmax: Any,
+    skip_nan: Any,
+    dtype: Any,
+    **forms: Any,
+) -> Any:
+    if flag("skip_nan", skip_nan) or dtype is not None:
+        raise ValueError("in JAX, sequence_pool takes no skip_nan or dtype")
+    x = read_array("x", x, as_comparables if sequence_reduction(reduction) in WITH_ARGMAX else as_floats)
     form = given_form(forms)
     given = forms[form]
     if form != "mask" and is_symbolic(x.shape[-2:-1]) and not is_unknown(given):
@@ -180,6 +192,8 @@ sequence_pool = offer_extremum(
     sequences.sequence_pool,
     _pool,
     """`blockops.sequence_pool` of a JAX array. `lengths`, `mask` and `offsets` may be traced.
+
+    `skip_nan` and `dtype` are for NumPy arrays alone.
 
     >>> sequence_pool(jnp.array([[[9.0], [-2.0], [-4.0]]]), mask=[[0, 1, 1]])
     Array([[-3.]], dtype=float32)

@@ -23,6 +23,7 @@ cdef object relocate = None
 cdef dict DTYPES = {
     BO_UINT8: np.dtype(np.uint8), BO_UINT16: np.dtype(np.uint16), BO_UINT32: np.dtype(np.uint32),
     BO_UINT64: np.dtype(np.uint64), BO_INT64: np.dtype(np.int64), BO_BOOL: np.dtype(np.bool_),
+    BO_FLOAT64: np.dtype(np.float64),
 }
 cdef object MaskedArray = np.ma.MaskedArray
 

@@ -97,12 +97,23 @@ cdef extern from "cpu/blockops.h" nogil:
     void bo_pooling_order(const bo_geometry *, const bo_ranking *, uint8_t *)
 
     ctypedef enum bo_reduction:
-        BO_MAX, BO_MIN, BO_MEAN, BO_SUM, BO_LP, BO_REDUCTIONS
+        BO_MAX, BO_MIN, BO_MEAN, BO_SUM, BO_LP, BO_VAR, BO_STD, BO_COUNT, BO_MEDIAN, BO_MODE
+        BO_FIRST, BO_LAST, BO_REDUCTIONS
+    ctypedef struct bo_gaps:
+        int64_t min_count
+        bint has_nodata
+        uint64_t integer_nodata
+        double nodata, missing
+    ctypedef struct bo_masked:
+        const bo_tensor *values
+        const bo_tensor *mask
     ctypedef struct bo_pooling:
         bo_reduction reduction
         bint counts_padding
         double divisor, power
         bint skips_nan, gives_floats
+        double ddof
+        bo_gaps gaps
     bo_dtype bo_pooled_dtype(bo_reduction, bo_dtype)
     ctypedef enum bo_move:
         BO_PLACE, BO_GATHER
@@ -110,8 +121,9 @@ cdef extern from "cpu/blockops.h" nogil:
                       const bo_tensor *, const bo_executor *)
     bo_status bo_pool_backward(const bo_geometry *, const bo_pooling *, const bo_tensor *, const bo_tensor *,
                                const bo_tensor *, const bo_executor *)
-    bo_status bo_block_reduce(const int64_t *, const bo_pooling *, const bo_tensor *, const bo_tensor *,
-                              const bo_executor *)
+    bo_status bo_block_reduce(const int64_t *, const bo_pooling *, bo_masked, bo_masked, const bo_executor *)
+    bo_status bo_moving_reduce(const int64_t *, const int64_t *, const bo_pooling *, bo_masked, bo_masked,
+                               const bo_executor *)
     bo_status bo_flat_indices(const bo_geometry *, const bo_tensor *, const bo_tensor *, const bo_executor *)
     bo_status bo_unpool(bo_move, int32_t, int32_t, const bo_tensor *, const bo_tensor *, const bo_tensor *,
                         const bo_executor *)
@@ -129,7 +141,7 @@ cdef extern from "cpu/blockops.h" nogil:
         const uint8_t *mask
         const int64_t *offsets
     bo_status bo_check_sequences(const bo_sequences *, int32_t, const int64_t *, bo_dtype *)
-    bo_status bo_pool_sequences(const bo_sequences *, bo_reduction, const bo_tensor *, const bo_tensor *,
+    bo_status bo_pool_sequences(const bo_sequences *, const bo_pooling *, const bo_tensor *, const bo_tensor *,
                                 const bo_tensor *, const bo_executor *)
     bo_status bo_pool_sequences_backward(const bo_sequences *, bo_reduction, const bo_tensor *,
                                          const bo_tensor *, const bo_tensor *, const bo_executor *)
@@ -181,6 +193,7 @@ cdef extern from "cpu/runtime/float_mode.h" nogil:
 
 MAX_ELEMENTS = BO_MAX_ELEMENTS
 MAX, MIN, MEAN, SUM, LP = BO_MAX, BO_MIN, BO_MEAN, BO_SUM, BO_LP
+VAR, STD, COUNT, MEDIAN, MODE, FIRST, LAST = BO_VAR, BO_STD, BO_COUNT, BO_MEDIAN, BO_MODE, BO_FIRST, BO_LAST
 FUNCTIONS = PyCapsule_New(<void *>&bo_functions, "blockops._kernels.FUNCTIONS", NULL)
 
 cdef dict ERRORS = {BO_BAD_VALUE: ValueError, BO_BAD_TYPE: TypeError, BO_NO_MEMORY: MemoryError}

@@ -5,6 +5,14 @@ cdef bo_reduction read_reduction(int reduction) except *:
     return <bo_reduction>reduction
 
 
+cdef bo_pooling read_pooling(int reduction, bint skips_nan=False, cnp.dtype dtype=None) except *:
+    cdef bo_pooling pooling
+    memset(&pooling, 0, sizeof(pooling))
+    pooling.reduction = read_reduction(reduction)
+    pooling.skips_nan, pooling.gives_floats = skips_nan, dtype is not None
+    return pooling
+
+
 cpdef cnp.dtype pooled_dtype(int reduction, cnp.dtype dtype):
     cdef int code = dtype_code(dtype)
     require(code >= 0, "there is no kernel for this dtype")
@@ -35,8 +43,8 @@ def pool(Geometry geometry not None, int reduction, cnp.ndarray x not None, out,
          bint counts_padding=True, double divisor=0, double power=0, bint skips_nan=False,
          cnp.dtype dtype=None):
     """With an argmax, returns `(y, the ranking of x, winners)`."""
-    cdef bo_pooling pooling = bo_pooling(read_reduction(reduction), counts_padding, divisor, power, skips_nan,
-                                         dtype is not None)
+    cdef bo_pooling pooling = read_pooling(reduction, skips_nan, dtype)
+    pooling.counts_padding, pooling.divisor, pooling.power = counts_padding, divisor, power
     cdef held_tensor src, dst, argmax
     cdef bo_ranking ranking
     cdef bo_dtype argmax_dtype
@@ -58,7 +66,8 @@ def pool(Geometry geometry not None, int reduction, cnp.ndarray x not None, out,
 def pool_backward(Geometry geometry not None, int reduction, cnp.ndarray grad not None, cnp.ndarray saved,
                   ranking, out, bint counts_padding=True, double divisor=0, double power=0):
     """A new result has the memory order of `ranking`."""
-    cdef bo_pooling pooling = bo_pooling(read_reduction(reduction), counts_padding, divisor, power, 0, 0)
+    cdef bo_pooling pooling = read_pooling(reduction)
+    pooling.counts_padding, pooling.divisor, pooling.power = counts_padding, divisor, power
     cdef held_tensor src, dst, held
     cdef bo_ranking ranked
     geometry.check_gradient((<object>grad).shape)
@@ -71,25 +80,43 @@ def pool_backward(Geometry geometry not None, int reduction, cnp.ndarray grad no
     return dx
 
 
-def block_reduce(tuple block_size not None, int reduction, cnp.ndarray x not None, out, bint skips_nan,
-                 cnp.dtype dtype):
-    cdef bo_pooling pooling = bo_pooling(read_reduction(reduction), False, 0, 0, skips_nan, dtype is not None)
-    cdef held_tensor src, dst
-    cdef int64_t sizes[BO_MAX_DIMS]
+def reduce_windows(tuple sizes not None, tuple after, int reduction, cnp.ndarray x not None, out,
+                   bint skips_nan=False, cnp.dtype dtype=None, double ddof=0, int64_t min_count=0,
+                   tuple nodata=None, cnp.ndarray mask=None, bint marks_missing=False):
+    """Blocks of `sizes`, or else moving windows that reach `sizes` before each element and `after` it.
+
+    `nodata` has the last three fields of a bo_gaps. With `marks_missing`, returns `(y, its mask)`.
+    """
+    cdef bo_pooling pooling = read_pooling(reduction, skips_nan, dtype)
+    cdef held_tensor src, dst, src_mask, dst_mask
+    cdef int64_t first[BO_MAX_DIMS]
+    cdef int64_t second[BO_MAX_DIMS]
     cdef int64_t outputs[BO_MAX_DIMS]
-    hold(&src, x, "x")
-    require(read_shape(block_size, sizes) == src.t.ndim, "block_size needs an entry for each axis")
+    cdef bint moves = after is not None
+    pooling.ddof, pooling.gaps.min_count, pooling.gaps.has_nodata = ddof, min_count, nodata is not None
+    if nodata is not None:
+        pooling.gaps.integer_nodata, pooling.gaps.nodata, pooling.gaps.missing = nodata
+    cdef bo_masked source = bo_masked(hold(&src, x, "x"), hold(&src_mask, mask, "the mask"))
+    require(read_shape(sizes, first) == src.t.ndim, "the sizes need an entry for each axis")
+    require(not moves or read_shape(after, second) == src.t.ndim, "the sizes need an entry for each axis")
     for axis in range(src.t.ndim):
-        require(sizes[axis] > 0, "block_size must be at least 1")
-        outputs[axis] = (src.shape[axis] - 1) // sizes[axis] + 1 if src.shape[axis] else 0
+        require(moves or first[axis] > 0, "block_size must be at least 1")
+        outputs[axis] = src.shape[axis]
+        if outputs[axis] and not moves:
+            outputs[axis] = (src.shape[axis] - 1) // first[axis] + 1
     dtype = result_dtype(reduction, x, dtype, out)
     if out is None:
         out = allocate_like(&dst, src.t.ndim, outputs, dtype, &src.t)
     else:
         hold_out(&dst, out)
+    cdef bo_masked result = bo_masked(&dst.t, NULL)
+    if marks_missing:
+        result.mask = &dst_mask.t
+        is_missing = allocate_like(&dst_mask, src.t.ndim, outputs, DTYPES[BO_BOOL], &src.t)
     state = leave_python(src.size)
-    come_back(state, bo_block_reduce(sizes, &pooling, &src.t, &dst.t, &openmp))
-    return out
+    come_back(state, bo_moving_reduce(first, second, &pooling, source, result, &openmp) if moves
+              else bo_block_reduce(first, &pooling, source, result, &openmp))
+    return (out, is_missing) if marks_missing else out
 
 
 def flat_indices(Geometry geometry not None, cnp.ndarray winners not None, ranking, out=None):

@@ -46,19 +46,20 @@ cdef class Sequences:
     def nbytes(self):
         return self.held.nbytes
 
-    def pool(self, int reduction, cnp.ndarray x not None, bint with_argmax):
+    def pool(self, int reduction, cnp.ndarray x not None, bint with_argmax, bint skips_nan=False,
+             cnp.dtype dtype=None):
         """Returns the result, and the winning steps or None."""
-        cdef bo_reduction kind = read_reduction(reduction)
+        cdef bo_pooling pooling = read_pooling(reduction, skips_nan, dtype)
         cdef held_tensor src, dst, argmax
         cdef int64_t shape[2]
         read_shape(self.output_shape, shape)
         hold(&src, x, "x")
         require(shape_tuple(src.t.ndim, src.shape) == self.input_shape, "x lacks the sequences' shape")
-        y, winners = allocate_like(&dst, 2, shape, pooled_dtype(reduction, x.descr), NULL), None
+        y, winners = allocate_like(&dst, 2, shape, result_dtype(reduction, x, dtype, None), NULL), None
         if with_argmax:
             winners = allocate_like(&argmax, 2, shape, DTYPES[self.taps_dtype], NULL)
         state = leave_python(max(src.size, dst.size))
-        come_back(state, bo_pool_sequences(&self.sequences, kind, &src.t, &dst.t,
+        come_back(state, bo_pool_sequences(&self.sequences, &pooling, &src.t, &dst.t,
                                            &argmax.t if with_argmax else NULL, &openmp))
         return y, winners
 

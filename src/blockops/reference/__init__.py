@@ -4,7 +4,7 @@ Functions take the arguments of their twins in `blockops`, but for `out`. They s
 with them except `Key` and `Shard`, so a fault in one shows against the other.
 """
 
-from ._block_reduce import block_reduce
+from ._block_reduce import block_reduce, moving_reduce
 from ._dropout import (
     alpha_dropout,
     alpha_dropout_backward,
@@ -74,6 +74,7 @@ __all__ = [
     "max_unpool",
     "max_unpool_backward",
     "min_pool",
+    "moving_reduce",
     "normal_quantile",
     "normals",
     "philox",

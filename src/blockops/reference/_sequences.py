@@ -51,27 +51,43 @@ def _steps(shape: Shape, lengths: Any = None, mask: Any = None, offsets: Any = N
     return steps
 
 
-def sequence_pool(x: ArrayLike, reduction: str = "mean", *, return_argmax: bool = False, **given: Any) -> Any:
-    x, reduction = read_ordered("x", x), read_reduction(reduction)
-    if read_flag("return_argmax", return_argmax) and reduction in ("mean", "sum"):
-        raise ValueError("return_argmax is for an extremum")
-    if reduction == "mean" and x.dtype.kind == "b":
-        raise TypeError("bool has no mean")
+def sequence_pool(
+    x: ArrayLike,
+    reduction: str = "mean",
+    *,
+    return_argmax: bool = False,
+    skip_nan: bool = False,
+    dtype: Any = None,
+    **given: Any,
+) -> Any:
+    x, reduction = read_ordered("x", x), read_reduction(reduction, "first", "last")
+    adds, skip_nan = reduction in ("mean", "sum"), read_flag("skip_nan", skip_nan)
+    if read_flag("return_argmax", return_argmax) and adds:
+        raise ValueError("a mean or a sum has no argmax")
+    if not adds and dtype is not None and np.dtype(dtype) != x.dtype:
+        raise ValueError("dtype is for a mean or a sum")
+
+    def total(values: Array) -> Array:
+        if reduction == "sum":
+            return sums(values, True, skip_nan, dtype)
+        return means(values, True, values.shape[-1], None, skip_nan, dtype)
+
     sequences, features = _steps(x.shape, **given), np.arange(x.shape[-1])
-    dtype = sums(np.zeros(0, x.dtype), True).dtype if reduction == "sum" else x.dtype
-    y, indices = (
-        np.zeros((len(sequences), len(features)), dtype),
-        np.full((len(sequences), len(features)), -1),
-    )
+    y = np.zeros((len(sequences), len(features)), total(np.zeros(1, x.dtype)).dtype if adds else x.dtype)
+    indices = np.full(y.shape, -1)
     for i, steps in enumerate(sequences):
+        steps = steps[::-1] if reduction == "last" else steps
         values = (x[i] if x.ndim == 3 else x)[steps].T
         if len(steps) == 0:
             continue
+        if adds:
+            y[i] = total(values)
+            continue
         if reduction in ("max", "min"):
-            taps = winners(values, reduction == "min")
-            y[i], indices[i] = values[features, taps], steps[taps]
+            taps = winners(values, reduction == "min", skip_nan)
         else:
-            y[i] = sums(values, True) if reduction == "sum" else means(values, True, len(steps))
+            taps = ((values == values) | (not skip_nan)).argmax(axis=-1)
+        y[i], indices[i] = values[features, taps], steps[taps]
     return (y, Argmax(indices, range(0), x.shape)) if return_argmax else y
 
 
@@ -79,8 +95,8 @@ def sequence_pool_backward(
     grad: ArrayLike, input_shape: Ints, reduction: str = "mean", **given: Any
 ) -> Array:
     shape = read_shape("input_shape", input_shape)
-    if read_reduction(reduction) in ("max", "min"):
-        raise ValueError("the gradient of an extremum is max_pool_backward")
+    if read_reduction(reduction, "first", "last") not in ("mean", "sum"):
+        raise ValueError("the gradient of this reduction is max_pool_backward")
     sequences = _steps(shape, **given)
     grad = read_gradient(grad, (len(sequences), shape[-1]))
     dx = np.zeros(shape)

@@ -6,12 +6,11 @@ import numpy as np
 
 from ._arguments import FLOAT_TYPES, Array, brief, read_flag
 
-REDUCTIONS = ("mean", "sum", "max", "min")
 
-
-def read_reduction(reduction: Any) -> str:
-    if not isinstance(reduction, str) or reduction not in REDUCTIONS:
-        raise ValueError(f"reduction must be one of {REDUCTIONS}, got {brief(reduction)}")
+def read_reduction(reduction: Any, *others: str) -> str:
+    names = ("mean", "sum", "max", "min", *others)
+    if not isinstance(reduction, str) or reduction not in names:
+        raise ValueError(f"reduction must be one of {names}, got {brief(reduction)}")
     return reduction
 
 
@@ -23,7 +22,7 @@ def winners(values: Array, least: bool, skip_nan: Any = False) -> Array:
     return (ranked == (np.fmin if least else np.fmax).reduce(ranked, axis=-1, keepdims=True)).argmax(axis=-1)
 
 
-def _result_type(own: np.dtype[Any], dtype: Any) -> np.dtype[Any]:
+def result_type(own: np.dtype[Any], dtype: Any) -> np.dtype[Any]:
     wanted = own if dtype is None else np.dtype(dtype)
     if wanted.kind == "b" or (wanted != own and wanted.name not in FLOAT_TYPES):
         raise TypeError(f"dtype must be a float type, got {brief(dtype)}")
@@ -46,7 +45,7 @@ def sums(values: Array, is_input: Any, skip_nan: Any = False, dtype: Any = None)
         if values.dtype.name in FLOAT_TYPES
         else np.dtype("u8" if values.dtype.kind == "u" else "i8")
     )
-    totals, wanted = _totals(values, is_input, skip_nan)[0], _result_type(own, dtype)
+    totals, wanted = _totals(values, is_input, skip_nan)[0], result_type(own, dtype)
     if wanted.name in FLOAT_TYPES:
         return totals.astype(np.float64).astype(wanted)
     return np.asarray(totals.astype(object) % 2**64, np.uint64).astype(wanted)
@@ -62,7 +61,7 @@ def means(
     dtype: Any = None,
 ) -> Array:
     """`counts` has each window's taps that count, NaNs included."""
-    (totals, skipped), wanted = _totals(values, is_input, skip_nan), _result_type(values.dtype, dtype)
+    (totals, skipped), wanted = _totals(values, is_input, skip_nan), result_type(values.dtype, dtype)
     if wanted.name in FLOAT_TYPES:
         quotients = totals.astype(np.float64) / (counts - skipped if divisor is None else divisor)
         inputs = np.broadcast_to(is_input, values.shape).sum(axis=-1)

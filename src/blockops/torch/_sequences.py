@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from .._core.arrays import as_column, as_comparables, native
-from .._operations.pooling import reduction_code
-from .._operations.sequences import given_form, read_sequences
+from .._operations.sequences import given_form, read_sequences, sequence_reduction
 from ._operators import FLOATS, define, differentiate, prefers_operators
 from ._private import is_transformed
 
@@ -30,6 +29,7 @@ _sums_backward = define(
     lambda grad, steps, shape, is_mean: grad.new_empty(shape),
 )
 _extrema = define(f"sequence_extremum(Tensor x, {_STEPS}, bool is_max) -> (Tensor, Tensor)", _fake_extrema)
+_ends = define(f"sequence_end(Tensor x, {_STEPS}, bool is_first) -> (Tensor, Tensor)", _fake_extrema)
 
 
 def _places(indices: Tensor, shape: Sequence[int]) -> Tensor:
@@ -55,6 +55,7 @@ def _to_winners(grad: Tensor, steps: Tensor, indices: Tensor, shape: Sequence[in
 _spread = differentiate(_sums_backward, 1, _sums_backward, _sums)
 _run_sums = differentiate(_sums, 1, _sums, _spread)
 _run_extrema = differentiate(_extrema, 1, _from_winners, _to_winners)
+_run_ends = differentiate(_ends, 1, _from_winners, _to_winners)
 
 
 def _composed(x: Tensor, steps: Tensor, reduction: str) -> Tensor:
@@ -67,6 +68,10 @@ def _composed(x: Tensor, steps: Tensor, reduction: str) -> Tensor:
     if reduction in ("mean", "sum") or x.shape[1] == 0:
         total = x.where(mask[..., None], 0).sum(1, dtype=torch.promote_types(x.dtype, torch.float32))
         return (total / counts.clamp(min=1) if reduction == "mean" else total).to(x.dtype)
+    if reduction in ("first", "last"):
+        is_step = mask.to(torch.uint8)
+        ends = is_step.argmax(1) if reduction == "first" else x.shape[1] - 1 - is_step.flip(1).argmax(1)
+        return x.take_along_dim(ends[:, None, None], 1).squeeze(1).where(counts > 0, 0)
     ranked = (x if reduction == "max" else -x).where(mask[..., None], -math.inf)
     # If every step is the lowest value, the first of them wins, and not the padding.
     best, winners = ranked.max(1, keepdim=True)
@@ -87,7 +92,7 @@ def route_sequences(x: Tensor, reduction: str, forms: dict[str, Any]) -> Tensor:
     form = given_form(forms)
     if not isinstance(x, Tensor) or x.dtype not in FLOATS:
         raise TypeError(f"input must be a tensor of floats, got {getattr(x, 'dtype', type(x).__name__)}")
-    reduction_code(reduction)
+    sequence_reduction(reduction)
     steps = forms[form]
     if not isinstance(steps, Tensor) and not torch.compiler.is_dynamo_compiling():
         steps = as_comparables(form, as_column(form, steps))
@@ -101,4 +106,6 @@ def route_sequences(x: Tensor, reduction: str, forms: dict[str, Any]) -> Tensor:
         return _composed(x, steps, reduction)
     if reduction in ("mean", "sum"):
         return _run_sums(x, steps, x.shape, reduction == "mean")
+    if reduction in ("first", "last"):
+        return _run_ends(x, steps, x.shape, reduction == "first")[0]
     return _run_extrema(x, steps, x.shape, reduction == "max")[0]

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .._core.keys import NoiseShape, Seed, Shard
 from .._operations.front_ends import variant
-from .._operations.pooling import Reduction
+from .._operations.sequences import Reduction
 from . import _stock as stock
 from ._arguments import check_flag, check_number
 from ._attention import route_attention

@@ -10,9 +10,10 @@ bo_status bo_pool(const bo_geometry *geometry, const bo_pooling *pooling, const 
 {
     bo_problem problem;
     bo_order order;
+    BO_REQUIRE(pooling->reduction <= BO_LP, "this reduction is not for pooling");
     BO_TRY(bo_check_tensor("x", x, x->dtype, geometry->ndim, geometry->input_shape));
     BO_TRY(bo_check_result("out", y, y->dtype, geometry->ndim, geometry->output_shape));
-    BO_TRY(bo_start_problem(&problem, pooling, x, y, argmax));
+    BO_TRY(bo_start_problem(&problem, pooling, (bo_masked){x, NULL}, (bo_masked){y, NULL}, argmax));
     if (argmax) BO_TRY(bo_check_argmax(geometry, argmax));
     if (bo_size(x) == 0) return BO_OK;
     bo_fit_problem(geometry, x, &order, &problem);
@@ -24,6 +25,7 @@ bo_status bo_pool(const bo_geometry *geometry, const bo_pooling *pooling, const 
 bo_status bo_pool_backward(const bo_geometry *geometry, const bo_pooling *pooling, const bo_tensor *grad,
                            const bo_tensor *saved, const bo_tensor *dx, const bo_executor *executor)
 {
+    BO_REQUIRE(pooling->reduction <= BO_LP, "this reduction is not for pooling");
     BO_TRY(bo_check_floats("grad", grad));
     const bo_reduction_kernels *kernels = bo_kernels_for(grad->dtype, pooling->reduction);
     const bool reads_argmax = kernels->has_argmax, reads_input = kernels->gradient_reads_input;

@@ -43,7 +43,8 @@ bool bo_fills_vectors(const bo_plan *plan, int axis, int64_t adjacent, bool has_
 int64_t bo_group_size(const bo_plan *plan, int64_t channels, int64_t items, int64_t count)
 {
     const int64_t lanes = plan->reducer->lanes;
-    int64_t size = bo_max(lanes, BYTES_PER_SQUARE / (plan->arithmetic.argmax_bytes ? 1 : plan->itemsize));
+    const bool has_bytes = plan->arithmetic.argmax_bytes || plan->arithmetic.has_mask;
+    int64_t size = bo_max(lanes, BYTES_PER_SQUARE / (has_bytes ? 1 : plan->itemsize));
     /* More fill the vectors that a kernel takes abreast. `items` is 0 if they may be of any size. */
     while ((size * channels < BO_MOST_ABREAST * lanes || (items && size * items < SMALL_GROUP_ITEMS)) &&
            2 * size <= bo_min(count, BO_LARGEST_GROUP) &&

@@ -11,6 +11,7 @@ typedef struct {
     bo_dtype dtype, result_dtype;
     bool is_backward;
     int argmax_bytes;
+    bool has_gaps, has_mask;
     bo_lp_part lp_part;
     uint64_t order_flip; /* the bits to flip in a value, so that the wanted extremum is the greatest */
     int64_t most_taps;   /* of a window, padding included */
@@ -21,7 +22,6 @@ typedef struct {
     uint16_t byte_inverse; /* for a mean of bytes: the leading bits of one over it, rounded up */
     bool rounds_in_floats; /* a mean of integers is near enough in float32 to round as the true one does */
     bool has_long_sums;    /* the method adds so many terms one after another that rounding would build up */
-
 } bo_arithmetic;
 
 /* What a reducer needs to know of a tap's place. */
@@ -44,7 +44,8 @@ typedef struct {
     bo_label_kind labels;
     int saved_bytes; /* of an item of BO_SAVED, if it reads that */
     bool reads_input;
-    int cost; /* of a tap, in additions */
+    bool skips_gaps; /* its BO_SAVED is a mask, which a call may lack */
+    int cost;        /* of a tap, in additions */
 } bo_traits;
 
 /* `count` results along one axis whose windows are alike but for their place. */
@@ -121,13 +122,14 @@ typedef struct {
     int64_t rows, pitch, lanes;
     int64_t label, label_step; /* of the first row, and what each further row adds */
     int64_t ahead;
+    const char *mask; /* if there is one */
 } bo_rows;
 
 /* Stretches of adjacent elements, whose results are adjacent too. */
 enum { BO_MOST_SEGMENTS = 128 };
 typedef struct {
     const bo_arithmetic *arithmetic;
-    const char *src;
+    const char *src, *mask;
     int64_t src_room, ahead, count;
     char *dst, *argmax;
     bool have_one_length;
@@ -205,8 +207,9 @@ BO_INLINE void set_integer(bo_lanes *lanes, int64_t lane, int64_t size, int64_t 
 
 /* One bo_reduction for one dtype. */
 typedef struct {
-    const bo_reducer *(*choose)(const bo_arithmetic *arithmetic); /* NULL if the dtype lacks the reduction */
-    bool has_argmax, can_skip_nan, gradient_reads_input;
+    const bo_reducer *(*choose)(
+        const bo_arithmetic *arithmetic); /* NULL if the dtype has no reducer for it */
+    bool has_argmax, gradient_reads_input;
     bool reverses_order; /* by way of order_flip */
 } bo_reduction_kernels;
 

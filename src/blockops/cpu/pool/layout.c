@@ -122,11 +122,12 @@ static bool absorbs(bo_axis *axis, const bo_axis *next)
         *axis = abutting_axis(axis->size * next->outputs, next->kernel);
         return true;
     }
-    const bool lie_end_to_end = !axis->adaptive && axis->stride == axis->kernel && axis->dilation == 1 &&
-                                !axis->before && !axis->after;
-    if (!lie_end_to_end || !is_global(next)) return false;
+    if (axis->adaptive || axis->dilation > 1 || axis->stride > axis->kernel || !is_global(next)) return false;
     axis->size *= next->size;
-    axis->stride = axis->kernel *= next->size;
+    axis->kernel *= next->size;
+    axis->stride *= next->size;
+    axis->before *= next->size;
+    axis->after *= next->size;
     return true;
 }
 

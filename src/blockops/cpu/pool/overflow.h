@@ -16,11 +16,8 @@ BO_INLINE bool bo_take_overflow(void)
     return true;
 }
 
-/* Between any two float types. Both buffers need room for `count` rounded up to BO_MAX_LANES. */
-void bo_convert_floats(void *dst, bo_dtype to, const void *src, bo_dtype from, int64_t count);
-
-/* By so much that no sum of them overflows. */
-void bo_scale_down(double *values, int64_t count);
+/* By so much that no sum of them overflows. Those that are nodata stay so, and no other becomes it. */
+void bo_scale_down(double *values, int64_t count, const bo_gaps *gaps);
 /* Scales `means` back up, and puts in their place those of `earlier` that are finite. With `is_bounded`, a
    mean is known to lie between its values, so only rounding can take it out of range. */
 void bo_restore_means(double *means, const double *earlier, int64_t count, bool is_bounded);

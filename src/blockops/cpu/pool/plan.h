@@ -67,6 +67,18 @@ typedef struct {
     int64_t shared_bytes;  /* of zeros, which all shares see */
 } bo_plan;
 
+/* Sources from some place on, with their mask if they have one. `room` of them may be read. */
+typedef struct {
+    const char *src, *mask;
+    int64_t room;
+} bo_stretch;
+
+BO_INLINE bo_stretch bo_stretch_from(bo_stretch whole, int64_t offset, int64_t itemsize)
+{
+    return (bo_stretch){bo_shifted(whole.src, offset * itemsize), bo_shifted(whole.mask, offset),
+                        whole.room - offset};
+}
+
 /* A plan, and the memory that it runs on. A staged array is a buffer around one tile, and its pointer says
    where the whole array would start. */
 typedef struct bo_pass {
@@ -74,8 +86,8 @@ typedef struct bo_pass {
     char *arrays[BO_ARRAYS];
     bo_span readable; /* the offsets in the sources that may be read */
     char *shared;
-    /* For a method that stages its own sources: brings in a box of them, and returns the box's start. */
-    const char *(*fetch)(const struct bo_pass *pass, const bo_box *box);
+    /* For a method that stages its own sources: brings in a box of them. */
+    bo_stretch (*fetch)(const struct bo_pass *pass, const bo_box *box);
 } bo_pass;
 
 /* A way to walk the windows, for any reducer. */

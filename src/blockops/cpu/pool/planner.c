@@ -44,7 +44,7 @@ static uint64_t order_flip(bo_dtype dtype, bool reverses)
 }
 
 const bo_reducer *bo_set_arithmetic(bo_arithmetic *arithmetic, const bo_problem *problem, int64_t most_taps,
-                                    bool has_one_divisor)
+                                    bool are_alike)
 {
     const bo_pooling *pooling = &problem->pooling;
     const bo_reduction_kernels *kernels = bo_kernels_for(problem->dtype, pooling->reduction);
@@ -54,13 +54,15 @@ const bo_reducer *bo_set_arithmetic(bo_arithmetic *arithmetic, const bo_problem 
         .result_dtype = problem->result_dtype,
         .is_backward = problem->is_backward,
         .argmax_bytes = problem->argmax_bytes,
+        .has_gaps = has_gaps(problem),
+        .has_mask = problem->has_mask,
         .lp_part = problem->lp_part,
         .order_flip = order_flip(problem->dtype, kernels->reverses_order),
         .most_taps = most_taps,
     };
     if (pooling->reduction == BO_SUM) arithmetic->pooling.divisor = 1;
     set_divisor(arithmetic, arithmetic->pooling.divisor ? arithmetic->pooling.divisor
-                            : has_one_divisor           ? (double)most_taps
+                            : are_alike                 ? (double)most_taps
                                                         : 0);
     const bo_reducer *reducer = kernels->choose(arithmetic);
     return reducer ? in_compute_lanes(reducer) : NULL;
@@ -123,6 +125,16 @@ static double taps_paid_for(const bo_plan *plan)
     return taps < taps_read(plan) ? taps : taps_read(plan);
 }
 
+static bool has_one_divisor(const bo_problem *problem)
+{
+    const bo_pooling *pooling = &problem->pooling;
+    if (!pooling->skips_nan && !has_gaps(problem))
+        return have_one_divisor(problem->axes, pooling->counts_padding);
+    /* These reducers count their own divisors. That of floats looks up only the padding that it must add. */
+    return bo_is_float(problem->dtype) &&
+           (!pooling->counts_padding || have_one_divisor(problem->axes, false));
+}
+
 void bo_make_plan(bo_plan *plan, const bo_problem *problem, const bo_access *access,
                   const bo_executor *executor)
 {
@@ -133,9 +145,7 @@ void bo_make_plan(bo_plan *plan, const bo_problem *problem, const bo_access *acc
     plan->access = access ? *access : (bo_access){.slices = 1};
     plan->group = plan->shared_bytes = 0;
     set_shapes(plan, problem);
-    /* A reducer that skips NaN also needs each window's count of inputs, which padding always changes. */
-    bo_set_arithmetic(arithmetic, problem, window_taps(plan->axes),
-                      have_one_divisor(plan->axes, pooling->counts_padding && !pooling->skips_nan));
+    bo_set_arithmetic(arithmetic, problem, window_taps(plan->axes), has_one_divisor(problem));
 
     /* The method goes by the traits of the usual reducer, and may then call for a variant of it. */
     choose_reducer(plan, kernels, false);

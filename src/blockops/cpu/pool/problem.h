@@ -11,10 +11,10 @@ enum { BO_OUTER, BO_DEPTH, BO_HEIGHT, BO_WIDTH, BO_INNER, BO_POOL_DIMS };
  * results. */
 enum {
     BO_SRC,
-    BO_SAVED, /* backward: the argmax, or the norms of Lp */
+    BO_SAVED, /* forward: a mask. Backward: the argmax, or the norms of Lp. */
     BO_INPUT, /* backward of Lp: the input of forward */
     BO_DST,
-    BO_ARGMAX,
+    BO_ARGMAX, /* or a byte that tells whether each result is missing */
     BO_ARRAYS
 };
 
@@ -35,10 +35,21 @@ typedef struct {
     bool is_backward;
     bo_dtype result_dtype;
     int argmax_bytes; /* 0 if there is none */
+    bool has_mask, marks_missing;
     bo_lp_part lp_part;
     int64_t outer, inner;
     bo_axis axes[3];
 } bo_problem;
+
+BO_INLINE bool is_variance(bo_reduction reduction) { return reduction == BO_VAR || reduction == BO_STD; }
+
+/* Whether the valid elements of each window must be counted, for another reason than to skip NaN. */
+BO_INLINE bool has_gaps(const bo_problem *problem)
+{
+    const bo_pooling *pooling = &problem->pooling;
+    return problem->has_mask || problem->marks_missing || pooling->gaps.has_nodata ||
+           pooling->gaps.min_count > 1 || pooling->reduction == BO_COUNT || is_variance(pooling->reduction);
+}
 
 typedef struct {
     int64_t begin[BO_POOL_DIMS], end[BO_POOL_DIMS];

@@ -112,7 +112,7 @@ static unsigned fast_dim_of(const bo_view *view)
    normalize the results. Otherwise bools are normalized as they are staged. */
 static bool normalizes_results(const bo_problem *problem, const bo_pool_call *call)
 {
-    return problem->result_dtype == BO_BOOL && !problem->argmax_bytes &&
+    return problem->result_dtype == BO_BOOL && !problem->argmax_bytes && !has_gaps(problem) &&
            bo_is_contiguous(call->tensors[BO_DST], call->order);
 }
 
@@ -169,6 +169,7 @@ BO_NOINLINE bo_status run_into_temporary(const bo_problem *problem, bo_pool_call
 static bool counts_in_lanes(const bo_problem *problem)
 {
     const bo_pooling *pooling = &problem->pooling;
+    if (has_gaps(problem)) return true;
     if (pooling->skips_nan) return pooling->reduction == BO_MEAN || pooling->reduction == BO_SUM;
     return pooling->reduction == BO_MEAN && !bo_is_float(problem->dtype) && pooling->divisor == 0 &&
            !have_one_divisor(problem->axes, pooling->counts_padding);
@@ -199,9 +200,8 @@ bo_status bo_run_problem(const bo_problem *problem, bo_pool_call call)
     const bo_tensor *const *tensors = call.tensors;
     const int64_t taps = problem->axes[0].kernel * problem->axes[1].kernel * problem->axes[2].kernel;
     BO_REQUIRE(taps <= BO_MAX_ARGMAX_TAPS || !counts_in_lanes(problem),
-               "a window of %lld taps is too large to count them: the limit is %lld with skip_nan, and for a "
-               "mean of "
-               "integers over windows of differing sizes",
+               "a window of %lld taps is too large to count them: the limit is %lld for a count or a "
+               "variance, with gaps, and for a mean of integers over windows of differing sizes",
                BO_LONG(taps), BO_LONG(BO_MAX_ARGMAX_TAPS));
     unsigned awkward = (unsigned)converts_source(problem, &call) << BO_SRC |
                        (unsigned)(tensors[BO_DST]->dtype != problem->result_dtype) << BO_DST;

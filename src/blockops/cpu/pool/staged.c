@@ -44,7 +44,7 @@ static void mend_means(const staged_pass *p, const bo_box *box, int64_t items)
     char *const earlier = p->memory + p->job->earlier;
     char *const stored = s->stored == s->used ? earlier : p->memory + s->unconverted;
     bo_stage_box(BO_IN, &p->job->views[BO_DST], box->begin, box->end, plan->dst_pitch, stored);
-    bo_convert_floats(earlier, BO_FLOAT64, stored, s->stored, items);
+    bo_convert(earlier, BO_FLOAT64, stored, s->stored, items);
     bo_restore_means((double *)(p->memory + s->buffer), (double *)earlier, items,
                      plan->arithmetic.pooling.divisor == 0);
 }
@@ -59,19 +59,23 @@ static void move_box(bo_direction direction, const staged_pass *p, int array, co
     BO_ASSERT(items <= s->items);
     if (direction == BO_OUT && p->job->call->mends_overflow) mend_means(p, box, items);
     if (direction == BO_OUT && s->stored != s->used)
-        bo_convert_floats(unconverted, s->stored, buffer, s->used, items);
+        bo_convert(unconverted, s->stored, buffer, s->used, items);
     bo_stage_box(direction, &p->job->views[array], box->begin, box->end, pitch, unconverted);
+    if (direction == BO_IN && s->stored == BO_BOOL) bo_normalize_bools(unconverted, items);
     if (direction == BO_IN && s->stored != s->used)
-        bo_convert_floats(buffer, s->used, unconverted, s->stored, items);
-    if (direction == BO_IN && p->job->call->mends_overflow) bo_scale_down((double *)buffer, items);
-    if (direction == BO_IN && s->stored == BO_BOOL) bo_normalize_bools(buffer, items);
+        bo_convert(buffer, s->used, unconverted, s->stored, items);
+    if (direction == BO_IN && p->job->call->mends_overflow)
+        bo_scale_down((double *)buffer, items, &p->pass.plan->arithmetic.pooling.gaps);
 }
 
-static const char *fetch(const bo_pass *pass, const bo_box *box)
+static bo_stretch fetch(const bo_pass *pass, const bo_box *box)
 {
     const staged_pass *p = (const staged_pass *)pass;
+    const stage *stages = p->job->stages;
     move_box(BO_IN, p, BO_SRC, box);
-    return p->memory + p->job->stages[BO_SRC].buffer;
+    if (stages[BO_SAVED].is_staged) move_box(BO_IN, p, BO_SAVED, box);
+    return (bo_stretch){p->memory + stages[BO_SRC].buffer, p->memory + stages[BO_SAVED].buffer,
+                        stages[BO_SRC].items};
 }
 
 static void run_tile(staged_pass *p, int64_t index)
@@ -91,7 +95,7 @@ static void run_tile(staged_pass *p, int64_t index)
             bo_shifted(p->memory + stages[array].buffer, -origin * bo_itemsize(stages[array].used));
         if (array == BO_SRC)
             p->pass.readable = (bo_span){origin - SPARE_ITEMS, origin + stages[array].items + SPARE_ITEMS};
-        if (array < BO_DST && !(array == BO_SRC && p->pass.fetch)) move_box(BO_IN, p, array, box);
+        if (array < BO_DST && !(array < BO_INPUT && p->pass.fetch)) move_box(BO_IN, p, array, box);
     }
     plan->method->run(&p->pass, index, index + 1, p->memory);
     for (int array = BO_DST; array < BO_ARRAYS; array++)

@@ -4,12 +4,19 @@
 
 #include "base/tensor.h"
 #include "pool/kernels.h"
+#include "select/job.h"
 #include "sparse/jobs.h"
 #include "staging/copy.h"
 
-/* From typed_kernels.c. Integers have only pooling, and all those of one width share it. */
+/* From typed_kernels.c. All the integers of one width share theirs. */
 typedef struct {
     const bo_reduction_kernels *reductions; /* one for each bo_reduction */
+    /* For integers. The last two also select among the bits of floats. */
+    void (*to_floats)(void *dst, bool is_double, const void *src, bool is_signed, int64_t count);
+    void (*sort_in_lanes)(const bo_selection *selection, const bo_small_blocks *blocks, bo_selected results);
+    void (*partition)(const bo_selection *selection, const bo_large_blocks *blocks, bo_selected results);
+    /* For floats. */
+    void (*midpoints)(void *lower, const void *upper, int64_t count);
     void (*to_float32)(void *dst, const void *src, int64_t count);
     void (*from_float32)(void *dst, const void *src, int64_t count);
     void (*add_rows)(const bo_columns *columns, int64_t begin, int64_t end);

@@ -71,7 +71,7 @@ static void share_out(const spreading *job, int64_t index, const bo_sequence *se
     char *const share = scratch + bo_accumulator_bytes(job->reducer, job->features, 1);
     bo_accumulator a = {&job->arithmetic, job->reducer, job->features, .steps_per_row = 1};
     bo_start_accumulator(&a, scratch);
-    bo_add_steps(&a, grad, job->features, 1, job->features, 0);
+    bo_add_steps(&a, (bo_stretch){grad, NULL, job->features}, 1, job->features, 0);
     bo_store_accumulator(&a, share, NULL, (double)bo_max(1, sequence->count), 0);
     bo_row_copy repeat;
     bo_plan_row_copy(&repeat, size, false, (bo_copy_axis){job->features, size, size},
@@ -106,7 +106,7 @@ bo_status bo_pool_sequences_backward(const bo_sequences *sequences, bo_reduction
                                      const bo_executor *executor)
 {
     bo_dtype argmax_dtype;
-    BO_REQUIRE(reduction != BO_LP, "sequences have no Lp norm");
+    BO_TRY(bo_check_sequence_reduction(reduction));
     BO_TRY(bo_check_floats("grad", grad));
     BO_TRY(bo_check_sequences(sequences, dx->ndim, dx->shape, &argmax_dtype));
     const bo_reduction_kernels *kernels = bo_kernels_for(grad->dtype, reduction);
@@ -134,9 +134,11 @@ bo_status bo_pool_sequences_backward(const bo_sequences *sequences, bo_reduction
         .features = shape[1],
         .argmax_bytes = kernels->has_argmax ? (int)bo_itemsize(argmax_dtype) : 0,
     };
-    job.reducer = bo_set_arithmetic(
-        &job.arithmetic, &(bo_problem){{.reduction = reduction}, grad->dtype, .result_dtype = grad->dtype}, 1,
-        false);
+    job.reducer = bo_set_arithmetic(&job.arithmetic,
+                                    &(bo_problem){{.reduction = kernels->has_argmax ? BO_SUM : reduction},
+                                                  grad->dtype,
+                                                  .result_dtype = grad->dtype},
+                                    1, false);
     job.scratch = bo_allocate((double)scratch_bytes(&job) * shares, "pooling buffers");
     const bo_status status = job.scratch ? BO_OK : BO_NO_MEMORY;
     if (status == BO_OK) bo_run_slices(executor, shares, work, steps, spread_steps, &job);

@@ -6,6 +6,7 @@
 #include "pool/reduce/accumulator.h"
 #include "runtime/kernels.h"
 #include "runtime/shares.h"
+#include "sequences/ends.h"
 #include "sequences/huge_means.h"
 #include "sequences/steps.h"
 #include "staging/copy.h"
@@ -32,6 +33,7 @@ typedef struct {
     bo_sequence *masked; /* each sequence, if a mask gives them */
     int64_t features, itemsize, step_pitch, ahead;
     int64_t staged_steps; /* at a time; 0 if the input is read where it lies */
+    int64_t stage_bytes;
     const char *array_end;
     cut *cuts;
     char *slots, *share_memory;
@@ -47,35 +49,42 @@ BO_INLINE bo_sequence sequence_of(const pooling *job, int64_t index)
     return (bo_sequence){0, length, length, NULL};
 }
 
-/* In bytes. */
-BO_INLINE int64_t step_0_of(const pooling *job, int64_t index)
-{
-    return (job->sequences->offsets ? job->sequences->offsets[index] : index) * job->x->strides[0];
-}
-
 static int64_t pieces_of(const pooling *job, int64_t index)
 {
     const bo_sequence sequence = sequence_of(job, index);
     return bo_parts_of((double)(sequence.end - sequence.first), job->features);
 }
 
-static void add_run(const pooling *job, bo_accumulator *a, const char *step_0, bo_span run, char *buffer)
+/* Brings steps into a share's buffer, from item `at`. Those to be converted first go into its second half. */
+static void stage_steps(const pooling *job, const char *src, int64_t count, char *buffer, int64_t at)
 {
     const bo_tensor *x = job->x;
+    const bo_dtype dtype = job->arithmetic.dtype;
+    const int64_t size = job->itemsize, items = count * job->features;
+    char *const staged = buffer + at * bo_itemsize(dtype), *const copy = dtype == x->dtype
+                                                                             ? staged
+                                                                             : buffer + job->stage_bytes;
+    bo_copy_axis axes[] = {{count, job->step_pitch, job->features * size},
+                           {job->features, x->strides[x->ndim - 1], size}};
+    bo_copy(copy, src, size, x->is_swapped, axes, 2);
+    if (x->dtype == BO_BOOL) bo_normalize_bools(copy, items);
+    if (dtype != x->dtype) bo_convert(staged, dtype, copy, x->dtype, items);
+}
+
+static void add_run(const pooling *job, bo_accumulator *a, const char *step_0, bo_span run, char *buffer)
+{
     const int64_t size = job->itemsize, row = job->features * size, pitch = job->step_pitch;
     if (bo_should_stop((double)((run.end - run.begin) * row))) return;
     if (!job->staged_steps) {
         const char *src = step_0 + run.begin * pitch;
-        bo_add_steps(a, src, (job->array_end - src) >> __builtin_ctzll((uint64_t)size), run.end - run.begin,
-                     pitch >> __builtin_ctzll((uint64_t)size), run.begin);
+        bo_add_steps(a, (bo_stretch){src, NULL, (job->array_end - src) >> __builtin_ctzll((uint64_t)size)},
+                     run.end - run.begin, pitch >> __builtin_ctzll((uint64_t)size), run.begin);
     }
     for (int64_t step = run.begin; job->staged_steps && step < run.end; step += job->staged_steps) {
         const int64_t count = bo_min(job->staged_steps, run.end - step);
         if (bo_should_stop((double)(count * row))) return;
-        bo_copy_axis axes[] = {{count, pitch, row}, {job->features, x->strides[x->ndim - 1], size}};
-        bo_copy(buffer, step_0 + step * pitch, size, x->is_swapped, axes, 2);
-        if (x->dtype == BO_BOOL) bo_normalize_bools(buffer, count * row);
-        bo_add_steps(a, buffer, count * job->features, count, job->features, step);
+        stage_steps(job, step_0 + step * pitch, count, buffer, 0);
+        bo_add_steps(a, (bo_stretch){buffer, NULL, count * job->features}, count, job->features, step);
     }
 }
 
@@ -97,8 +106,7 @@ static void add_piece(const pooling *job, int64_t index, int64_t piece, int64_t 
     const int64_t steps = bo_round_up(bo_ceil_div(sequence.end - sequence.first, pieces), a->steps_per_row);
     const int64_t begin = sequence.first + piece * steps, end = begin + steps;
     for (bo_span run = {begin, begin}; (run = bo_next_run(&sequence, (bo_span){run.end, end})).begin < end;)
-        add_run(job, a, (const char *)job->x->data + step_0_of(job, index), run,
-                memory + 2 * job->stack_bytes);
+        add_run(job, a, bo_step_0(job->sequences, job->x, index), run, memory + 2 * job->stack_bytes);
 }
 
 static char *results_of(const pooling *job, int64_t index)
@@ -145,21 +153,20 @@ static int64_t pool_segments(const pooling *job, int64_t first, int64_t end, cha
     bo_segments some;
     int64_t count = 0;
     some.have_one_length = false;
+    some.mask = NULL;
     some.src = job->staged_steps ? buffer : job->x->data;
     some.src_room = job->staged_steps ? job->staged_steps : (job->array_end - some.src) >> size_bits;
     for (int64_t staged = 0; count < bo_min(BO_MOST_SEGMENTS, end - first); count++) {
         const bo_sequence sequence = sequence_of(job, first + count);
         if (sequence.mask || sequence.count == 0 || sequence.count > LONGEST_SEGMENT) break;
-        const int64_t offset = step_0_of(job, first + count) + sequence.first * job->step_pitch;
-        some.starts[count] = job->staged_steps ? staged : offset >> size_bits;
+        const char *src = bo_step_0(job->sequences, job->x, first + count) + sequence.first * job->step_pitch;
+        some.starts[count] = job->staged_steps ? staged : (src - some.src) >> size_bits;
         some.lengths[count] = (int32_t)sequence.count;
         some.labels[count] = (int32_t)sequence.first;
         some.divisors[count] = (double)sequence.count;
         if (!job->staged_steps) continue;
         if (staged + sequence.count > job->staged_steps) break;
-        bo_copy(buffer + staged * job->itemsize, (const char *)job->x->data + offset, job->itemsize,
-                job->x->is_swapped, &(bo_copy_axis){sequence.count, job->step_pitch, job->itemsize}, 1);
-        if (job->x->dtype == BO_BOOL) bo_normalize_bools(buffer + staged, sequence.count);
+        stage_steps(job, src, sequence.count, buffer, staged);
         staged += sequence.count;
     }
     some.arithmetic = &job->arithmetic;
@@ -245,7 +252,7 @@ static int64_t cut_shares(const pooling *job, int32_t shares, double work)
     return slots;
 }
 
-static void describe_input(pooling *job)
+static void describe_input(pooling *job, bo_dtype dtype)
 {
     const bo_tensor *x = job->x;
     const int64_t size = job->itemsize = bo_itemsize(x->dtype), row = job->features * size;
@@ -256,19 +263,21 @@ static void describe_input(pooling *job)
         job->array_end += bo_max(0, bo_max(0, x->shape[axis] - 1) * x->strides[axis]);
         is_aligned &= x->strides[axis] % size == 0;
     }
-    const bool is_readable = is_aligned && !x->is_swapped && x->dtype != BO_BOOL &&
+    const bool is_readable = is_aligned && !x->is_swapped && x->dtype != BO_BOOL && x->dtype == dtype &&
                              (job->features == 1 || x->strides[x->ndim - 1] == size) &&
                              (bo_steps_per_row(INT64_MAX, job->features) == 1 || job->step_pitch == row);
     job->staged_steps = is_readable ? 0
                                     : bo_round_up(bo_ceil_div(STAGE_BYTES, row),
                                                   bo_max(8, bo_steps_per_row(INT64_MAX, job->features)));
+    job->stage_bytes =
+        bo_round_up((job->staged_steps * job->features + BO_MAX_LANES) * bo_itemsize(dtype), BO_CACHE_LINE);
 }
 
 static bo_status run(pooling *job, const bo_problem *problem, const bo_executor *executor)
 {
     int64_t longest = 0;
     double work = 0;
-    describe_input(job);
+    describe_input(job, problem->dtype);
     for (int64_t index = 0; index < job->sequences->count; index++) {
         if (job->masked) job->masked[index] = bo_sequence_at(job->sequences, index, job->x->shape[1]);
         longest = bo_max(longest, sequence_of(job, index).count);
@@ -277,8 +286,7 @@ static bo_status run(pooling *job, const bo_problem *problem, const bo_executor 
     job->reducer = bo_set_arithmetic(&job->arithmetic, problem, longest, false);
     job->slot_bytes = bo_states_bytes(job->reducer, job->features);
     job->stack_bytes = bo_accumulator_bytes(job->reducer, job->features, (double)longest);
-    job->share_bytes =
-        2 * job->stack_bytes + bo_round_up(job->staged_steps * job->features * job->itemsize, BO_CACHE_LINE);
+    job->share_bytes = 2 * job->stack_bytes + 2 * job->stage_bytes;
     const double bytes = work * (double)bo_max(4, job->itemsize);
     const int32_t shares = bo_shares_for(bo_threads_for(executor, bytes), bytes, INT32_MAX);
     job->ahead = bytes > (double)(bo_near_bytes() * shares) ? AHEAD : 0;
@@ -292,39 +300,76 @@ static bo_status run(pooling *job, const bo_problem *problem, const bo_executor 
         if (bo_run_shares(executor, shares, shares, pool_share, job) && slots)
             bo_run_shares(NULL, 1, shares, join_cut_sequences, job);
         if (job->has_overflowed && problem->pooling.reduction == BO_MEAN)
-            bo_mend_sequence_means(job->sequences, job->x, job->dst, executor);
+            bo_mend_sequence_means(job->sequences, problem, job->x, job->dst, executor);
     }
     bo_release(job->cuts);
     bo_release(memory);
     return memory ? BO_OK : BO_NO_MEMORY;
 }
 
-bo_status bo_pool_sequences(const bo_sequences *sequences, bo_reduction reduction, const bo_tensor *x,
+static bo_status reduce(const bo_sequences *sequences, const bo_problem *problem, const bo_tensor *x,
+                        char *dst, char *argmax, const bo_executor *executor)
+{
+    if (problem->pooling.reduction >= BO_FIRST)
+        return bo_take_ends(sequences, problem, x, dst, argmax, executor);
+    pooling job = {
+        .x = x, .dst = dst, .argmax = argmax, .sequences = sequences, .features = x->shape[x->ndim - 1]};
+    if (sequences->mask)
+        job.masked = bo_allocate((double)sequences->count * sizeof(bo_sequence), "the sequences");
+    const bo_status status = sequences->mask && !job.masked ? BO_NO_MEMORY : run(&job, problem, executor);
+    bo_release(job.masked);
+    return status;
+}
+
+/* Results that the kernels give in another type than was asked for. */
+typedef struct {
+    char *dst, *unrounded;
+    bo_dtype to, from;
+} rounding;
+
+static void round_results(void *untyped, int64_t begin, int64_t end, int32_t share BO_UNUSED)
+{
+    enum { AT_ONCE = 512 };
+    const rounding *job = untyped;
+    for (double rounded[AT_ONCE]; begin < end; begin += AT_ONCE) {
+        const int64_t count = bo_min(AT_ONCE, end - begin), size = bo_itemsize(job->to);
+        bo_convert(rounded, job->to, job->unrounded + begin * bo_itemsize(job->from), job->from, count);
+        memcpy(job->dst + begin * size, rounded, (size_t)(count * size));
+    }
+}
+
+bo_status bo_pool_sequences(const bo_sequences *sequences, const bo_pooling *pooling, const bo_tensor *x,
                             const bo_tensor *y, const bo_tensor *argmax, const bo_executor *executor)
 {
     bo_dtype argmax_dtype;
     bo_problem problem;
-    BO_REQUIRE(reduction != BO_LP, "sequences have no Lp norm");
+    BO_TRY(bo_check_sequence_reduction(pooling->reduction));
     BO_TRY(bo_check_sequences(sequences, x->ndim, x->shape, &argmax_dtype));
     const int64_t shape[2] = {sequences->count, x->shape[x->ndim - 1]};
     BO_TRY(bo_check_result("out", y, y->dtype, 2, shape));
-    BO_TRY(bo_start_problem(&problem, &(bo_pooling){.reduction = reduction}, x, y, argmax));
+    const bo_pooling own = {pooling->reduction, .skips_nan = pooling->skips_nan,
+                            .gives_floats = pooling->gives_floats};
+    BO_TRY(bo_start_problem(&problem, &own, (bo_masked){x, NULL}, (bo_masked){y, NULL}, argmax));
     if (argmax)
         BO_TRY(bo_check_result("the argmax", argmax, bo_given_taps_dtype(argmax, argmax_dtype), 2, shape));
-    if (bo_size(y) == 0) return BO_OK;
+    const int64_t count = bo_size(y);
+    if (count == 0) return BO_OK;
 
     const bo_order c_order = {{0, 1}};
     bo_operand arrays[] = {{.tensor = y, .is_result = true}, {.tensor = argmax, .is_result = true}};
     BO_REQUIRE(bo_size(x) == 0 || (!bo_may_overlap(x, y) && !(argmax && bo_may_overlap(x, argmax))),
                "the results of pooling sequences must not overlap its input");
     BO_TRY(bo_open_operands(arrays, 2, &c_order, executor));
-    pooling job = {.x = x,
-                   .dst = arrays[0].memory,
-                   .argmax = arrays[1].memory,
-                   .sequences = sequences,
-                   .features = shape[1]};
-    if (sequences->mask) job.masked = bo_allocate((double)shape[0] * sizeof(bo_sequence), "the sequences");
-    const bo_status status = sequences->mask && !job.masked ? BO_NO_MEMORY : run(&job, &problem, executor);
-    bo_release(job.masked);
+    const bool rounds = problem.result_dtype != y->dtype && own.reduction < BO_FIRST;
+    char *const results =
+        rounds ? bo_allocate((double)((count + BO_MAX_LANES) * bo_itemsize(problem.result_dtype)),
+                             "unrounded results")
+               : arrays[0].memory;
+    const bo_status status =
+        results ? reduce(sequences, &problem, x, results, arrays[1].memory, executor) : BO_NO_MEMORY;
+    if (rounds && status == BO_OK)
+        bo_run(executor, 8.0 * (double)count, count, round_results,
+               &(rounding){arrays[0].memory, results, y->dtype, problem.result_dtype});
+    if (rounds) bo_release(results);
     return bo_close_operands(status, arrays, 2, &c_order, executor);
 }

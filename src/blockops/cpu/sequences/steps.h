@@ -17,6 +17,19 @@ bo_sequence bo_sequence_at(const bo_sequences *sequences, int64_t index, int64_t
 /* The first run of steps that belong, among some. It is empty if there is none. */
 bo_span bo_next_run(const bo_sequence *sequence, bo_span among);
 
+BO_INLINE bo_status bo_check_sequence_reduction(bo_reduction reduction)
+{
+    BO_REQUIRE(reduction < BO_LP || reduction == BO_FIRST || reduction == BO_LAST,
+               "this reduction is not for sequences");
+    return BO_OK;
+}
+
+/* Where a sequence's step 0 lies in the input. */
+BO_INLINE const char *bo_step_0(const bo_sequences *sequences, const bo_tensor *x, int64_t index)
+{
+    return (const char *)x->data + (sequences->offsets ? sequences->offsets[index] : index) * x->strides[0];
+}
+
 /* A caller that allocates before it knows the lengths may give an argmax of a wider type than is needed. */
 BO_INLINE bo_dtype bo_given_taps_dtype(const bo_tensor *argmax, bo_dtype needed)
 {

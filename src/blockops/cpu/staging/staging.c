@@ -1,4 +1,5 @@
 #include "staging/staging.h"
+#include "runtime/kernels.h"
 #include "runtime/shares.h"
 #include "staging/copy.h"
 
@@ -160,6 +161,25 @@ void bo_normalize_bools(void *buffer, int64_t count)
     int64_t i = 0;
     for (; i + 16 <= count; i += 16) *(piece *)(bools + i) = (piece)(*(piece *)(bools + i) == 0) + 1;
     for (; i < count; i++) bools[i] = bools[i] != 0;
+}
+
+enum { CONVERTED_AT_ONCE = 1024 };
+
+void bo_convert(void *dst, bo_dtype to, const void *src, bo_dtype from, int64_t count)
+{
+    const bo_typed_kernels *const *typed = bo_current_kernels()->typed;
+    if (to == from) memmove(dst, src, (size_t)(count * bo_itemsize(to)));
+    else if (!bo_is_float(from))
+        typed[from]->to_floats(dst, to == BO_FLOAT64, src, bo_is_signed(from), count);
+    else if (to == BO_FLOAT32) typed[from]->to_float32(dst, src, count);
+    else if (from == BO_FLOAT32) typed[to]->from_float32(dst, src, count);
+    else
+        for (int64_t done = 0; done < count; done += CONVERTED_AT_ONCE) {
+            float singles[CONVERTED_AT_ONCE];
+            const int64_t part = bo_min(CONVERTED_AT_ONCE, count - done);
+            typed[from]->to_float32(singles, (const char *)src + done * bo_itemsize(from), part);
+            typed[to]->from_float32((char *)dst + done * bo_itemsize(to), singles, part);
+        }
 }
 
 bo_status bo_open_temporary(bo_temporary *temporary, bo_dtype dtype, const bo_tensor *like,

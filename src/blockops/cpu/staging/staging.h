@@ -36,6 +36,10 @@ void bo_stage_whole(bo_direction direction, const bo_tensor *tensor, const bo_or
 /* Any byte but 0 is a true bool, and Pillow stores 255. Kernels read bools as integers, which must be 1. */
 void bo_normalize_bools(void *buffer, int64_t count);
 
+/* Between any two float types, or from integers to float32 or float64. Both buffers need room for `count`
+   rounded up to BO_MAX_LANES. */
+void bo_convert(void *dst, bo_dtype to, const void *src, bo_dtype from, int64_t count);
+
 /* A contiguous stand-in for a whole result. */
 typedef struct {
     bo_tensor tensor;

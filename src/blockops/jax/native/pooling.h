@@ -18,9 +18,9 @@ static failure read_pooling(const attributes *given, bo_pooling *pooling)
     return SUCCESS;
 }
 
-static bool is_extremum(const bo_pooling *pooling)
+static bool has_argmax(const bo_pooling *pooling)
 {
-    return pooling->reduction == BO_MAX || pooling->reduction == BO_MIN;
+    return pooling->reduction == BO_MAX || pooling->reduction == BO_MIN || pooling->reduction >= BO_FIRST;
 }
 
 static const bo_tensor *argmax_result(const item *call)
@@ -65,7 +65,7 @@ static failure pool_backward(const item *call)
     bo_pooling pooling;
     bo_geometry geometry;
     TRY(read_pooling(call->given, &pooling));
-    const bool has_saved = is_extremum(&pooling) || pooling.reduction == BO_LP;
+    const bool has_saved = has_argmax(&pooling) || pooling.reduction == BO_LP;
     REQUIRE(call->operand_count == 1 + has_saved, MALFORMED);
     TRY(read_geometry(call->given, dx, &geometry));
     return outcome(
@@ -107,8 +107,8 @@ static failure reduce_sequences(const item *call)
     REQUIRE(call->operand_count == 2, MALFORMED);
     TRY(read_pooling(call->given, &pooling));
     TRY(read_sequences(call, x, &sequences));
-    return outcome(bo->pool_sequences(&sequences, pooling.reduction, x, call->results, argmax_result(call),
-                                      call->executor));
+    return outcome(
+        bo->pool_sequences(&sequences, &pooling, x, call->results, argmax_result(call), call->executor));
 }
 
 static failure pool_sequences(const item *call) { return run_on_zeros_and_ones(reduce_sequences, call); }
@@ -120,9 +120,9 @@ static failure spread_sequences(const item *call)
     bo_pooling pooling;
     bo_sequences sequences;
     TRY(read_pooling(call->given, &pooling));
-    REQUIRE(call->operand_count == 2 + is_extremum(&pooling), MALFORMED);
+    REQUIRE(call->operand_count == 2 + has_argmax(&pooling), MALFORMED);
     TRY(read_sequences(call, dx, &sequences));
-    const bo_tensor *argmax = is_extremum(&pooling) ? grad + 2 : NULL;
+    const bo_tensor *argmax = has_argmax(&pooling) ? grad + 2 : NULL;
     return outcome(
         bo->pool_sequences_backward(&sequences, pooling.reduction, grad, argmax, dx, call->executor));
 }

@@ -43,7 +43,8 @@ enum { IS_OWN = 1 << 8 };
     OWN(X, max_pool_indices, own_pool, INDICES, "T" WINDOWS) \
     OWN(X, sequence_sum, own_sequences, 0, "TTLN") \
     OWN(X, sequence_sum_backward, own_sequences, SEQUENCE_GRADIENT, "TTLN") \
-    OWN(X, sequence_extremum, own_sequences, SEQUENCE_EXTREMUM, "TTLN")
+    OWN(X, sequence_extremum, own_sequences, SEQUENCE_EXTREMUM, "TTLN") \
+    OWN(X, sequence_end, own_sequences, SEQUENCE_END, "TTLN")
 // clang-format on
 
 static void release_arguments(const char *signature, const value *stack)

@@ -1,7 +1,7 @@
 /* The kernels of our operators on sequences. Their steps are a mask of bools, or lengths or offsets. */
 #include "call.h"
 
-enum { SEQUENCE_GRADIENT = 1, SEQUENCE_EXTREMUM = 2 };
+enum { SEQUENCE_GRADIENT = 1, SEQUENCE_EXTREMUM = 2, SEQUENCE_END = 4 };
 
 static outcome read_sequences(call *c, const integers *shape, bo_sequences *sequences, bo_dtype *taps)
 {
@@ -42,11 +42,14 @@ static void index_winners(const bo_sequences *sequences, int64_t steps, const bo
     }
 }
 
-/* The last argument chooses the mean over the sum, or the maximum over the minimum. */
+/* The last argument chooses the mean over the sum, the maximum over the minimum, or the first step over the
+ * last. */
 static outcome own_sequences(call *c)
 {
-    const bool is_first = c->arguments[3], is_extremum = c->variant & SEQUENCE_EXTREMUM;
-    const bo_reduction reduction = is_extremum ? (is_first ? BO_MAX : BO_MIN) : is_first ? BO_MEAN : BO_SUM;
+    const bool is_first = c->arguments[3], has_argmax = c->variant & (SEQUENCE_EXTREMUM | SEQUENCE_END);
+    const bo_reduction reduction = c->variant & SEQUENCE_END ? (is_first ? BO_FIRST : BO_LAST)
+                                   : has_argmax              ? (is_first ? BO_MAX : BO_MIN)
+                                                             : (is_first ? BO_MEAN : BO_SUM);
     integers shape;
     bo_sequences sequences;
     tensor x, y, indices;
@@ -63,7 +66,7 @@ static outcome own_sequences(call *c)
     REQUIRE(has_shape(&x, shape.count, shape.at), "the input does not have the shape that was given");
     TRY(allocate_dense(c, x.t.dtype, 2, (int64_t[]){sequences.count, shape.at[shape.count - 1]}, false, &y));
     int64_t strides[2];
-    if (is_extremum) {
+    if (has_argmax) {
         TRY(allocate_dense(c, BO_INT64, 2, y.t.shape, false, &indices));
         taps.shape = y.t.shape;
         taps.strides = strides;
@@ -71,10 +74,10 @@ static outcome own_sequences(call *c)
         taps.data = c->scratch = malloc((size_t)(y.size * strides[1] + 1));
         REQUIRE(c->scratch, "no memory for an argmax");
     }
-    TRY_LIBRARY(
-        bo->pool_sequences(&sequences, reduction, &x.t, &y.t, is_extremum ? &taps : NULL, &torch_threads));
+    TRY_LIBRARY(bo->pool_sequences(&sequences, &(bo_pooling){.reduction = reduction}, &x.t, &y.t,
+                                   has_argmax ? &taps : NULL, &torch_threads));
     give(c, y.source);
-    if (!is_extremum) return DONE;
+    if (!has_argmax) return DONE;
     index_winners(&sequences, shape.at[1], &taps, indices.t.data);
     return give(c, indices.source);
 }

@@ -32,7 +32,7 @@ BO_INLINE void broadcast_lines(const reducer *r, const bool is_short, const bool
             int64_t from = image + line->src;
             do {
                 const int64_t next = bo_min(to + results, end);
-                tap t = shuffled_tap(r, src, saved, from,
+                tap t = shuffled_tap(r, &c, src, saved, from,
                                      is_at_end ? bo_min(LANES, tile->src_room - from) : LANES, index);
                 t.label = labels;
                 do {
@@ -66,7 +66,7 @@ BO_INLINE void broadcast_step(const reducer *r, context *c, const bo_broadcastin
     const int64_t ahead = job->tile->ahead ? job->pattern->at_once * results * ELEMENT_BYTES : 0;
     const ivec index = ints_of(&step->index), labels = ints_of(&step->labels);
     for (const int64_t end = to + count * results; to < end; from += sources, to += results) {
-        tap t = shuffled_tap(r, src, saved, from, loaded, index);
+        tap t = shuffled_tap(r, c, src, saved, from, loaded, index);
         t.label = labels;
         t.input = load_input(r, c, to, stored);
         const state own = r->lift(c, &t);
@@ -107,7 +107,7 @@ BO_INLINE void broadcast_vectors(const loop_kind kind, context *c, const bo_tile
     tap t[BO_MOST_ABREAST];
     FOR_EACH_VECTOR(kind, i)
     t[i] = (tap){load(src + offsets[i], LANES),
-                 .saved = load_saved(r, tile->arrays[BO_SAVED], from + offsets[i], LANES)};
+                 .saved = load_saved(r, c, tile->arrays[BO_SAVED], from + offsets[i], LANES)};
     do {
         element *const dst = (element *)c->dst + (to = opaque(to));
         FOR_EACH_VECTOR(kind, i) t[i].label = label, t[i].input = load_input(r, c, to + offsets[i], LANES);

@@ -62,11 +62,12 @@ BO_INLINE void read_taps(const loop_kind kind, context *c, const source *s, int6
     vec values[BO_MOST_ABREAST];
     const element *src = (const element *)s->src + at;
     if (kind.width > 1 && BO_RARELY(s->ahead)) prefetch_vectors(kind, src, offsets, s->ahead);
+    if (reads_mask(r, c)) bo_prefetch(s->saved + at + offsets[0], s->ahead / ELEMENT_BYTES);
     FOR_EACH_VECTOR(kind, i) values[i] = load_values(r, src + offsets[i], lanes);
     look_for_nan(r, c, values, kind.width);
     FOR_EACH_VECTOR(kind, i)
     taps[i] = lifted(r, c,
-                     (tap){values[i], load_saved(r, s->saved, at + offsets[i], lanes),
+                     (tap){values[i], load_saved(r, c, s->saved, at + offsets[i], lanes),
                            inputs ? inputs[i] : splat(0), label});
 }
 

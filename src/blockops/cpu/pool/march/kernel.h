@@ -26,6 +26,12 @@ BO_INLINE void prefetch_later(const context *c, const element *first, const int 
     for (int i = 0; i < count * ELEMENT_BYTES; i += BO_CACHE_LINE) bo_prefetch(first, c->ahead + i);
 }
 
+BO_INLINE void prefetch_saved(const reducer *r, const context *c, const char *saved, int64_t at)
+{
+    if ((r->traits.skips_gaps ? c->has_mask : r->traits.saved_bytes == 1) && BO_RARELY(c->ahead))
+        bo_prefetch(saved + at, c->ahead / ELEMENT_BYTES);
+}
+
 /* A strip, with what its first few taps need in registers. */
 typedef struct {
     const bo_strip *table;
@@ -100,6 +106,13 @@ BO_INLINE vec load_alternate(const reducer *r, context *c, const element *src, c
     return (vec)unzip((bytes)both[0], (bytes)both[1], size, is_odd);
 }
 
+/* The same of a mask. */
+BO_INLINE vec alternate_mask(const reducer *r, const bo_march_form form, const char *mask, const bool is_odd)
+{
+    const ivec pairs = (ivec)widen_lanes(load_low(mask, 2 * LANES), 2, REAL_BYTES);
+    return (vec)in_lane_order(r, form, is_odd ? pairs >> 8 : pairs & 0xff);
+}
+
 /* Lane i has item `index[i]` of two vectors. */
 BO_INLINE vec load_permuted(const reducer *r, context *c, const element *src, ivec index, const bool is_new)
 {
@@ -116,18 +129,25 @@ BO_INLINE tap fetch_tap(const reducer *r, const bo_march_form form, context *c, 
     const element *src = s->src[form.taps ? t : 0];
     const char *saved = s->saved[form.taps ? t : 0];
     tap fetched = {0};
-    if (form.fetch == BO_SHUFFLED) fetched = shuffled_tap(r, src, saved, from, LANES, s->index);
+    if (form.fetch == BO_SHUFFLED) fetched = shuffled_tap(r, c, src, saved, from, LANES, s->index);
     else if (form.fetch == BO_PERMUTED)
         fetched.value = load_permuted(r, c, s->src[0] + from, s->index + t * s->tap_step, t == 0);
     else if (form.fetch == BO_UNZIPPED) fetched.value = load_alternate(r, c, src + from, t > 0, t == 0);
-    else fetched = (tap){load_values(r, src + from, lanes_of(r)), .saved = load_saved(r, saved, from, LANES)};
+    else
+        fetched =
+            (tap){load_values(r, src + from, lanes_of(r)), .saved = load_saved(r, c, saved, from, LANES)};
+    if (form.fetch == BO_UNZIPPED && reads_mask(r, c))
+        fetched.saved = alternate_mask(r, form, saved + from, t > 0);
+    if (form.fetch == BO_PERMUTED && reads_mask(r, c))
+        fetched.saved =
+            permute(load_saved(r, c, s->saved[0], from, LANES),
+                    load_saved(r, c, s->saved[0], from + LANES, LANES), s->index + t * s->tap_step);
     if (r->traits.labels) fetched.label = form.taps ? s->labels[t] : ints_of(&s->table->labels[t]);
     const int loaded = (form.fetch == BO_UNZIPPED || form.fetch == BO_PERMUTED ? 2 : 1) * lanes_of(r);
     if (t == 0 && !form.is_backward && form.rows && form.fetch != BO_PERMUTED)
         prefetch_next(c, loaded * ELEMENT_BYTES);
     else if (t == 0) prefetch_later(c, src + from, loaded);
-    if (t == 0 && r->traits.saved_bytes == 1 && BO_RARELY(c->ahead))
-        bo_prefetch(saved + from, c->ahead / ELEMENT_BYTES);
+    if (t == 0) prefetch_saved(r, c, saved, from);
     return fetched;
 }
 
@@ -164,28 +184,50 @@ BO_INLINE state combine_row(const reducer *r, const bo_march_form form, const co
 }
 
 /* The state of tap `t`, for a strip with any number of taps. `number` has `t` in each lane. */
-BO_INLINE state listed_tap(const reducer *r, const context *c, const strip *s, vec value, int t, ivec number)
+BO_INLINE state listed_tap(const reducer *r, const context *c, const strip *s, tap fetched, int t,
+                           ivec number)
 {
-    const state own = r->lift(c, &(tap){.value = value});
+    const state own = r->lift(c, &fetched);
     if (!BO_RARELY(s->has_edges)) return labelled(r, own, number);
     return labelled(r, if_live(r, ints_of(&s->table->is_live[t]), own), ints_of(&s->table->labels[t]));
+}
+
+BO_INLINE tap permuted_tap(const reducer *r, const context *c, const vec values[2], const vec masks[2],
+                           ivec index)
+{
+    return (tap){permute(values[0], values[1], index),
+                 .saved = reads_mask(r, c) ? permute(masks[0], masks[1], index) : splat(0)};
 }
 
 BO_INLINE state reduce_permuted_row(const reducer *r, context *c, const strip *s, int64_t at)
 {
     const element *src = s->src[0] + at + s->start;
     const vec both[2] = {load_values(r, src, LANES), load_values(r, src + LANES, LANES)};
+    const vec masks[2] = {load_saved(r, c, s->saved[0], at + s->start, LANES),
+                          load_saved(r, c, s->saved[0], at + s->start + LANES, LANES)};
     prefetch_later(c, src, 2 * LANES);
+    prefetch_saved(r, c, s->saved[0], at + s->start);
     look_for_nan(r, c, both, 2);
     ivec index = s->index, number = int_splat(0);
-    state all = listed_tap(r, c, s, permute(both[0], both[1], index), 0, number);
+    state all = listed_tap(r, c, s, permuted_tap(r, c, both, masks, index), 0, number);
     BO_UNROLL
     for (int t = 1; t < BO_MOST_STRIP_TAPS; t++) {
         if (t >= s->taps) break;
         index += s->tap_step, number += 1;
-        all = r->combine(c, all, listed_tap(r, c, s, permute(both[0], both[1], index), t, number));
+        all = r->combine(c, all, listed_tap(r, c, s, permuted_tap(r, c, both, masks, index), t, number));
     }
     return all;
+}
+
+/* Each lane has the bytes of a mask for the next PIECE_LANES taps of its window. */
+BO_INLINE ivec masks_of_windows(const char *mask, int64_t lane_step)
+{
+    if (lane_step == PIECE_LANES)
+        return (ivec)widen_lanes(load_low(mask, LANES * PIECE_LANES), PIECE_LANES, REAL_BYTES);
+    ivec masks = {0};
+    BO_UNROLL
+    for (int i = 0; i < LANES; i++) masks[i] = (lane_int)load_word(mask + i * lane_step, PIECE_LANES);
+    return masks;
 }
 
 BO_INLINE state reduce_transposed_row(const reducer *r, context *c, const strip *s, int64_t at)
@@ -210,10 +252,17 @@ BO_INLINE state reduce_transposed_row(const reducer *r, context *c, const strip 
             bo_prefetch(c->prefetched = bo_shifted(c->prefetched, s->prefetch_step), 0);
         look_for_nan(r, c, taps, PIECE_LANES);
         transpose_in_pieces(taps);
+        prefetch_saved(r, c, s->saved[0], at + table->src[0]);
+        const ivec masks = reads_mask(r, c)
+                               ? masks_of_windows(s->saved[0] + at + table->src[0] + first, table->lane_step)
+                               : int_splat(0);
         BO_UNROLL
         for (int i = 0; i < PIECE_LANES; i++, label += 1) {
             if (i && first + i >= s->taps) break;
-            all = r->combine(c, all, listed_tap(r, c, s, taps[i], first + i, label));
+            all = r->combine(c, all,
+                             listed_tap(r, c, s,
+                                        (tap){taps[i], .saved = (vec)(masks & (lane_int)(0xffu << 8 * i))},
+                                        first + i, label));
         }
     }
     return all;

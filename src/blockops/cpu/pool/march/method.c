@@ -82,16 +82,19 @@ static bo_fetch forward_fetch(const bo_plan *plan, int64_t rows)
     const bool suits_permuting = axis->outputs * plan->inner >= 4 &&
                                  span <= (plan->itemsize == 1 && rows > 1 ? 3 : LONGEST_PERMUTED) &&
                                  span * plan->inner <= BO_MAX_LANES;
-    if (suits_permuting && find_loop(plan, in_compute_lanes(plan->reducer), BO_PERMUTED, true))
-        return BO_PERMUTED;
 
     /* A transposition needs windows for a vector, and repeats for each row. Only an argmax or a volume makes
      * many rows worth that. */
     const bool has_tables = axis->kernel <= BO_MOST_STRIP_TAPS || has_only_whole_windows(axis);
     const int64_t most_rows = plan->traits.labels || plan->most_taps[0] > 1 ? MOST_ROWS : 5;
-    if (plan->inner == 1 && plan->itemsize >= 4 && has_tables && span < LONGEST_TRANSPOSED &&
-        axis->outputs >= 14 && rows <= most_rows)
-        return BO_TRANSPOSED;
+    const bool suits_transposing = plan->inner == 1 && plan->itemsize >= 4 && has_tables &&
+                                   span < LONGEST_TRANSPOSED && axis->outputs >= 14 && rows <= most_rows;
+
+    /* A permutation leaves lanes empty, which matters once a tap takes several instructions. */
+    if (suits_transposing && plan->traits.skips_gaps) return BO_TRANSPOSED;
+    if (suits_permuting && find_loop(plan, in_compute_lanes(plan->reducer), BO_PERMUTED, true))
+        return BO_PERMUTED;
+    if (suits_transposing) return BO_TRANSPOSED;
     /* This target has no loop that permutes. For a sum it still answers as a target with one does. The march
      * then refuses, and the separable method stands aside for the fold, which adds in the same order. */
     return suits_permuting && plan->traits.rounds ? BO_PERMUTED : BO_NO_FETCH;

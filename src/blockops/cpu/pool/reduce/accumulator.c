@@ -91,12 +91,11 @@ void bo_start_accumulator(bo_accumulator *a, char *memory)
     open_block(a);
 }
 
-void bo_add_steps(bo_accumulator *a, const char *src, int64_t room, int64_t steps, int64_t pitch,
-                  int64_t first_label)
+void bo_add_steps(bo_accumulator *a, bo_stretch from, int64_t steps, int64_t pitch, int64_t first_label)
 {
     const int64_t each = a->steps_per_row, size = bo_itemsize(a->arithmetic->dtype);
-    bo_rows rows = {a->arithmetic, NULL, a->word,     src,  0,       room, 0,
-                    pitch * each,  0,    first_label, each, a->ahead};
+    bo_rows rows = {a->arithmetic, NULL, a->word,     from.src, 0,        from.room, 0,
+                    pitch * each,  0,    first_label, each,     a->ahead, from.mask};
     for (; steps > 0; steps -= rows.rows * each) {
         next_block_if_full(a);
         rows.rows = bo_max(1, bo_div(steps, each));
@@ -106,6 +105,7 @@ void bo_add_steps(bo_accumulator *a, const char *src, int64_t room, int64_t step
         a->needs_fallback |= !a->reducer->accumulate(&rows);
         a->rows_in_block += rows.rows;
         rows.src = bo_shifted(rows.src, rows.rows * rows.pitch * size);
+        rows.mask = bo_shifted(rows.mask, rows.rows * rows.pitch);
         rows.src_room -= rows.rows * rows.pitch;
         rows.label += rows.rows * each;
     }

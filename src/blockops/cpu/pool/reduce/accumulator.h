@@ -37,9 +37,7 @@ int64_t bo_states_bytes(const bo_reducer *reducer, int64_t channels);
 int64_t bo_accumulator_bytes(const bo_reducer *reducer, int64_t channels, double steps);
 
 void bo_start_accumulator(bo_accumulator *a, char *memory);
-/* `room` elements may be read from `src`. */
-void bo_add_steps(bo_accumulator *a, const char *src, int64_t room, int64_t steps, int64_t pitch,
-                  int64_t first_label);
+void bo_add_steps(bo_accumulator *a, bo_stretch from, int64_t steps, int64_t pitch, int64_t first_label);
 /* Returns the one row of states that it all comes to, which another accumulator can take as a part. */
 const char *bo_close_part(bo_accumulator *a);
 void bo_add_part(bo_accumulator *a, const char *states);

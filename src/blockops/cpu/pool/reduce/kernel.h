@@ -15,15 +15,16 @@ BO_INLINE void clear(const reducer *r, char *states, int64_t word, int64_t lanes
         store_state(r, states, word, at, identity, lanes_of(r));
 }
 
-/* The first `count` of a vector of elements, and the identity after them. `room` of them may be read. */
-BO_INLINE state read_some(const reducer *r, context *c, const element *src, int64_t count, int64_t room,
-                          ivec label)
+/* `count` elements from offset `at`, and the identity after them. Nothing from offset `room` on is read. */
+BO_INLINE state read_some(const reducer *r, context *c, const source *s, int64_t at, int64_t count,
+                          int64_t room, ivec label)
 {
     const ivec is_live = first_lanes(r, count);
-    const vec value =
-        (vec)((ivec)load_values(r, src, BO_RARELY(room < lanes_of(r)) ? room : lanes_of(r)) & is_live);
-    look_for_nan(r, c, &value, 1);
-    return labelled(r, if_live(r, is_live, r->lift(c, &(tap){.value = value})), label);
+    const int64_t lanes = BO_RARELY(room - at < lanes_of(r)) ? room - at : lanes_of(r);
+    const tap some = {(vec)((ivec)load_values(r, (const element *)s->src + at, lanes) & is_live),
+                      .saved = load_saved(r, c, s->saved, at, lanes)};
+    look_for_nan(r, c, &some.value, 1);
+    return labelled(r, if_live(r, is_live, r->lift(c, &some)), label);
 }
 
 BO_INLINE void accumulate_vectors(const loop_kind kind, context *c, const bo_rows *rows, const source *s,
@@ -49,7 +50,7 @@ BO_INLINE bool accumulate(const reducer *r, const bo_rows *given)
     const int64_t lanes = lanes_of(r),
                   at_once = rows.lanes * ELEMENT_BYTES > LONG_ROW_BYTES ? ROWS_AT_ONCE : rows.rows;
     const int64_t next_rows = at_once * rows.pitch * ELEMENT_BYTES;
-    const source s = {rows.src, NULL, rows.src_word_pitch,
+    const source s = {rows.src, rows.mask, rows.src_word_pitch,
                       rows.ahead && at_once == ROWS_AT_ONCE && next_rows > rows.ahead ? next_rows
                                                                                       : rows.ahead};
     if (rows.src_word_pitch) {
@@ -75,9 +76,9 @@ BO_INLINE bool accumulate(const reducer *r, const bo_rows *given)
         if (at == rows.lanes) continue;
         state so_far = load_state(r, rows.states, rows.word, at, lanes);
         for (int64_t i = 0, offset = from + at; i < taps.count; i++, offset += rows.pitch)
-            so_far = r->combine(&c, so_far,
-                                read_some(r, &c, (const element *)rows.src + offset, rows.lanes - at,
-                                          rows.src_room - offset, label_of(r, &taps, i)));
+            so_far = r->combine(
+                &c, so_far,
+                read_some(r, &c, &s, offset, rows.lanes - at, rows.src_room, label_of(r, &taps, i)));
         store_state(r, rows.states, rows.word, at, so_far, lanes);
     }
     return !any(c.needs_fallback);
@@ -116,10 +117,9 @@ BO_INLINE void reduce_to_vectors(const reducer *r, context *c, const source *s, 
         if (first >= length) break;
         BO_UNROLL
         for (int i = 0; i < count; i++)
-            parts[i * VECTORS + v] = r->combine(c, parts[i * VECTORS + v],
-                                                read_some(r, c, (const element *)s->src + starts[i] + first,
-                                                          bo_min(LANES, length - first),
-                                                          room - starts[i] - first, int_splat(whole)));
+            parts[i * VECTORS + v] = r->combine(
+                c, parts[i * VECTORS + v],
+                read_some(r, c, s, starts[i] + first, bo_min(LANES, length - first), room, int_splat(whole)));
     }
     BO_UNROLL
     for (int i = 0; i < count; i++) {
@@ -140,7 +140,7 @@ BO_INLINE void reduce_to_vectors(const reducer *r, context *c, const source *s, 
 BO_INLINE bool reduce_segments(const reducer *r, const bo_segments *job)
 {
     context c = context_of(job->arithmetic, job->dst, job->argmax, NULL);
-    const source s = {job->src, NULL, 0, job->ahead};
+    const source s = {job->src, job->mask, 0, job->ahead};
     for (int64_t first = 0; first < job->count; first += LANES) {
         const int64_t count = bo_min(LANES, job->count - first);
         vec words[MOST_WORDS][LANES];

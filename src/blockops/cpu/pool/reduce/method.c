@@ -30,6 +30,13 @@ static char *result_at(const bo_pass *pass, int array, int64_t offset)
                : NULL;
 }
 
+static bo_stretch sources_in(const bo_pass *pass, const bo_box *box)
+{
+    if (pass->fetch) return pass->fetch(pass, box);
+    return bo_stretch_from((bo_stretch){pass->arrays[BO_SRC], pass->arrays[BO_SAVED], pass->readable.end},
+                           offset_at(pass->plan->src_pitch, box->begin), pass->plan->itemsize);
+}
+
 /* ---- Windows of one channel that are short enough to go several at a time ---- */
 
 static void flush_segments(const bo_pass *pass, bo_segments *job, int64_t *to)
@@ -47,13 +54,14 @@ static void pool_segments(const bo_pass *pass, bo_windows *windows, const bo_box
 {
     const bo_plan *plan = pass->plan;
     const bo_box sources = bo_sources_of(plan, results);
-    const int64_t origin = offset_at(plan->src_pitch, sources.begin), images = box_length(results, BO_OUTER);
+    const bo_stretch from = sources_in(pass, &sources);
+    const int64_t images = box_length(results, BO_OUTER);
     int64_t to = offset_at(plan->dst_pitch, results->begin);
     bo_segments job;
     job.arithmetic = &plan->arithmetic;
-    job.src =
-        pass->fetch ? pass->fetch(pass, &sources) : bo_shifted(pass->arrays[BO_SRC], origin * plan->itemsize);
-    job.src_room = pass->fetch ? bo_count(BO_POOL_DIMS, plan->src_box) : pass->readable.end - origin;
+    job.src = from.src;
+    job.mask = from.mask;
+    job.src_room = from.room;
     job.ahead = plan->is_out_of_cache ? AHEAD : 0;
     job.count = 0;
     bo_list_windows(windows, plan, 2, (bo_span){results->begin[BO_WIDTH], results->end[BO_WIDTH]});
@@ -112,11 +120,10 @@ static bo_accumulator start(const window *w, const bo_reducer *reducer, char *me
 static void add_box(const bo_pass *pass, bo_accumulator *a, const bo_box *box, int64_t label)
 {
     const bo_plan *plan = pass->plan;
-    const int64_t *pitch = plan->src_pitch, origin = offset_at(pitch, box->begin);
-    const char *src = pass->fetch ? pass->fetch(pass, box) : pass->arrays[BO_SRC] + origin * plan->itemsize;
-    const int64_t room = pass->fetch ? bo_count(BO_POOL_DIMS, plan->src_box) : pass->readable.end - origin;
+    const int64_t *pitch = plan->src_pitch;
+    const bo_stretch from = sources_in(pass, box);
     for (int64_t row = 0; row < box_length(box, BO_HEIGHT); row++)
-        bo_add_steps(a, src + row * pitch[BO_HEIGHT] * plan->itemsize, room - row * pitch[BO_HEIGHT],
+        bo_add_steps(a, bo_stretch_from(from, row * pitch[BO_HEIGHT], plan->itemsize),
                      box_length(box, BO_WIDTH), pitch[BO_WIDTH], label + row * plan->axes[2].kernel);
 }
 

@@ -94,7 +94,7 @@
     COMPILE_FOLD(name, LOOPS) COMPILE_SCAN(name) LIST_KERNELS(name, .scan = name##_scan, __VA_ARGS__)
 // clang-format on
 
-/* The 16-bit floats skip NaN by way of float32. */
+/* The 16-bit floats skip NaN and other gaps by way of float32. */
 #if defined(BO_DTYPE_float32) || defined(BO_DTYPE_float64)
 #define SKIPS_NAN 1
 #else

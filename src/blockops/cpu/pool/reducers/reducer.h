@@ -27,14 +27,17 @@ typedef struct {
     const element *input;
     lane_uint order_flip;
     real divisor, power;
-    real if_empty; /* the result of a window that has only NaNs to skip */
     int shift, argmax_bytes;
-    bool overrides_divisor, counts_padding, has_divisor, has_inverse, stores_reals, rounds_in_floats;
+    bool has_mask, overrides_divisor, counts_padding, has_divisor, has_inverse, stores_reals,
+        rounds_in_floats;
     uint16_t byte_inverse;
     vec scale;              /* the divisor, or with `has_inverse` one over it */
     int64_t ahead;          /* for the march: as in bo_tile */
     const char *prefetched; /* and the next address of the band that it prefetches */
     mask needs_fallback;    /* a shortcut sets some lane if it may have gone wrong */
+    /* For gaps.h. */
+    lane_int tested_bits, min_count;
+    real nodata;
 } context;
 
 /* What is known of a vector of windows. The pointers are NULL, or have a further factor for each lane. */
@@ -94,6 +97,16 @@ BO_INLINE void store_rounded(const context *c, int64_t at, vec value, int64_t la
 
 /* ---- For kernels ---- */
 
+/* As it is loaded into a lane. If there is none, this is a value that gaps.h never finds. */
+BO_INLINE real nodata_of(const bo_gaps *gaps)
+{
+#if IS_FLOAT
+    return (real)(gaps->has_nodata ? gaps->nodata : __builtin_nan(""));
+#else
+    return gaps->has_nodata ? (real)(element)gaps->integer_nodata : 1;
+#endif
+}
+
 BO_INLINE context context_of(const bo_arithmetic *a, char *dst, char *argmax, const char *input)
 {
     return (context){
@@ -104,9 +117,9 @@ BO_INLINE context context_of(const bo_arithmetic *a, char *dst, char *argmax, co
         (lane_uint)a->order_flip,
         as_lane(a->divisor),
         IS_FLOAT ? (real)a->pooling.power : 0,
-        IS_FLOAT && a->pooling.reduction != BO_SUM ? (real)__builtin_nan("") : 0,
         a->shift,
         a->argmax_bytes,
+        a->has_mask,
         a->overrides_divisor,
         a->pooling.counts_padding,
         a->has_divisor,
@@ -117,7 +130,10 @@ BO_INLINE context context_of(const bo_arithmetic *a, char *dst, char *argmax, co
         kept_in_register(splat(IS_FLOAT && a->has_inverse ? (real)a->inverse : as_lane(a->divisor))),
         0,
         NULL,
-        (mask){0}};
+        (mask){0},
+        -(lane_int)(IS_FLOAT ? a->pooling.skips_nan : a->pooling.gaps.has_nodata),
+        (lane_int)bo_min(a->pooling.gaps.min_count, INT32_MAX),
+        nodata_of(&a->pooling.gaps)};
 }
 
 BO_INLINE context tile_context(const bo_tile *tile)
@@ -159,21 +175,23 @@ BO_INLINE vec load_values(const reducer *r, const element *src, int64_t lanes)
     return (vec)widen_lanes(load_items(r, src, lanes, ELEMENT_BYTES), ELEMENT_BYTES, r->traits.lane_bytes);
 }
 
-BO_INLINE vec load_saved(const reducer *r, const char *saved, int64_t at, int64_t lanes)
+BO_INLINE bool reads_mask(const reducer *r, const context *c) { return r->traits.skips_gaps && c->has_mask; }
+
+BO_INLINE vec load_saved(const reducer *r, const context *c, const char *saved, int64_t at, int64_t lanes)
 {
     const int size = r->traits.saved_bytes;
-    return size ? (vec)widen_lanes(load_items(r, saved + at * size, lanes, size), size, REAL_BYTES)
-                : splat(0);
+    if (r->traits.skips_gaps ? !c->has_mask : !size) return splat(0);
+    return (vec)widen_lanes(load_items(r, saved + at * size, lanes, size), size, REAL_BYTES);
 }
 
 /* Backward: lane i has source `at` + index[i]. */
-BO_INLINE tap shuffled_tap(const reducer *r, const element *src, const char *saved, int64_t at, int64_t lanes,
-                           ivec index)
+BO_INLINE tap shuffled_tap(const reducer *r, const context *c, const element *src, const char *saved,
+                           int64_t at, int64_t lanes, ivec index)
 {
     return (tap){shuffle(load(src + at, lanes), index),
                  .saved = r->traits.saved_bytes == 1
                               ? (vec)shuffle_widened(load_items(r, saved + at, lanes, 1), index)
-                              : shuffle(load_saved(r, saved, at, lanes), index)};
+                              : shuffle(load_saved(r, c, saved, at, lanes), index)};
 }
 
 BO_INLINE vec load_input(const reducer *r, const context *c, int64_t at, int64_t lanes)

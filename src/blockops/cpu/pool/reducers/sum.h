@@ -105,75 +105,9 @@ COMPILE_FORWARD(long_mean, NO_LOOPS, )
 COMPILE_WEIGHTED(long_weighted, NO_LOOPS, )
 #endif
 
-#if SKIPS_NAN
-/* ---- The mean that leaves out NaNs. Its last word counts the numbers. ---- */
-
-enum { NUMBERS = SUM + 1, LONG_NUMBERS = LOST + 1 };
-
-BO_INLINE state lift_number(const context *c BO_UNUSED, const tap *t)
-{
-    const mask is_number = equal(t->value, t->value);
-    return (state){{zero_unless(is_number, t->value), zero_unless(is_number, (vec)int_splat(1))}};
-}
-
-BO_INLINE state add_numbers(const context *c BO_UNUSED, state a, state b)
-{
-    return (state){
-        {a.word[SUM] + b.word[SUM], (vec)wrapping_add((ivec)a.word[NUMBERS], (ivec)b.word[NUMBERS])}};
-}
-
-BO_INLINE void store_nanmean(context *c, int64_t at, state all, const window_sizes *sizes, int64_t lanes)
-{
-    const ivec numbers = (ivec)all.word[NUMBERS];
-    /* Only AVX-512 converts 64-bit integers, but a small one can be read as the end of a large float. */
-    vec divisor =
-        BY_WIDTH(__builtin_convertvector(numbers, vec), (vec)(numbers | (ivec)splat(0x1p52)) - 0x1p52);
-    if (BO_RARELY(c->overrides_divisor)) divisor = splat(c->divisor);
-    else if (BO_RARELY(!c->has_divisor) && c->counts_padding)
-        divisor += divisors_of(c, sizes) - scaled_lanes(sizes->inputs, sizes->lane_inputs);
-    store((element *)c->dst + at,
-          choose(int_equal(numbers, int_splat(0)), splat(c->if_empty), sum_of(all) / divisor), lanes);
-}
-
-static const reducer nanmean = {SUM_TRAITS(2, .divides = true, .cost = 1), zeros, lift_number, add_numbers,
-                                .store = store_nanmean};
-COMPILE_ADJACENT_FOLD(nanmean)
-COMPILE_FORWARD(nanmean, FORWARD_LOOPS, .fold_adjacent = nanmean_adjacent)
-
-#if !IS_64_BIT
-BO_INLINE state lift_long_number(const context *c, const tap *t)
-{
-    const state s = lift_number(c, t);
-    return (state){{[SUM] = s.word[SUM], [LONG_NUMBERS] = s.word[NUMBERS]}};
-}
-
-BO_INLINE state add_long_numbers(const context *c, state a, state b)
-{
-    state sum = add_exactly(c, a, b);
-    sum.word[LONG_NUMBERS] = (vec)wrapping_add((ivec)a.word[LONG_NUMBERS], (ivec)b.word[LONG_NUMBERS]);
-    return sum;
-}
-
-BO_INLINE void store_long_nanmean(context *c, int64_t at, state all, const window_sizes *sizes, int64_t lanes)
-{
-    store_nanmean(c, at, (state){{corrected(all).word[SUM], all.word[LONG_NUMBERS]}}, sizes, lanes);
-}
-
-static const reducer long_nanmean = {SUM_TRAITS(3, .divides = true, .cost = 5), zeros, lift_long_number,
-                                     add_long_numbers, .store = store_long_nanmean};
-COMPILE_FORWARD(long_nanmean, NO_LOOPS, )
-#endif
-#endif
-
 static const bo_reducer *choose_mean(const bo_arithmetic *a)
 {
     const bool has_weights = a->is_backward && !a->divisor;
-#if SKIPS_NAN && !IS_64_BIT
-    if (a->pooling.skips_nan && a->has_long_sums) return &long_nanmean_kernels;
-#endif
-#if SKIPS_NAN
-    if (a->pooling.skips_nan) return &nanmean_kernels;
-#endif
 #if !IS_64_BIT
     if (a->has_long_sums) return has_weights ? &long_weighted_kernels : &long_mean_kernels;
 #endif

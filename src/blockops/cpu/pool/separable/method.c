@@ -94,7 +94,8 @@ static bool pool_rows(bo_place *place, bo_tile *tile)
                                       channels,
                                       run->label,
                                       run->label_step,
-                                      tile->ahead};
+                                      tile->ahead,
+                                      bo_shifted(tile->arrays[BO_SAVED], from)};
                 if (!reducer->accumulate(&rows)) return false;
             }
     return true;
@@ -313,6 +314,7 @@ static bool pool_tile(bo_place *place, bo_tile *tile)
         memcpy(step.src_shape, step.dst_shape, sizeof step.src_shape);
         memcpy(step.src_pitch, step.dst_pitch, sizeof step.src_pitch);
         step.arrays[BO_SRC] = step.arrays[BO_DST];
+        step.arrays[BO_SAVED] = NULL;
         step.src_word_pitch = step.dst_word_pitch;
         step.src_room = items;
     }

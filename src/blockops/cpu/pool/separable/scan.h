@@ -72,8 +72,8 @@ BO_INLINE void scan_down(const loop_kind kind, context *c, const bo_tile *tile, 
     const reducer *r = kind.r;
     const bo_windows *windows = tile->windows;
     const int size = kind.from_states ? r->traits.lane_bytes : ELEMENT_BYTES;
-    const source s = {tile->arrays[BO_SRC] + from * size, NULL, tile->src_word_pitch,
-                      tile->ahead ? 2 * BO_MOST_ABREAST * VECTOR_BYTES : 0};
+    const source s = {tile->arrays[BO_SRC] + from * size, bo_shifted(tile->arrays[BO_SAVED], from),
+                      tile->src_word_pitch, tile->ahead ? 2 * BO_MOST_ABREAST * VECTOR_BYTES : 0};
     const int64_t dst_pitch = tile->dst_pitch[BO_WIDTH];
     /* States have labels already, and must win a tie with no taps at all. */
     const state empty = kind.from_states && r->traits.labels == BO_TAP_NUMBER

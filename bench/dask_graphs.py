@@ -1,4 +1,4 @@
-"""Times the building of Dask graphs on 131,072 aligned chunks, beside Dask's own `map_blocks` and `map_overlap`."""
+"""Times building Dask graphs on 131,072 aligned chunks, beside `map_blocks` and `map_overlap`."""
 
 import timeit
 import tracemalloc

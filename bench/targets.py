@@ -38,6 +38,7 @@ def mean_cost(ratios: list[float]) -> float:
 
 PEERS = "PyTorch", "oneDNN", "ONNX Runtime", "XNNPACK", "ncnn"
 over_peers, over_pytorch = speedup(*PEERS), speedup("PyTorch")
+over_movers = speedup("bottleneck", "numbagg")
 
 
 class Target(NamedTuple):
@@ -89,6 +90,18 @@ def _targets(easing: int) -> list[Target]:
         Target("halving an image", "", "least speed over OpenCV", speedup("OpenCV"), min, 1),
         Target("dilation", "", "least speed over OpenCV", speedup("OpenCV"), min, 1),
         Target("skip_nan", "", "most time over the plain call", cost("plain"), max, 1.5),
+        Target("mode", "2x2x1", "most time over the mean", cost("mean"), max, 1.5),
+        Target("mode", "2x2x2", "most time over the mean", cost("mean"), max, 2),
+        Target("mode", "", "least speed over tinybrain", speedup("tinybrain"), min, 2),
+        Target("median", "", "most time over the mean", cost("mean"), max, 5),
+        Target("standard deviation", "float", "most time over the mean", cost("mean"), max, 2.5),
+        Target("standard deviation", "uint16", "most time over the mean", cost("mean"), max, 2.5),
+        Target("gaps", "nodata", "most time over the mean", cost("mean"), max, 2),
+        Target("gaps", "mask", "most time over the mean", cost("mean"), max, 2),
+        Target("gaps", "skip_nan", "most time over the mean", cost("mean"), max, 1.5),
+        Target("moving windows", "all threads", "least speed over the faster peer", over_movers, min, 2),
+        Target("moving windows", "one thread", "least speed over the faster peer", over_movers, min, 1),
+        Target("xarray", "", "least speed over xarray", speedup("xarray"), min, 50),
         Target("sequences", "", "least speed over a global pooling", speedup("global"), min, 1),
         Target("sequences", "sum", "least speed over numpy.add.reduceat", speedup(NUMPY), min, 8),
         Target("ten times the data", "", "most time over ten tenths", cost("ten"), max, 1.3),

@@ -115,12 +115,13 @@ class Coarsen(_Windows):
         # Of xarray's reductions, the maximum is the one that keeps the type.
         stock_name = "max" if name == "mode" else name
         if not taken or (is_array and data.name in data.coords and name != "mode"):
-            return getattr(self._stock, stock_name)(keep_attrs, **options)
+            return getattr(self._stock, stock_name)(keep_attrs, **{} if name == "mode" else options)
         if is_array:
             emptied = xr.DataArray(_emptied(data.variable), data.coords, name=data.name)
         else:
             emptied = data.assign({key: _emptied(variable) for key, variable in taken.items()})
-        done = getattr(emptied.coarsen(self._windows, **self._settings), stock_name)(keep_attrs, **options)
+        passed_on = options if len(taken) < len(windowed) else {}
+        done = getattr(emptied.coarsen(self._windows, **self._settings), stock_name)(keep_attrs, **passed_on)
         filled = {}
         for key, variable in taken.items():
             like = done.variable if is_array else done.variables[key]
@@ -142,6 +143,8 @@ class Coarsen(_Windows):
         # xarray pads bools as objects.
         has_objects = variable.dtype.kind == "b" and name != "mode" and self._is_padded(variable)
         known = _OPTIONS.get(name, set()) | {"skipna"}
+        if name == "sum" and variable.dtype.kind == "f":
+            known |= {"min_count"}
         return _front_end(variable) is not None and options.keys() <= known and not has_objects
 
     def _values(
@@ -151,6 +154,7 @@ class Coarsen(_Windows):
         dtype: np.dtype[Any],
         skipna: bool | None = None,
         ddof: float = 0,
+        min_count: int | None = None,
     ) -> Any:
         sizes, skips_nan = self._sizes(variable), skipna is None or bool(skipna)
         kept, flipped = [slice(None)] * variable.ndim, [slice(None)] * variable.ndim
@@ -161,7 +165,7 @@ class Coarsen(_Windows):
                 kept[axis] = slice(length - spare) if is_left else slice(spare, None)
             elif spare and not is_left:
                 kept[axis] = flipped[axis] = slice(None, None, -1)
-        values, min_count = variable.data[tuple(kept)], None
+        values, min_count = variable.data[tuple(kept)], min_count if skips_nan else None
         if not skips_nan and name != "mode" and self._is_padded(variable):
             # xarray's padding is NaN.
             values, min_count = values.astype(dtype, copy=False), math.prod(sizes.values())
@@ -184,6 +188,8 @@ class Rolling(_Windows):
         keeps = xr.get_options()["keep_attrs"] is not False if keep_attrs is None else keep_attrs
         if isinstance(data, xr.DataArray):
             return self._reduce_array(name, data, keeps, options)
+        if name == "count":  # which in a Dataset also changes the variables that have no window
+            return self._stock.count(keep_attrs, **options)
         reduced = {
             key: self._reduce_array(name, array, keeps, options) for key, array in data.data_vars.items()
         }
@@ -205,8 +211,7 @@ class Rolling(_Windows):
         values, dtype = array.data, np.dtype(np.float64) if name == "count" else array.dtype
         if dtype not in (np.float32, np.float64):
             # Which float type these give depends on xarray's optional packages, and on whether they are lazy.
-            empty = xr.DataArray(_emptied(array.variable))
-            dtype = by_xarray(empty if array.chunks is None else empty.chunk()).dtype
+            dtype = by_xarray(array if array.chunks else xr.DataArray(_emptied(array.variable))).dtype
         if name in ("max", "min"):
             values = values.astype(dtype, copy=False)
         least = self._settings["min_periods"] or math.prod(windows.values())
@@ -214,8 +219,10 @@ class Rolling(_Windows):
         values = front_end.moving_reduce(
             values, self._sizes(array.variable), name, center=centers.pop(), skip_nan=True, **own, **options
         )
-        result = xr.DataArray(values, array.coords, array.dims, array.name, array.attrs if keeps else None)
-        return result.where(values >= least).assign_attrs(result.attrs) if name == "count" else result
+        if name == "count":
+            values = np.where(values >= least, values, np.nan)
+        variable = xr.Variable(array.dims, values, array.attrs if keeps else None)
+        return xr.DataArray(variable, array.coords, name=array.name)
 
 
 @xr.register_dataarray_accessor("blockops")

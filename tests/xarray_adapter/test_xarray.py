@@ -23,11 +23,11 @@ def without_compiling():
 
 
 def random_array(rng, sizes, dims):
-    shape, dtype = [sizes[dim] for dim in dims], pick(rng, "f4", "f4", "f8", "f8", "i2", "u1", "i8", "?")
+    shape, dtype = [sizes[dim] for dim in dims], pick(rng, "f4", "f4", "f8", "f8", "i2", "u1", "i8")
     values = sample(shape, dtype, rng)
     if "f" in dtype:
         values[rng.random(shape) < pick(rng, 0, 0.2, 0.8)] = np.nan
-    elif dtype != "?":
+    else:
         values %= 100
     return xr.DataArray(values, dims=dims, attrs={"units": dtype}, name=pick(rng, None, "rain"))
 
@@ -53,15 +53,18 @@ def random_data(rng):
     return (data.chunk({"x": 5, "time": 6}) if rng.random() < 0.25 else data), windows
 
 
-def assert_as_xarray(actual, expected):
-    def described(data):
-        variables = (
-            data.variables
-            if isinstance(data, xr.Dataset)
-            else {data.name: data.variable, **data.coords.variables}
-        )
-        return data.attrs, [(key, v.dims, v.dtype, v.attrs, v.chunks is None) for key, v in variables.items()]
+def described(data):
+    def each(variables):
+        return [(key, v.dims, v.dtype, v.attrs, v.chunks is None) for key, v in variables]
 
+    own = data.data_vars.items() if isinstance(data, xr.Dataset) else [(data.name, data)]
+    return data.attrs, each(own), sorted(each(data.coords.items()))
+
+
+def assert_as_xarray(actual, expected):
+    # Some of xarray's paths name a nameless array after its Dask graph.
+    if isinstance(expected, xr.DataArray) and expected.name != "rain":
+        expected.name = None
     assert described(actual) == described(expected)
     xr.testing.assert_allclose(
         actual.compute(scheduler="sync"), expected.compute(scheduler="sync"), rtol=1e-4, atol=2e-3
@@ -77,20 +80,31 @@ def test_coarsen(seed):
         "boundary": pick(rng, "trim", "pad", {dim: pick(rng, "trim", "pad") for dim in windows}),
         "side": pick(rng, "left", "right", {dim: pick(rng, "left", "right") for dim in windows}),
     }
-    options = {"keep_attrs": pick(rng, None, True, False)}
-    options |= pick(rng, {}, {}, {"skipna": False}, {"skipna": True}) if name != "count" else {}
-    try:
-        expected = getattr(data.coarsen(windows, **settings), name)(**options).compute(scheduler="sync")
-    except TypeError:  # of bools, which it pads as objects
-        return (
-            pytest.raises(
-                TypeError,
-                lambda: getattr(data.blockops.coarsen(windows, **settings), name)(**options).compute(),
-            )
-            and None
-        )
-    expected = getattr(data.coarsen(windows, **settings), name)(**options)
-    assert_as_xarray(getattr(data.blockops.coarsen(windows, **settings), name)(**options), expected)
+    keeps = pick(rng, None, True, False)
+    expected = getattr(data.coarsen(windows, **settings), name)(keeps)
+    assert_as_xarray(getattr(data.blockops.coarsen(windows, **settings), name)(keeps), expected)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i2", "?"])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("mean", {"skipna": False}),
+        ("max", {"skipna": False}),
+        ("std", {"ddof": 1}),
+        ("sum", {"min_count": 5}),
+        ("sum", {}),
+    ],
+)
+def test_options_of_coarsen(name, options, dtype):
+    """Some releases of xarray refuse these, so the windows are constructed and then reduced."""
+    data = xr.DataArray(sample((8, 11), dtype), dims=("y", "x"))
+    data = data.where(sample(data.shape, seed=1) < 1.3) if dtype == "f4" else data
+    options = {key: value for key, value in options.items() if key != "min_count" or dtype == "f4"}
+    settings = {"y": 2, "x": 3, "boundary": "trim" if dtype == "?" else "pad"}
+    windows = data.coarsen(**settings).construct(y=("y", "i"), x=("x", "j"))
+    actual = getattr(data.blockops.coarsen(**settings), name)(**options)
+    assert_as_xarray(actual, getattr(windows, name)(["i", "j"], **options))
 
 
 @pytest.mark.parametrize("seed", range(80))
@@ -99,9 +113,14 @@ def test_rolling(seed):
     rng = np.random.default_rng([25, seed])
     (data, windows), name = random_data(rng), pick(rng, *NAMES)
     center = pick(rng, False, True, {dim: bool(rng.integers(2)) for dim in windows})
-    settings, keeps = {"center": center, "min_periods": pick(rng, None, 1, 2)}, pick(rng, None, True, False)
+    settings, keeps = (
+        {"center": center, "min_periods": pick(rng, None, 1, min(windows.values()))},
+        pick(rng, None, True, False),
+    )
     with xr.set_options(use_bottleneck=seed % 2 == 0):
         expected = getattr(data.rolling(windows, **settings), name)(keeps)
+        # A few of xarray's paths lose the attributes of the coordinates.
+        expected = expected.assign_coords(data.coords)
         assert_as_xarray(getattr(data.blockops.rolling(windows, **settings), name)(keeps), expected)
 
 

@@ -44,6 +44,7 @@ def masked_like(x: Any, values: Array, mask: Any, out: Any) -> Any:
         out.mask = mask
         return out
     default = np.ma.default_fill_value(x)
-    chosen = getattr(x, "fill_value", default)
+    # Asking an array for its fill value sets one, so a view is asked.
+    chosen = getattr(x.view(), "fill_value", default)
     is_kept = values.dtype == x.dtype and not np.array_equal(chosen, default)
     return np.ma.MaskedArray(values, mask, fill_value=chosen if is_kept else None)

@@ -43,11 +43,12 @@ lint: $(VENV)/.extra-lint adapters
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint src/blockops/_kernels.pyx src/blockops/native/*.pxi
+	git ls-files -z '*.[ch]' | xargs -0 $(BIN)/clang-format --dry-run --Werror
 	$(BIN)/mypy
 	PYTHONPATH=src $(BIN)/lint-imports --no-cache
 
 # With these installed, `make test` also tests the adapters and the examples.
-adapters: $(VENV)/.extra-torch $(VENV)/.extra-dask $(VENV)/.extra-jax $(VENV)/.extra-examples
+adapters: $(addprefix $(VENV)/.extra-,torch dask jax keras xarray peers examples)
 
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)

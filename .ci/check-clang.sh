@@ -1,6 +1,7 @@
 #!/bin/bash
 # Tests a Clang build with OpenMP. On x86-64 its AVX-512 is emulated, so that path runs on any AVX2 CPU.
 source .ci/common.sh
+need_debian clang libomp-dev libsimde-dev
 
 export CC=clang BLOCKOPS_CFLAGS="$WARNINGS -DBO_QUICK_BUILD"
 expected_isa=portable

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Installs blockops from a git URL, with a Clang that has no OpenMP, and runs it outside the checkout.
 source .ci/platforms.sh
+need_debian clang
 leave_checkout
 
 copy_sources "$WORK/repository"

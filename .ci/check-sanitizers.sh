@@ -1,5 +1,6 @@
 #!/bin/bash
 # Runs the quick tests, under ASan and UBSan. Of the adapters', it takes those of their native code.
+# Arguments choose other tests.
 source .ci/common.sh
 
 # Python compiles with -fwrapv, which would hide signed overflow.
@@ -16,5 +17,5 @@ export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=pri
 expect_config "^$PWD/src/" "$PYTHON"
 expect_same_bits "$PYTHON"
 # Capturing file descriptors would swallow the report of a process that aborts.
-"$PYTHON" -m pytest -q --capture=sys --seeds=10 --ignore=tests/dask_adapter \
+"$PYTHON" -m pytest -q --capture=sys --seeds=10 --ignore=tests/{dask,keras,xarray}_adapter \
     --ignore=tests/jax_adapter/test_jax_{cache,export,flax,nnx,sharding,transformations}.py "$@"

@@ -1,19 +1,30 @@
-# The wheels and the slow checks. docs/testing.md says what each shows.
+# The wheels, and the checks of CI and of a release. docs/testing.md says what each shows.
 WHEELS := wheel-win-64 wheel-linux-aarch64 wheel-linux-64
 HOST_WHEEL := wheel-linux-$(subst x86_64,64,$(shell uname -m))
 OTHER_WHEEL := $(filter-out $(HOST_WHEEL),$(filter wheel-linux-%,$(WHEELS)))
 # The longest come first, so that `make --jobs` ends with both cores at work.
-CI_CHECKS := check-cpus check-sanitizers check-wheel check-newest-jax check-clang check-generic \
-	check-git-url check-free-threading check-library check-dispatch
-PLATFORM_CHECKS := check-emulated check-windows check-macos
+RELEASE_CHECKS := check-cpus check-emulated check-windows check-sanitizers check-wheel check-clang \
+	check-generic check-git-url check-free-threading check-dispatch check-macos check-workflow
+CHECKS := $(RELEASE_CHECKS) check-newest-jax check-library
 DIGEST := build/checks/digest.json
 DIEHARDER_ARGS ?= -a -k 2 -Y 1
 SCRIPT = PYTHON=$(abspath $(BIN))/python .ci
+# Absolute, as some checks run in a copy of the checkout. Without the data, its test is skipped.
+export DEEPPEP_DATA ?= $(realpath ../shared/data/deeppep/Sigma49)
 
-.PHONY: test-slow dieharder wheels ci-setup ci check-platforms $(WHEELS) $(CI_CHECKS) $(PLATFORM_CHECKS)
+.PHONY: test-slow test-torch test-adapters dieharder wheels ci-build ci-core ci-setup ci-adapters \
+	release-checks check-kernels-sanitized $(WHEELS) $(CHECKS)
 
 test-slow: $(VENV)/.built $(VENV)/.extra-test $(VENV)/.extra-slow adapters
 	$(BIN)/python -m pytest -m slow $(PYTEST_ARGS)
+
+# Between them, these two have every test that `make test` skips until the adapters are installed.
+test-torch: $(VENV)/.built $(VENV)/.extra-test adapters
+	$(BIN)/python -m pytest -q tests/torch_adapter tests/keras_adapter $(PYTEST_ARGS)
+
+test-adapters: $(VENV)/.built $(VENV)/.extra-test adapters
+	$(BIN)/python -m pytest -q tests/{jax,dask,xarray}_adapter \
+		$$(grep -l importorskip tests/test_*.py tests/safety/test_*.py) $(PYTEST_ARGS)
 
 wheels: $(WHEELS)
 
@@ -34,15 +45,20 @@ check-windows: wheel-win-64 $(VENV)/.extra-torch
 check-free-threading: $(VENV)/.extra-wheels
 check-macos: $(VENV)/.extra-macos
 
-$(CI_CHECKS) $(PLATFORM_CHECKS): $(DIGEST)
+$(CHECKS): $(DIGEST)
 	$(SCRIPT)/$@.sh
 
-check-platforms: $(PLATFORM_CHECKS)
+check-kernels-sanitized: $(DIGEST)
+	source .ci/common.sh && $(SCRIPT)/check-sanitizers.sh "$${KERNEL_TESTS[@]}"
 
-# Everything that changes the environment, which must not happen under a running check.
-ci-setup: adapters $(addprefix $(VENV)/.extra-,lint slow wheels) $(DIGEST)
+# The stages of .ci/run. Nothing is installed into the environment under a running check.
+ci-build: $(DIGEST) $(VENV)/.extra-wheels
+ci-core: test check-kernels-sanitized check-library $(HOST_WHEEL)
+ci-setup: adapters $(addprefix $(VENV)/.extra-,lint docs)
+ci-adapters: test-torch test-adapters check-newest-jax lint docs demo
 
-ci: lint $(HOST_WHEEL) $(OTHER_WHEEL) test test-slow $(CI_CHECKS) demo
+release-checks: adapters $(addprefix $(VENV)/.extra-,slow wheels macos) $(DIGEST)
+	BLOCKOPS_NO_SKIPS=1 $(MAKE) --jobs=2 --keep-going --output-sync=target $(RELEASE_CHECKS) test-slow
 
 # Generator 200 reads raw bytes from standard input.
 dieharder: $(VENV)/.built

@@ -7,12 +7,12 @@ BUILDS=$ROOT/build/checks
 WARNINGS="-Wall -Wextra -Werror"
 # For checks of packaging and portability: it compiles several times as fast, into slow kernels.
 QUICK="-DBO_QUICK_BUILD -Og"
-# Tests that need neither PyTorch, Dask, JAX nor scikit-learn.
-CORE_TESTS=(tests -m "not slow" -k "not torch and not dask and not jax and not README and not attention.md"
-    --ignore=tests/{torch,dask,jax}_adapter --ignore=tests/test_examples.py)
+# Tests that need no optional package.
+CORE_TESTS=(tests -m "not slow" -k "not (torch or dask or jax or keras or xarray or README or attention.md)"
+    --ignore-glob='tests/*_adapter' --ignore=tests/test_{examples,statistics_peers}.py)
 # Those of them that put every kernel and loop to work.
 KERNEL_TESTS=(tests/test_{stream,dropout,noise,methods,pooling_geometry,pooling_values,sparse}.py
-    tests/test_{attention,block_reduce,sequences,views}.py tests/safety/test_float_mode.py -m "not slow")
+    tests/test_{attention,block_reduce,statistics,sequences,views}.py tests/safety/test_float_mode.py -m "not slow")
 # And those that put the binding to work, which is all that differs between Pythons.
 BINDING_TESTS=(tests/test_{inputs,released_pickles,saved_formats}.py
     tests/safety/test_{native_arguments,thread_safety}.py -m "not slow")

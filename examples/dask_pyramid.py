@@ -1,14 +1,16 @@
 """Builds the image pyramid of a volume that is larger than the workers' memory, in one pass over it.
 
-Each level is half the one before along every axis, and goes to a .npy file of its own.
+Each level is half the one before along every axis. It has the means of an image, or the modes of labels.
 
     python examples/dask_pyramid.py                                 # of a made-up volume of 2 GiB
     python examples/dask_pyramid.py --volume scan.npy --output levels/
+    python examples/dask_pyramid.py --volume cells.zarr --labels --output levels.zarr
 """
 
 import argparse
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import dask
 import dask.array as da
@@ -24,32 +26,53 @@ SHAPE, CHUNK, SMALLEST_SIDE = (517, 1450, 1433), 192, 16
 Place = tuple[slice, ...]
 
 
+def opened(path: Path, mode: str = "r") -> Any:
+    """A .npy file, or a Zarr array, which is a folder."""
+    if not path.is_dir():
+        return np.load(path, mmap_mode=mode)
+    import zarr
+
+    return zarr.open_array(path, mode=mode)
+
+
+def created(folder: Path, name: str, level: da.Array) -> Path:
+    if folder.suffix != ".zarr":
+        np.lib.format.open_memmap(folder / f"{name}.npy", "w+", level.dtype, level.shape)
+        return folder / f"{name}.npy"
+    import zarr
+
+    group = zarr.open_group(folder, mode="a")
+    group.create_array(name, shape=level.shape, chunks=level.chunksize, dtype=level.dtype, overwrite=True)
+    return folder / name
+
+
 def read_chunk(path: Path, block_info: dict) -> np.ndarray:
     place = tuple(slice(*bounds) for bounds in block_info[None]["array-location"])
-    return np.array(np.load(path, mmap_mode="r")[place])
+    return np.array(opened(path)[place])
 
 
 def write_chunk(path: Path, place: Place, chunk: np.ndarray) -> None:
-    np.load(path, mmap_mode="r+")[place] = chunk
+    opened(path, "r+")[place] = chunk
 
 
-def open_volume(path: Path | None) -> da.Array:
+def open_volume(path: Path | None, has_labels: bool) -> da.Array:
     if path is None:
-        return da.random.default_rng(0).integers(0, 4096, SHAPE, np.uint16, chunks=CHUNK)
-    mapped = np.load(path, mmap_mode="r")
-    chunks = da.core.normalize_chunks(CHUNK, mapped.shape)
-    return da.map_blocks(read_chunk, path, chunks=chunks, meta=np.empty((0,) * mapped.ndim, mapped.dtype))
+        return da.random.default_rng(0).integers(0, 4 if has_labels else 4096, SHAPE, np.uint16, chunks=CHUNK)
+    stored = opened(path)
+    chunks = da.core.normalize_chunks(CHUNK, stored.shape)
+    return da.map_blocks(read_chunk, path, chunks=chunks, meta=np.empty((0,) * stored.ndim, stored.dtype))
 
 
-def pyramid(volume: da.Array) -> list[da.Array]:
-    levels = [bd.block_reduce(volume, 2)]
-    while max(levels[-1].shape) >= 2 * SMALLEST_SIDE:
-        levels.append(bd.block_reduce(levels[-1], 2))
-    return levels
+def pyramid(volume: da.Array, reduction: str) -> list[da.Array]:
+    levels = [volume]
+    while len(levels) == 1 or max(levels[-1].shape) >= 2 * SMALLEST_SIDE:
+        level = bd.block_reduce(levels[-1], 2, reduction)
+        # Zarr's chunks are all of one size, and two tasks must not write to one of them.
+        levels.append(level.rechunk(level.chunksize))
+    return levels[1:]
 
 
 def writing(level: da.Array, path: Path) -> list:
-    np.lib.format.open_memmap(path, "w+", level.dtype, level.shape)
     chunks = level.to_delayed(optimize_graph=False).ravel()
     places = da.core.slices_from_chunks(level.chunks)
     return [
@@ -59,16 +82,22 @@ def writing(level: da.Array, path: Path) -> list:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--volume", type=Path, help="a .npy file")
-    parser.add_argument("--output", type=Path, help="a folder for the levels (default: a temporary one)")
+    parser.add_argument("--volume", type=Path, help="a .npy file or a Zarr array")
+    parser.add_argument(
+        "--labels", action="store_true", help="take the mode, as a mean of labels is no label"
+    )
+    parser.add_argument(
+        "--output", type=Path, help="a folder of .npy files, or a .zarr group (default: a temporary folder)"
+    )
     options = parser.parse_args()
-    volume = open_volume(options.volume)
+    volume = open_volume(options.volume and options.volume.resolve(), options.labels)
+    reduction = "mode" if options.labels else "mean"
     print(f"{format_bytes(volume.nbytes)} of {volume.dtype}", end=", ")
     print(f"on {WORKERS} workers of {format_bytes(WORKER_MEMORY)} each")
     with tempfile.TemporaryDirectory() as temporary, local_cluster() as cluster, Client(cluster) as client:
-        folder, levels = (options.output or Path(temporary)).resolve(), pyramid(volume)
+        folder, levels = (options.output or Path(temporary)).resolve(), pyramid(volume, reduction)
         folder.mkdir(parents=True, exist_ok=True)
-        paths = [folder / f"level_{number}.npy" for number in range(1, len(levels) + 1)]
+        paths = [created(folder, f"level_{number}", level) for number, level in enumerate(levels, 1)]
         futures = client.compute(
             [task for pair in zip(levels, paths, strict=True) for task in writing(*pair)]
         )
@@ -79,11 +108,11 @@ def main() -> None:
         corner = tuple(slice(max(0, size - 300) // 2 * 2, None) for size in volume.shape)
         above, matches = volume[corner].compute(), []
         for path in paths:
-            level, expected = np.load(path, mmap_mode="r"), bo.block_reduce(above, 2)
+            level, expected = opened(path), bo.block_reduce(above, 2, reduction)
             found = level[tuple(slice(-size, None) for size in expected.shape)]
             matches.append(np.array_equal(found, expected, equal_nan=True))
             print(f"{path.name}: {level.shape}")
-            above = level
+            above = level[tuple(slice(max(0, size - 300) // 2 * 2, None) for size in level.shape)]
     print(f"Equal to one process: {all(matches)}")
     if not all(matches):
         raise SystemExit(1)

@@ -14,7 +14,7 @@ def test_digits_are_learnt_with_the_same_bits_on_any_threads():
     assert "on one thread and on all: True" in output
 
 
-@pytest.mark.skipif("DEEPPEP_DATA" not in os.environ, reason="DEEPPEP_DATA names no folder of data")
+@pytest.mark.skipif(not os.environ.get("DEEPPEP_DATA"), reason="DEEPPEP_DATA names no folder of data")
 def test_deeppep_learns_and_resumes_to_the_bit():
     output = run_example("deeppep.py", os.environ["DEEPPEP_DATA"], "--steps=30")
     losses = [float(loss) for loss in re.findall(r"step +\d+  loss ([\d.]+)", output)]

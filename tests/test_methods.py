@@ -117,10 +117,11 @@ WINDOWS = [
 
 @pytest.mark.parametrize(("name", "dtype"), CASES, ids=str)
 def test_all_methods_agree(name, dtype):
-    taken = {}
+    taken, labels = {}, set()
     for (shape, *window), layout in itertools.product(WINDOWS, [np.asarray, channels_last_view]):
         x = layout(sample(shape, dtype, awkward=name != "lp"))
         for label, call, expected in paired_passes(name, x, window):
+            labels.add(label)
             for method, isa in itertools.product(_kernels.METHODS, bo.available_isas()):
                 with forced(method, isa):
                     result = call()
@@ -128,8 +129,9 @@ def test_all_methods_agree(name, dtype):
                 if _kernels.take_trace()["method"] == method:
                     check(name, result, expected)
                     taken.setdefault((label, isa), set()).add(method)
-    for (label, _), methods in taken.items():
-        assert methods == REDUCTIONS[name][2][label]
+    assert taken == {
+        (label, isa): REDUCTIONS[name][2][label] for label in labels for isa in bo.available_isas()
+    }
 
 
 @pytest.mark.parametrize(("name", "dtype"), CASES, ids=str)
@@ -169,10 +171,8 @@ def random_problem(rng):
     return (pick(rng, 1, 2, 5, 19), channels, *sizes), (kernel, stride, padding)
 
 
-@pytest.mark.parametrize("seed", range(120))
-def test_the_march_gives_the_bits_of_the_fold(seed):
-    """The choice between them goes by the batch and the CPU. Seven threads cut rows into pieces."""
-    rng = np.random.default_rng(seed)
+def compare_march_with_fold(rng, seed):
+    """Returns how many sums the march took. Seven threads cut rows into pieces."""
     shape, window = random_problem(rng)
     x = channels_last_view(sample(shape, pick(rng, FLOATS[0], *FLOATS), seed, awkward=seed % 3 == 0))
     y, argmax = bo.max_pool(x, *window, return_argmax=True)
@@ -188,6 +188,7 @@ def test_the_march_gives_the_bits_of_the_fold(seed):
     with forced("fold", bo.isa()):
         expected = [call() for call in sums]
     extrema = reference.max_pool(x, *window, return_argmax=True)
+    compared = 0
     for isa, threads in itertools.product(bo.available_isas(), (1, 7)):
         with forced("march", isa, threads):
             assert_same(bo.max_pool(x, *window, return_argmax=True), extrema)
@@ -196,6 +197,15 @@ def test_the_march_gives_the_bits_of_the_fold(seed):
                 result = call()
                 if _kernels.take_trace()["method"] == "march":
                     assert_same_bits(result, bits)
+                    compared += 1
+    return compared
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_the_march_gives_the_bits_of_the_fold(seed):
+    """The choice between them goes by the batch and the CPU. Problems are drawn until the march takes one."""
+    rng = np.random.default_rng(seed)
+    assert any(compare_march_with_fold(rng, seed) for _ in range(20))
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)

@@ -91,6 +91,21 @@ def drop_block() -> Figure:
     return picture
 
 
+def labels() -> Figure:
+    rng, side, count = np.random.default_rng(3), 96, 10
+    centres = rng.random((count, 2, 1, 1)) * side
+    cells = ((np.indices((side, side)) - centres) ** 2).sum(axis=1).argmin(axis=0)
+    panels = {"labels": cells} | {
+        f'8, "{name}"': bo.block_reduce(cells, 8, name) for name in ("mean", "mode")
+    }
+    picture = Figure(figsize=(8, 3.1), layout="constrained")
+    for axes, (title, shown) in zip(picture.subplots(1, 3), panels.items(), strict=True):
+        axes.imshow(shown, cmap="tab10", vmin=-0.5, vmax=count - 0.5, interpolation="nearest")
+        axes.set_title(title, family="monospace", size=9)
+        axes.set_axis_off()
+    return picture
+
+
 if __name__ == "__main__":
-    for draw in (windows, masks, drop_block):
+    for draw in (windows, masks, drop_block, labels):
         draw().savefig(Path(__file__).with_name(f"{draw.__name__}.png"), dpi=100)

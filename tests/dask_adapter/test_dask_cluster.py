@@ -32,3 +32,19 @@ def test_the_pyramid_of_a_file(tmp_path):
     np.save(tmp_path / "volume.npy", volume)
     run_example("dask_pyramid.py", "--volume", tmp_path / "volume.npy", "--output", tmp_path / "levels")
     assert_same(np.load(tmp_path / "levels/level_1.npy"), bo.block_reduce(volume, 2))
+
+
+@pytest.mark.slow
+def test_the_pyramid_of_labels_in_zarr(tmp_path):
+    zarr, labels = pytest.importorskip("zarr"), sample((70, 401, 199), "u8") % 3 + 2**63
+    zarr.create_array(tmp_path / "cells.zarr", data=labels, chunks=(50, 100, 100))
+    run_example(
+        "dask_pyramid.py",
+        "--volume",
+        tmp_path / "cells.zarr",
+        "--labels",
+        "--output",
+        tmp_path / "levels.zarr",
+    )
+    expected = bo.block_reduce(bo.block_reduce(labels, 2, "mode"), 2, "mode")
+    assert_same(zarr.open_group(tmp_path / "levels.zarr")["level_2"][...], expected)

@@ -31,6 +31,20 @@ static const int64_t *shape_with(const bo_tensor *query, int64_t rows, int64_t c
     return shape;
 }
 
+/* Heads may share their draws, or lie in a larger array. Each head's own are one run of the stream. */
+static bo_status check_dropout(const bo_mask *dropout, int32_t ndim, const int64_t *shape)
+{
+    BO_TRY(bo_check_mask(dropout, ndim, shape));
+    for (int32_t axis = ndim - 2; axis < ndim; axis++) {
+        BO_REQUIRE(!dropout->noise_shape ||
+                       (dropout->noise_ndim == ndim && (dropout->noise_shape[axis] != 1 || shape[axis] == 1)),
+                   "attention needs a noise_shape with every axis, and a draw for each query and key");
+        BO_REQUIRE(!dropout->shard_shape || dropout->shard_shape[axis] == (uint64_t)shape[axis],
+                   "attention needs a shard with all the queries and keys");
+    }
+    return BO_OK;
+}
+
 static bo_status check_inputs(const bo_attention *attention, bo_attention_call *call)
 {
     const bo_tensor *query = attention->query, *key = attention->key, *value = attention->value,
@@ -45,7 +59,6 @@ static bo_status check_inputs(const bo_attention *attention, bo_attention_call *
     BO_REQUIRE(query->ndim >= 2 && key->ndim >= 2 && value->ndim >= 2,
                "query, key and value need two axes or more");
     BO_REQUIRE(!bias || !attention->is_causal, "causal attention takes no other mask");
-    BO_REQUIRE(!dropout->noise_shape && !dropout->shard_shape, "attention takes no noise_shape or shard");
     BO_TRY(bo_check_shape("query", query->ndim, query->shape));
     memcpy(call->tensors, (const bo_tensor *[BO_MATRICES]){query, key, value, bias}, sizeof call->tensors);
     call->dropout = dropout;
@@ -67,7 +80,7 @@ static bo_status check_inputs(const bo_attention *attention, bo_attention_call *
                          false));
     shape_with(query, head->queries, head->keys, shape);
     if (bias) BO_TRY(check_operand("the mask", bias, query->ndim, shape, true));
-    BO_TRY(bo_check_mask(dropout, query->ndim, shape));
+    BO_TRY(check_dropout(dropout, query->ndim, shape));
     return bo_open_stream(dropout->key, dropout->p, &head->stream);
 }
 

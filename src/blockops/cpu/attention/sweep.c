@@ -113,15 +113,20 @@ static void find_head(const bo_attention_call *call, bo_roles gradients, const i
             matrix->is_written |= own * sharers != place[axis];
         }
     }
-    const int64_t *ids = call->dropout->sample_ids;
-    int64_t number = 0, number_in_stream = 0;
+    const bo_mask *mask = call->dropout;
+    int64_t number = 0;
+    uint64_t number_in_stream = 0;
     for (int32_t axis = 0; axis < leading; axis++) {
         const int64_t size = call->tensors[BO_QUERY]->shape[axis];
+        const uint64_t whole = mask->shard_shape ? mask->shard_shape[axis] : (uint64_t)size;
+        const uint64_t start = mask->shard_shape ? mask->shard_origin[axis] : 0;
         number = number * size + place[axis];
-        number_in_stream = axis == 0 && ids ? ids[place[0]] : number_in_stream * size + place[axis];
+        if (axis == 0 && mask->sample_ids) number_in_stream = (uint64_t)mask->sample_ids[place[0]];
+        else if (!mask->noise_shape || mask->noise_shape[axis] != 1)
+            number_in_stream = number_in_stream * whole + start + (uint64_t)place[axis];
     }
-    head->origin = number_in_stream * head->queries * head->keys;
-    if (!leading) head->row_ids = ids;
+    head->origin = (int64_t)number_in_stream * head->queries * head->keys;
+    if (!leading) head->row_ids = mask->sample_ids;
     if (head->summaries) head->summaries += number * head->queries;
 }
 

@@ -1,8 +1,8 @@
-"""Forward and gradient under jit, beside plain JAX as Flax writes it, and a CNN's training step."""
+"""Forward and gradient under jit, beside plain JAX as Flax writes it, and models' training steps."""
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -145,19 +145,50 @@ class CNN(nn.Module):
         return nn.Dense(10)(nn.relu(nn.Dense(128)(x.reshape(len(x), -1))))
 
 
-def _training_step() -> Contenders:
-    x, labels, key = jnp.array(random_array((64, 32, 32, 3))), jnp.arange(64) % 10, jax.random.key(0)
-    weights = jax.jit(CNN(nn).init)(key, x)
+class Transformer(nn.Module):
+    """The encoder that PyTorch is timed on, and a head that classifies."""
 
-    def step(model: CNN, weights: Any, x: Array, labels: Array, key: Array) -> Any:
+    layers: ModuleType
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        attention = partial(nn.MultiHeadAttention, 4, attention_fn=self.layers.dot_product_attention)
+        drop = self.layers.Dropout(0.1, deterministic=False)
+        for _ in range(2):
+            x = nn.LayerNorm()(x + drop(attention(dropout_rate=0.1, deterministic=False)(x)))
+            x = nn.LayerNorm()(x + drop(nn.Dense(256)(drop(nn.relu(nn.Dense(1024)(x))))))
+        return nn.Dense(10)(x.mean(1))
+
+
+MODELS = {"CNN": (CNN, (64, 32, 32, 3)), "Transformer, 4x512": (Transformer, (4, 512, 256))}
+
+
+@cache
+def _steps(name: str) -> tuple[dict[str, Any], tuple[Any, ...]]:
+    """Each contender's compiled training step, and the arguments."""
+    kind, shape = MODELS[name]
+    x, labels, key = jnp.array(random_array(shape)), jnp.arange(shape[0]) % 10, jax.random.key(0)
+    arguments = jax.jit(kind(nn).init)(key, x), x, labels, key
+
+    def step(model: nn.Module, weights: Any, x: Array, labels: Array, key: Array) -> Any:
         def loss(weights: Any) -> Array:
             logits = model.apply(weights, x, rngs={"dropout": key})
             return -(nn.log_softmax(logits) * nn.one_hot(labels, 10)).sum(1).mean()
 
         return jax.tree.map(lambda weight, slope: weight - 0.01 * slope, weights, jax.grad(loss)(weights))
 
-    models = {OURS: CNN(bf), JAX: CNN(nn)}
-    return {name: _compiled(partial(step, model), weights, x, labels, key) for name, model in models.items()}
+    steps = {OURS: partial(step, kind(bf)), JAX: partial(step, kind(nn))}
+    return {who: jax.jit(each).lower(*arguments).compile() for who, each in steps.items()}, arguments
+
+
+def _training_step(name: str) -> Contenders:
+    steps, arguments = _steps(name)
+    return {who: lambda step=step: jax.block_until_ready(step(*arguments)) for who, step in steps.items()}
+
+
+def temporary_bytes(name: str) -> list[int]:
+    """What XLA sets aside for a model's step, with blockops and without. Our kernels' tiles are not in it."""
+    return [step.memory_analysis().temp_size_in_bytes for step in _steps(name)[0].values()]
 
 
 def cases() -> Iterator[Case]:
@@ -168,4 +199,5 @@ def cases() -> Iterator[Case]:
     # A million elements, and so many that each result lies on fresh pages.
     for shape in (16, 32, 32, 64), (16, 128, 128, 64):
         yield Case("JAX", f"Dropout, {'x'.join(map(str, shape))}", partial(_operation, "Dropout", shape))
-    yield Case("JAX models", "CNN", _training_step)
+    for name in MODELS:
+        yield Case("JAX models", name, partial(_training_step, name))

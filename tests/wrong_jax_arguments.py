@@ -5,12 +5,13 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from wrong_arguments import DATA, calls, check, wrong_things
+from wrong_arguments import DATA, RIGHT, X, calls, check, wrong_things
 
 import blockops.jax as bj
 
 KEYS = jax.random.split(jax.random.key(0), 5)
 FLOATS = jnp.full((8, 64, 50), 0.5)
+RIGHT.update(dict.fromkeys(["query", "key", "value"], X))
 
 
 def things(rng, name, default):

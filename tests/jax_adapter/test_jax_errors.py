@@ -147,7 +147,7 @@ def test_importing_blockops_does_not_import_jax():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and sets a Linux limit")
 def test_wrong_arguments():
-    assert_all_are_refused("wrong_jax_arguments", 0, least_calls=16)
+    assert_all_are_refused("wrong_jax_arguments", 0, least_calls=18)
 
 
 def test_integers_do_not_wrap_around():

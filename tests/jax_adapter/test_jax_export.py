@@ -53,7 +53,8 @@ def stored(exported, **options):
 
 
 def test_every_function_is_listed():
-    assert set(bj.__all__) - set(CALLS) == {"Argmax"}
+    """Attention has no NumPy function, so test_jax_attention.py exports it."""
+    assert set(bj.__all__) - set(CALLS) == {"Argmax", "dot_product_attention"}
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from jax_support import jax, key_of, parameters, run, with_gradient
+from jax_support import jax, jnp, key_of, parameters, run, with_gradient
 from support import BFLOAT16, assert_close, assert_same, run_example, sample
 
 import blockops as bo
@@ -23,6 +23,7 @@ def test_names_and_arguments_are_flaxs():
     assert parameters(our_linen.Dropout.__call__) == parameters(linen.Dropout.__call__)
     for name in ("max_pool", "min_pool", "avg_pool"):
         assert parameters(getattr(our_linen, name)) == parameters(getattr(pooling, name))
+    assert parameters(our_linen.dot_product_attention) == parameters(linen.dot_product_attention)
 
 
 @pytest.mark.parametrize(
@@ -76,6 +77,60 @@ def test_linen_dropout_takes_the_key_that_flax_would():
     assert layer.apply({}, x, deterministic=True) is x
     assert our_linen.Dropout(0.0, deterministic=False).apply({}, x) is x
     assert not our_linen.Dropout(1.0, deterministic=False).apply({}, x).any()
+
+
+TOKENS = sample((2, 6, 8))
+IS_TOKEN = np.arange(6) < np.array([[6], [4]])
+
+
+def test_an_attention_module_has_flaxs_results_gradients_and_sown_weights():
+    """The mask hides every key from the queries of padding."""
+    weights = jax.jit(linen.MultiHeadAttention(2).init)(jax.random.key(0), TOKENS)
+
+    def results(layers, weights):
+        module = linen.MultiHeadAttention(
+            2, dropout_rate=0.5, deterministic=True, attention_fn=layers.dot_product_attention
+        )
+        call = partial(module.apply, mask=linen.make_attention_mask(IS_TOKEN, IS_TOKEN))
+        return with_gradient(call)(weights, TOKENS, TOKENS), call(
+            weights, TOKENS, sow_weights=True, mutable="intermediates"
+        )
+
+    found = run("native", partial(results, our_linen), weights)
+    jax.tree.map(partial(assert_close, slack=4), found, run("cpu", partial(results, linen), weights))
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_attention_drops_flaxs_weights_by_our_mask(is_shared):
+    (query, key, value), rng = sample((3, 2, 3, 6, 2, 4)), jax.random.key(5)
+    weights = np.asarray(jax.jit(linen.dot_product_attention_weights)(query, key))
+    dropped = bo.dropout(weights, 0.25, seed=key_of(rng), noise_shape=(6, 6) if is_shared else None)
+    attend = partial(our_linen.dot_product_attention, broadcast_dropout=is_shared, dropout_rate=0.25)
+    assert_close(
+        run("native", partial(attend, dropout_rng=rng), query, key, value),
+        np.einsum("...hqk,...khd->...qhd", dropped, value),
+    )
+    with pytest.raises(ValueError, match="needs dropout_rng"):
+        attend(query, key, value)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"dtype": BFLOAT16},
+        {"dtype": BFLOAT16, "force_fp32_for_softmax": True},
+        {"bias": np.arange(6), "mask": np.arange(6) % 3},
+        dict.fromkeys(["qk_attn_weights_einsum", "attn_weights_value_einsum"], lambda *a: 2 * jnp.einsum(*a)),
+    ],
+    ids=["dtype", "float32 softmax", "integers", "own products"],
+)
+def test_attentions_options_mean_what_they_do_in_flax(options):
+    calls = [partial(layers.dot_product_attention, **options) for layers in (our_linen, linen)]
+    ours, theirs = jax.device_get(jax.jit(lambda x: [call(*x) for call in calls])(sample((3, 6, 2, 4))))
+    assert ours.dtype == theirs.dtype
+    np.testing.assert_allclose(
+        ours.astype(float), theirs.astype(float), atol=0.03 if "dtype" in options else 1e-5
+    )
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from jax_support import jax, key_of, parameters
-from support import assert_same, sample
+from support import assert_close, assert_same, sample
 
 import blockops as bo
 
@@ -18,6 +18,7 @@ from blockops.jax.flax import nnx as our_nnx
 def test_names_and_arguments_are_flaxs():
     assert parameters(our_nnx.Dropout) == parameters(nnx.Dropout)
     assert parameters(our_nnx.Dropout.__call__) == parameters(nnx.Dropout.__call__)
+    assert parameters(our_nnx.dot_product_attention) == parameters(nnx.dot_product_attention)
     for name in ("max_pool", "min_pool", "avg_pool"):
         assert getattr(our_nnx, name) is getattr(our_linen, name)
 
@@ -46,3 +47,23 @@ def test_dropout_is_exported_with_a_symbolic_batch():
     x, key = sample((4, 5, 6)), jax.random.key(1)
     exported = jax.export.export(drop)(*jax.export.symbolic_args_specs([x], "b, ..."), key)
     assert_same(np.asarray(exported.call(x, key)), np.asarray(drop(x, key)))
+
+
+def test_attention_with_grouped_heads_drops_the_weights_that_flax_sows():
+    x, mask = sample((2, 6, 8)), np.float32(np.arange(6) > 1)
+
+    def module(layers):
+        options = {"num_kv_heads": 2, "dropout_rate": 0.25, "decode": False, "rngs": nnx.Rngs(0)}
+        return nnx.MultiHeadAttention(4, 8, attention_fn=layers.dot_product_attention, **options)
+
+    def call(layer, deterministic):
+        options = {"mask": mask * np.ones((2, 1, 6, 1)), "is_causal": True, "sow_weights": True}
+        return layer(x, deterministic=deterministic, rngs=nnx.Rngs(dropout=3), **options)
+
+    ours, theirs, call = module(our_nnx), module(nnx), nnx.jit(call, static_argnums=1)
+    assert_close(np.asarray(call(ours, True)), np.asarray(call(theirs, True)))
+    weights = np.asarray(theirs.attention_weights[0])
+    assert_close(np.asarray(ours.attention_weights[0]), weights)
+    dropped = bo.dropout(weights, 0.25, seed=key_of(nnx.Rngs(dropout=3).dropout()), noise_shape=(6, 6))
+    expected = theirs.out(np.einsum("bhqk,bkhd->bqhd", dropped, np.repeat(theirs.value(x), 2, 2)))
+    assert_close(np.asarray(call(ours, False)), np.asarray(expected))

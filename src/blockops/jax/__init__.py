@@ -1,6 +1,6 @@
-"""Dropout and pooling of JAX arrays on blockops' kernels, under jit, grad, vmap and sharding.
+"""Dropout, pooling and attention of JAX arrays on blockops' kernels, under jit, grad, vmap and sharding.
 
-The functions have the NumPy ones' arguments, without `out`. `blockops.jax.flax` has Flax's names.
+Dropout and pooling have the NumPy functions' arguments, without `out`. `blockops.jax.flax` has Flax's names.
 """
 
 import sys
@@ -9,6 +9,7 @@ if sys.version_info < (3, 11):
     raise ImportError("blockops.jax needs Python 3.11 or later, as JAX 0.10.2 does")
 
 from . import _serialization  # noqa: F401
+from ._attention import dot_product_attention
 from ._dropout import alpha_dropout, dropout, dropout_add, dropout_mask
 from ._noise import drop_block, gaussian_dropout, gaussian_noise
 from ._pooling import (
@@ -31,6 +32,7 @@ __all__ = [
     "adaptive_max_pool",
     "alpha_dropout",
     "avg_pool",
+    "dot_product_attention",
     "drop_block",
     "dropout",
     "dropout_add",

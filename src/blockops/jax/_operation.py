@@ -22,6 +22,8 @@ class Operation:
 
     # Whether `plain` is traced with 64-bit types on. It is lowered without them, which a gather cannot bear.
     needs_64_bits: ClassVar[bool] = False
+    # Whether `shift` is told where a device's part of the first operand starts, not that of the first result.
+    is_placed_by_input: ClassVar[bool] = False
 
     @property
     def folds_batch(self) -> bool:
@@ -47,13 +49,21 @@ class Operation:
         """The results by JAX's own operations."""
         raise NotImplementedError
 
-    def jvp(self, operands: Sequence[Array], tangents: dict[int, Array]) -> tuple[list[Array], Array]:
-        """The results, and the tangent of the first. Operands whose tangent is zero have none."""
+    def jvp(
+        self, operands: Sequence[Array], tangents: dict[int, Array]
+    ) -> tuple[list[Array], Array | list[Array]]:
+        """The results, and the tangent of the first or of each. Operands whose tangent is zero have none."""
         raise NotImplementedError
 
     def transpose(self, cotangent: Array, *others: Array) -> Array:
         """For an operation that is linear in its first operand."""
         raise NotImplementedError(f"{self} is not linear")
+
+    def pull_back(self, cotangents: dict[int, Array], known: dict[int, Array]) -> dict[int, Array]:
+        """The cotangents of the operands that are not `known`, from those of the results that have one."""
+        if list(known) != list(range(1, 1 + len(known))):
+            raise NotImplementedError(f"{self} is linear in its first operand at most")
+        return {0: self.transpose(cotangents[0], *known.values())}
 
     def checked_operands(self) -> slice:
         """Those whose values the handler may refuse."""

@@ -52,26 +52,37 @@ def _batch(operands: Sequence[Array], axes: Sequence[Any], *, operation: Operati
 def _jvp(operands: Sequence[Array], tangents: Sequence[Any], *, operation: Operation, levels: Levels) -> Any:
     live = [i for i, tangent in enumerate(tangents) if type(tangent) is not ad.Zero]
 
-    def of_item(*arrays: Array) -> tuple[list[Array], Array]:
+    def of_item(*arrays: Array) -> tuple[list[Array], Any]:
         return operation.jvp(arrays[: len(operands)], dict(zip(live, arrays[len(operands) :], strict=True)))
 
     with_tangents = tuple((*level, *(level[i] for i in live)) for level in levels)
-    results, tangent = over_levels(of_item, with_tangents)(*operands, *(tangents[i] for i in live))
-    return results, [tangent, *(ad.Zero(jax.typeof(result).to_tangent_aval()) for result in results[1:])]
+    results, found = over_levels(of_item, with_tangents)(*operands, *(tangents[i] for i in live))
+    found = jax.tree.leaves(found)
+    return results, found + [ad.Zero(jax.typeof(each).to_tangent_aval()) for each in results[len(found) :]]
 
 
-def _transpose(cotangents: Sequence[Any], x: Any, *others: Any, operation: Operation, levels: Levels) -> Any:
-    if any(map(ad.is_undefined_primal, others)):
-        raise NotImplementedError(f"{operation} is linear in its first operand at most")
-    if type(cotangents[0]) is ad.Zero:
-        return [None] * (1 + len(others))
-    of_cotangent = tuple((True, *level[1:]) for level in levels)
-    dx = over_levels(operation.transpose, of_cotangent)(cotangents[0], *others)
-    if shared := [axis for axis, level in enumerate(levels) if not level[0]]:
-        dx = dx.sum(shared)
-    if jax.typeof(dx).sharding.spec != x.aval.sharding.spec:
-        dx = jax.sharding.reshard(dx, x.aval.sharding)
-    return [dx, *[None] * len(others)]
+def _transpose(cotangents: Sequence[Any], *operands: Any, operation: Operation, levels: Levels) -> Any:
+    given = {i: cotangent for i, cotangent in enumerate(cotangents) if type(cotangent) is not ad.Zero}
+    known = [i for i, operand in enumerate(operands) if not ad.is_undefined_primal(operand)]
+    gradients: list[Array | None] = [None] * len(operands)
+    if not given:
+        return gradients
+
+    def of_item(given: dict[int, Array], *arrays: Array) -> dict[int, Array]:
+        return operation.pull_back(given, dict(zip(known, arrays, strict=True)))
+
+    of_cotangents = tuple((True, *(level[i] for i in known)) for level in levels)
+    found = over_levels(of_item, of_cotangents)(given, *(operands[i] for i in known))
+    if len(found) + len(known) != len(operands):
+        raise NotImplementedError(f"{operation} is not linear in all of the operands that are transposed")
+    for i, dx in found.items():
+        if shared := [axis for axis, level in enumerate(levels) if not level[i]]:
+            dx = dx.sum(shared)
+        sharding = operands[i].aval.sharding
+        gradients[i] = (
+            dx if jax.typeof(dx).sharding.spec == sharding.spec else jax.sharding.reshard(dx, sharding)
+        )
+    return gradients
 
 
 _private.simple_impl(primitive)

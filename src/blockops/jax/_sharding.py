@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 from jax import Array, ShapeDtypeStruct, lax
 from jax.experimental.custom_partitioning import ArrayMapping, SdyShardingRule, custom_partitioning
 from jax.experimental.xla_metadata import set_xla_metadata
@@ -26,13 +27,18 @@ def _mesh_axes(entry: Any) -> MeshAxes:
 def cuts_of(arrays: Sequence[Any], labels: Sequence[Labels]) -> Cuts:
     """The first array with a label says how that is cut. A mesh axis cuts one label, into equal parts."""
     cuts: Cuts = {None: ()}
+    # Axes with one label may differ in size, as the heads of queries and of grouped keys do.
+    sizes = [
+        pair for array, own in zip(arrays, labels, strict=True) for pair in zip(own, array.shape, strict=True)
+    ]
     for array, own in zip(arrays, labels, strict=True):
         if array.sharding is None:
             continue
         spec = itertools.chain(array.sharding.spec, itertools.repeat(None))
-        for label, size, entry in zip(own, array.shape, spec, strict=False):
+        for label, entry in zip(own, spec, strict=False):
             axes = _mesh_axes(entry)
-            is_even = size % math.prod(array.sharding.mesh.shape[axis] for axis in axes) == 0
+            devices = math.prod(array.sharding.mesh.shape[axis] for axis in axes)
+            is_even = all(size % devices == 0 for other, size in sizes if other == label)
             is_free = set(axes).isdisjoint(itertools.chain(*cuts.values()))
             cuts.setdefault(label, axes if is_even and is_free else ())
     return cuts
@@ -42,6 +48,16 @@ def sharding_for(mesh: Any, cuts: Cuts, labels: Labels) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec(*(cuts.get(label) or None for label in labels)))
 
 
+def cut_alike(arrays: Sequence[Array], labels: Sequence[Labels]) -> Sequence[Array]:
+    """On explicit mesh axes, moves the operands to where the operation takes them."""
+    types = list(map(jax.typeof, arrays))
+    mesh = next((each.sharding.mesh for each in types if any(each.sharding.spec)), None)
+    if mesh is None:
+        return arrays
+    cuts = cuts_of(types, labels)
+    return jax.sharding.reshard(list(arrays), [sharding_for(mesh, cuts, own) for own in labels])
+
+
 def place_of_part(spec: PartitionSpec, shape: Shape) -> tuple[Shape, list[Any]]:
     """Among manual mesh axes: the shape of the whole array, and where this device's part of it starts."""
     cut = [_mesh_axes(entry) for entry in spec] + [()] * (len(shape) - len(spec))
@@ -49,20 +65,27 @@ def place_of_part(spec: PartitionSpec, shape: Shape) -> tuple[Shape, list[Any]]:
     return whole, [size * lax.axis_index(axes) if axes else 0 for size, axes in zip(shape, cut, strict=True)]
 
 
-def _rule(layout: Layout) -> SdyShardingRule:
+def _rule(layout: Layout, operands: Sequence[Any], results: Sequence[Any]) -> SdyShardingRule:
     whole = (f"whole{number}" for number in itertools.count())
-    operands, results = (
-        tuple(
-            ArrayMapping(*(next(whole) if label is None else _factor(label) for label in own)) for own in side
-        )
-        for side in layout
-    )
-    kept_whole = tuple(factor for own in operands + results for factor in own if factor.startswith("whole"))
-    return SdyShardingRule(operands, results, need_replication_factors=kept_whole)
+
+    def mapping(labels: Labels, array: Any) -> ArrayMapping:
+        axes = zip(labels, array.shape, strict=True)
+        return ArrayMapping(*(next(whole) if label is None else _factor(label, size) for label, size in axes))
+
+    taken, made = tuple(map(mapping, layout[0], operands)), tuple(map(mapping, layout[1], results))
+    kept_whole = tuple(factor for own in taken + made for factor in own if factor.startswith("whole"))
+    return SdyShardingRule(taken, made, need_replication_factors=kept_whole)
 
 
-def _factor(label: int) -> str:
-    return f"axis{label}" if label >= 0 else f"batch{-label}"
+def _factor(label: int, size: int) -> str:
+    """XLA allows a factor only one size."""
+    return f"axis{label}_of{size}" if label >= 0 else f"batch{-label}"
+
+
+def _summed(result: Array, labels: Labels, cuts: Cuts) -> Array:
+    """A result that lacks a label is a sum along it, such as a shared bias's gradient over the batch."""
+    axes = tuple(axis for label, cut in cuts.items() if label not in labels for axis in cut)
+    return lax.psum(result, axes) if axes else result
 
 
 def partitioned(
@@ -88,10 +111,15 @@ def partitioned(
         def part(*arrays: Array) -> list[Array]:
             # XLA asks for this while it compiles, under the caller's mesh. A part lies on one device.
             with use_abstract_mesh(AbstractMesh((), ())):
-                starts = place_of_part(made[0].spec, parts[0].shape)[1][len(levels) :]
+                sharding, array = (
+                    (taken[0], arrays[0]) if operation.is_placed_by_input else (made[0], parts[0])
+                )
+                depth = sum(level[0] for level in levels) if operation.is_placed_by_input else len(levels)
+                starts = place_of_part(sharding.spec, array.shape)[1][depth:]
                 if function := operation.for_part(parts[0].shape[len(levels) :], starts):
                     return over_levels(function, levels)(*arrays)
-                return list(call(operation.shift(arrays, starts), parts, may_fail_alone))
+                found = call(operation.shift(arrays, starts), parts, may_fail_alone)
+                return [_summed(each, labels, cuts) for each, labels in zip(found, layout[1], strict=True)]
 
         return mesh, part, made, tuple(taken)
 
@@ -100,7 +128,7 @@ def partitioned(
         return [sharding_for(mesh, cuts_of(given, layout[0]), labels) for labels in layout[1]]
 
     spread = custom_partitioning(whole)
-    spread.def_partition(partition, infer, sharding_rule=_rule(layout))
+    spread.def_partition(partition, infer, sharding_rule=_rule(layout, operands, results))
     # JAX's compilation cache goes by the module, which would otherwise hold only the address of a callback.
     with set_xla_metadata(blockops=f"{operation} under vmap {levels}"):
         return spread(*operands)

@@ -9,6 +9,7 @@ from flax.linen import pooling as stock
 from jax import Array
 
 from .. import _pooling
+from .._attention import dot_product_attention
 from .._dropout import dropout
 from .._operands import is_unknown
 
@@ -26,6 +27,34 @@ def drop(layer: Any, inputs: Any, deterministic: bool, next_key: Callable[[], Ar
     for dim in layer.broadcast_dims:
         noise_shape[dim] = 1
     return dropout(inputs, layer.rate, seed=next_key(), noise_shape=noise_shape)
+
+
+def attend(
+    inputs: Sequence[Array],
+    bias: Any,
+    mask: Any,
+    broadcast_dropout: bool,
+    dropout_rng: Array | None,
+    dropout_rate: float,
+    deterministic: bool,
+    is_causal: bool = False,
+) -> Array:
+    """`inputs` are the query, key and value, in one dtype. Flax's masks hold numbers, where 0 hides a key."""
+    query, key, value = inputs
+    rate = 0.0 if deterministic else dropout_rate
+    if dropout_rng is None and rate > 0:
+        raise ValueError(f"attention with a dropout_rate of {rate} needs dropout_rng, or deterministic=True")
+    return dot_product_attention(
+        query,
+        key,
+        value,
+        None if bias is None else jnp.asarray(bias, jnp.result_type(bias, query)),
+        None if mask is None else jnp.asarray(mask, bool),
+        is_causal=is_causal,
+        dropout_rate=rate,
+        seed=dropout_rng,
+        broadcast_dropout=broadcast_dropout,
+    )
 
 
 def _pool(

@@ -45,6 +45,7 @@ static failure outcome(bo_status status)
 #define ATTRIBUTES(X) \
     X(depth) X(may_fail_alone) X(numbers) \
     X(formula) X(is_alpha) X(noise_shape) X(whole_shape) X(origin) X(block_size) \
+    X(is_causal) X(wanted) \
     X(reduction) X(counts_padding) X(skips_nan) X(first_axis) X(axes) X(form)
 // clang-format on
 
@@ -123,7 +124,7 @@ static failure read_int64s(const bo_tensor *words, const int64_t **values, int64
 
 /* ---- Items ---- */
 
-enum { MOST_TENSORS = 8 };
+enum { MOST_TENSORS = 16 };
 
 /* One call of the library. */
 typedef struct {

@@ -1,6 +1,7 @@
 /* The handlers that XLA calls. Python only hands over the library, and takes their addresses. */
 #include <Python.h>
 
+#include "attention.h"
 #include "dropout.h"
 #include "pooling.h"
 #include "refusal.h"
@@ -8,6 +9,7 @@
 // clang-format off
 #define KERNELS(X) \
     X(dropout) X(dropout_mask) X(gaussian_dropout) X(gaussian_noise) X(drop_block) \
+    X(attend) X(attend_backward) \
     X(pool) X(pool_backward) X(pool_sequences) X(pool_sequences_backward) X(require)
 // clang-format on
 

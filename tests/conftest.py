@@ -13,7 +13,14 @@ settings.load_profile("seeded")
 _kernels.set_backing_off(False)
 
 # What every test module in each of these folders needs.
-FRAMEWORKS = {"torch_adapter": "torch", "jax_adapter": "jax", "dask_adapter": "dask.array"}
+FRAMEWORKS = {
+    "torch_adapter": "torch",
+    "jax_adapter": "jax",
+    "dask_adapter": "dask.array",
+    "keras_adapter": "keras",
+}
+# Keras's own default is TensorFlow. test_keras_backends.py starts processes for the other back ends.
+os.environ.setdefault("KERAS_BACKEND", "jax")
 
 
 class AdapterModule(pytest.Module):

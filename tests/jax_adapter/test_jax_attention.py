@@ -272,3 +272,14 @@ QUERY, KEY, VALUE = inputs()
 def test_an_error_names_its_cause(change, message):
     with pytest.raises((TypeError, ValueError), match=message):
         ours(**{"query": QUERY, "key": KEY, "value": VALUE} | change)
+
+
+@pytest.mark.parametrize(
+    "where",
+    [{"noise_shape": (1, 1, 1, 7)}, {"noise_shape": (5, 7)}, {"shard": bo.Shard((2, 4, 9, 7), (0, 0, 4, 0))}],
+)
+def test_the_library_refuses_a_mask_that_its_tiles_cannot_follow(where):
+    by_head = (x.swapaxes(1, 2) for x in inputs())
+    call = bo._kernels.Attention(*by_head, None, bo._kernels.Mask(RATE, SEED, **where), 1.0, False)
+    with pytest.raises(ValueError, match=f"attention needs a {next(iter(where))}"):
+        call.forward(np.empty((2, 4, 5, 3), np.float32), np.empty((2, 4, 5, 1), np.float32))

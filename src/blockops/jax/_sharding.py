@@ -111,11 +111,10 @@ def partitioned(
         def part(*arrays: Array) -> list[Array]:
             # XLA asks for this while it compiles, under the caller's mesh. A part lies on one device.
             with use_abstract_mesh(AbstractMesh((), ())):
-                sharding, array = (
-                    (taken[0], arrays[0]) if operation.is_placed_by_input else (made[0], parts[0])
-                )
-                depth = sum(level[0] for level in levels) if operation.is_placed_by_input else len(levels)
-                starts = place_of_part(sharding.spec, array.shape)[1][depth:]
+                spec, shape, depth = made[0].spec, parts[0].shape, len(levels)
+                if operation.is_placed_by_input:
+                    spec, shape, depth = taken[0].spec, arrays[0].shape, sum(level[0] for level in levels)
+                starts = place_of_part(spec, shape)[1][depth:]
                 if function := operation.for_part(parts[0].shape[len(levels) :], starts):
                     return over_levels(function, levels)(*arrays)
                 found = call(operation.shift(arrays, starts), parts, may_fail_alone)

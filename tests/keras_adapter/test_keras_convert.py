@@ -71,7 +71,7 @@ def predict(model):
 
 
 @pytest.mark.parametrize(("make", "count"), [(sequential, 3), (functional, 7), (subclassed, 3)])
-def test_conversion_and_files(make, count, tmp_path, monkeypatch):
+def test_conversion_and_files(make, count, tmp_path, kernel_calls):
     model = make()
     expected, converted = predict(model), bk.convert(model)
     assert type(converted) is type(model) and not our_layers(model) and len(our_layers(converted)) == count
@@ -79,10 +79,9 @@ def test_conversion_and_files(make, count, tmp_path, monkeypatch):
         assert list(map(id, getattr(converted, name))) == list(map(id, getattr(model, name)))
     assert bk.convert(converted).weights == model.weights
 
-    with monkeypatch.context() as patched:
-        for stock in (layers.MaxPooling1D, layers.GlobalMaxPooling1D):
-            patched.setattr(stock, "call", None)
-        assert_all_close(predict(converted), expected)
+    kernel_calls.clear()  # Keras ran the custom layers for their shapes
+    assert_all_close(predict(converted), expected)
+    assert set(kernel_calls) == ({"pool"} if make is sequential else {"pool", "attend"})
 
     converted.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")

@@ -12,22 +12,6 @@ from support import assert_close, sample
 
 import blockops as bo
 import blockops.keras as bk
-from blockops.keras._backend import backend
-
-
-@pytest.fixture
-def kernel_calls(monkeypatch):
-    """Keras's own code would pass a comparison too, so this lists our calls that succeed."""
-    calls = []
-
-    def counted(function, *args, **kwargs):
-        result = function(*args, **kwargs)
-        calls.append(function.__name__)
-        return result
-
-    for name in ("pool", "attend"):
-        monkeypatch.setattr(backend, name, partial(counted, getattr(backend, name)))
-    return calls
 
 
 def test_names_and_arguments_are_keras_own():
@@ -104,13 +88,20 @@ def test_a_seeded_layer_has_a_key_for_each_step(name, options, ndim, function, n
 def test_an_unseeded_layer_draws_anew_and_its_gradient_has_its_mask():
     x, layer = np.ones((8, 50), np.float32), bk.Dropout(0.5)
     assert not np.array_equal(*(as_numpy(layer(x, training=True)) for _ in range(2)))
-    drop = partial(layer, training=True)
-    # A checkpoint on PyTorch calls the layer again in backward.
-    y, *gradients = with_gradients(keras.remat(drop) if BACKEND == "torch" else drop, x)
-    assert_all_close(gradients, [y * np.cos(3 * y)] * (BACKEND != "numpy"))
+
+    def squared(layer):
+        """On PyTorch, a checkpoint calls the layer again in backward, as the square needs its result."""
+
+        def function(x):
+            return layer(x, training=True) ** 2
+
+        return keras.remat(function) if BACKEND == "torch" else function
+
+    y, *gradients = with_gradients(squared(layer), x)
+    assert_all_close(gradients, [2 * y * np.cos(3 * y)] * (BACKEND != "numpy"))
     if BACKEND == "torch":
         with pytest.raises(RuntimeError, match="its seed would give another mask"):
-            with_gradients(keras.remat(partial(bk.Dropout(0.5, seed=1), training=True)), x)
+            with_gradients(squared(bk.Dropout(0.5, seed=1)), x)
 
 
 def test_a_refused_call_leaves_the_generator_alone():
@@ -121,7 +112,8 @@ def test_a_refused_call_leaves_the_generator_alone():
 
 
 QUERY, VALUE = sample((2, 5, 8)), sample((2, 7, 8), seed=1)
-IS_QUERY, IS_VALUE = np.arange(5) < np.array([[5], [3]]), np.arange(7) < np.array([[4], [7]])
+# The first hides every key from two queries.
+IS_QUERY, IS_VALUE = np.arange(5)[:, None] < np.array([[[5]], [[3]]]), np.arange(7) < np.array([[4], [7]])
 
 
 def attention_layers(shape=QUERY.shape, **options):
@@ -139,10 +131,10 @@ def attention_layers(shape=QUERY.shape, **options):
         ({"use_gate": True}, {"use_causal_mask": True}),
         ({"sliding_window": 2}, {"use_causal_mask": True}),
         ({}, {"attention_mask": np.tri(5, 7, 1)}),
-        ({}, {"query_mask": IS_QUERY}),
+        ({}, {"attention_mask": IS_QUERY}),
         (
             {"dropout": 0.5, "value_dim": 3},
-            {"query_mask": IS_QUERY, "value_mask": IS_VALUE, "use_causal_mask": True},
+            {"attention_mask": IS_QUERY, "value_mask": IS_VALUE, "use_causal_mask": True},
         ),
     ],
     ids=["causal", "window", "mask", "padding", "padding with a rate"],
@@ -152,14 +144,14 @@ def test_attention_in_inference(options, arguments, kernel_calls):
         with_gradients(partial(layer, **arguments), QUERY, VALUE) for layer in attention_layers(**options)
     )
     # On PyTorch, Keras's gradient for a query that sees no key is not that of its result, which is constant.
-    count = 1 if BACKEND == "torch" and list(arguments) == ["query_mask"] else None
+    count = 1 if BACKEND == "torch" and not options and arguments["attention_mask"] is IS_QUERY else None
     assert_all_close(found[:count], expected[:count])
     assert kernel_calls == ["attend"]
 
 
 def test_attention_drops_the_scores_of_keras_by_our_mask():
     ours, theirs = attention_layers(dropout=0.25, seed=3)
-    masks = {"query_mask": IS_QUERY, "value_mask": IS_VALUE}
+    masks = {"attention_mask": IS_QUERY, "value_mask": IS_VALUE}
     factors = bo.dropout(np.ones((2, 2, 5, 7), np.float32), 0.25, seed=bo.Key(3, step=1))
 
     def unfused(query, value):
@@ -195,6 +187,6 @@ def test_a_subclass_gets_the_causal_mask_as_an_array():
 
 def test_mixed_precision():
     ours, theirs = attention_layers(dtype="mixed_bfloat16")
-    found, expected = (layer(QUERY, VALUE, query_mask=IS_QUERY) for layer in (ours, theirs))
+    found, expected = (layer(QUERY, VALUE, attention_mask=IS_QUERY) for layer in (ours, theirs))
     assert found.dtype == expected.dtype
     assert_close(as_numpy(found), as_numpy(expected), 4)

@@ -39,14 +39,9 @@ class MultiHeadAttention(keras.layers.MultiHeadAttention):
     ) -> tuple[Any, Any]:
         is_causal = use_causal_mask or attention_mask is _CAUSAL
         mask = None if attention_mask is _CAUSAL else attention_mask
-        is_plain = (
-            len(query.shape) == 4 and tuple(self.attention_axes) == (1,) and not return_attention_scores
-        )
-        if (
-            not is_plain
-            or (is_causal and mask is not None)
-            or not all(map(backend.takes, (query, key, value)))
-        ):
+        are_sequences = len(query.shape) == 4 and tuple(self.attention_axes) == (1,)
+        suits_kernel = are_sequences and all(map(backend.takes, (query, key, value)))
+        if not suits_kernel or return_attention_scores or (is_causal and mask is not None):
             return super()._compute_attention(
                 query, key, value, mask, training, return_attention_scores, is_causal
             )
@@ -64,6 +59,5 @@ class MultiHeadAttention(keras.layers.MultiHeadAttention):
             return out, None
         # For a query that sees no key, Keras gives zeros if the layer has dropout, and else the mean value.
         sees_any = keras.ops.swapaxes(keras.ops.any(mask, -1, keepdims=True), 1, 2)
-        return keras.ops.where(
-            sees_any, out, 0 if self.dropout > 0 else keras.ops.mean(value, 1, keepdims=True)
-        ), None
+        filler = 0 if self.dropout > 0 else keras.ops.mean(value, 1, keepdims=True)
+        return keras.ops.where(sees_any, out, filler), None

@@ -18,7 +18,10 @@ FRAMEWORKS = {
     "jax_adapter": "jax",
     "dask_adapter": "dask.array",
     "xarray_adapter": "xarray",
+    "keras_adapter": "keras",
 }
+# Keras's own default is TensorFlow. test_keras_backends.py starts processes for the other back ends.
+os.environ.setdefault("KERAS_BACKEND", "jax")
 
 
 class AdapterModule(pytest.Module):

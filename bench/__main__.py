@@ -16,6 +16,7 @@ from . import (
     dropout,
     dropout_cliffs,
     jax,
+    keras,
     noise,
     passes,
     pooling,
@@ -31,6 +32,7 @@ from .timing import measure, on_threads
 
 # The seconds of a turn, and how many turns stand for one. To show 1%, contenders must alternate often.
 TURNS = dict.fromkeys(("PyTorch models", "compiled models", "attention", "JAX models"), (0.4, 1)) | {
+    "Keras models": (0.4, 1),
     "batch 1": (0.03, 6),
     "single passes": (0.003, 2),
 }
@@ -61,6 +63,7 @@ def main() -> None:
         pytorch,
         attention,
         jax,
+        keras,
     )
     cases = [case for module in modules for case in module.cases()]
     cases = [case for case in cases if re.search(options.filter, f"{case.group}: {case.name}")]
@@ -90,6 +93,10 @@ def main() -> None:
     if saved:
         rows = ([name, *(f"{size / 2**20:.1f}" for size in sizes)] for name, sizes in saved.items())
         print(f"\n## Saved for backward\n\n{report.table(['Model', 'blockops, MiB', 'PyTorch, MiB'], rows)}")
+    if "JAX models" in results:
+        temporary = {name: jax.temporary_bytes(name) for name in results["JAX models"]}
+        rows = ([name, *(f"{size / 2**20:.1f}" for size in sizes)] for name, sizes in temporary.items())
+        print(f"\n## Temporary memory\n\n{report.table(['Model', 'blockops, MiB', 'JAX, MiB'], rows)}")
     for path in (options.json, options.chart):
         path.parent.mkdir(parents=True, exist_ok=True)
     options.json.write_text(

@@ -128,6 +128,9 @@ def _targets(easing: int) -> list[Target]:
         Target("JAX", "", "least speed over plain JAX", speedup(JAX), min, 1),
         Target("JAX, smaller arrays", "", "least speed over plain JAX", speedup(JAX), min, 1),
         Target("JAX models", "CNN", "speed over plain JAX", speedup(JAX), min, 1.7),
+        Target("JAX models", "Transformer", "speed over plain JAX", speedup(JAX), min, 1.5),
+        Target("Keras models", "CNN", "speed over Keras", speedup("Keras"), min, 2),
+        Target("Keras models", "Transformer", "least speed over Keras", speedup("Keras"), min, 1.4),
     ]
 
 

@@ -109,11 +109,12 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_a_layout_changes_no_bit(isa, layout, dtype):
+@pytest.mark.parametrize("widths", [(260, 18), (32, 16)], ids=["packed", "read in place"])
+def test_a_layout_changes_no_bit(isa, layout, dtype, widths):
     def new(shape, dtype):
         return LAYOUTS[layout](np.zeros(shape, dtype))
 
-    arrays = [*inputs((2,), 9, 20, 260, 18, dtype), sample((2, 9, 20), dtype)]
+    arrays = [*inputs((2,), 9, 20, *widths, dtype), sample((2, 9, 20), dtype)]
     for actual, expected in zip(run(*map(LAYOUTS[layout], arrays), new=new), run(*arrays), strict=True):
         assert_same_bits(actual, expected)
 

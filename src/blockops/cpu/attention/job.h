@@ -13,6 +13,7 @@ enum { BO_TILE_PITCH = BO_KEY_BLOCK + BO_MAX_LANES };
 typedef struct {
     char *data;                    /* NULL if it is absent */
     int64_t row_step, column_step; /* in bytes, and 0 to broadcast */
+    int64_t next_head;             /* in bytes, to the next head's matrix; 0 if there is no other */
     bo_dtype dtype;
     bool is_written; /* by an earlier head, whose gradient this one adds to */
 } bo_matrix;

@@ -21,26 +21,27 @@ BO_INLINE bool should_stop_before(const bo_head *head, bo_span queries)
                           (double)(32 + head->width + head->value_width) / 8);
 }
 
-/* A tile of the dot products of packed rows with the columns of `across`. */
-static void multiply_across(const tile *t, const real *rows, int64_t width, const real *across, real *result)
+/* A tile of the dot products of `rows` with the columns of `across`. */
+static void multiply_across(tile *t, real_rows rows, int64_t width, const real *across, real *result)
 {
     multiply((product){.result = result,
                        .result_pitch = BO_TILE_PITCH,
-                       .left = rows,
-                       .left_row_step = bo_padded(width),
+                       .left = rows.first,
+                       .left_row_step = rows.pitch,
                        .left_depth_step = 1,
                        .right = across,
                        .right_pitch = bo_across_pitch(t->head),
                        .rows = t->rows,
                        .depth = width,
-                       .columns = whole_vectors(t->columns)});
+                       .columns = whole_vectors(t->columns),
+                       .upcoming = &t->upcoming});
 }
 
 typedef enum { FOR_EACH_QUERY, FOR_EACH_KEY } direction;
 
 /* Sums of packed rows, weighted by a tile's rows or by its columns. */
-static void weigh(const tile *t, const real *weights, direction way, const real *rows, int64_t width,
-                  real *result, bool adds)
+static void weigh(tile *t, const real *weights, direction way, const real *rows, int64_t width, real *result,
+                  bool adds)
 {
     const bool by_key = way == FOR_EACH_KEY;
     multiply((product){.result = result,
@@ -53,7 +54,17 @@ static void weigh(const tile *t, const real *weights, direction way, const real 
                        .rows = by_key ? t->columns : t->rows,
                        .depth = by_key ? t->rows : t->columns,
                        .columns = whole_vectors(width),
-                       .adds = adds});
+                       .adds = adds,
+                       .upcoming = &t->upcoming});
+}
+
+/* After the last block of a head's `keys` comes the first of the next head. */
+BO_INLINE void prefetch_next_block(tile *t, const bo_head *head, bo_span block, int64_t keys)
+{
+    const bool is_last = block.end == keys;
+    const bo_span next = span_from(is_last ? 0 : block.end, BO_KEY_BLOCK, keys);
+    prefetch_later(&t->upcoming, &head->matrices[BO_VALUE], is_last, next, head->value_width);
+    prefetch_later(&t->upcoming, &head->matrices[BO_KEY], is_last, next, head->width);
 }
 
 /* Runs a band's softmax over all the keys. If it `has_values`, it leaves their weighted sums in `outs`. */
@@ -66,20 +77,26 @@ BO_NOINLINE void run_band(const bo_head *head, bo_span band, const bo_attention_
     for (int64_t row = 0; row < whole_vectors(band.end - band.begin); row++)
         strips[row / BO_STRIP].peaks[row % BO_STRIP] = LOWEST,
                                            strips[row / BO_STRIP].sums[row % BO_STRIP] = splat(0);
-    read_rows(head, BO_QUERY, band, width, s->queries);
+    const real_rows queries = find_rows(head, BO_QUERY, band, width, s->queries);
     for (int64_t key = 0; key < keys && !should_stop_before(head, band); key += BO_KEY_BLOCK) {
         const bo_span block = span_from(key, BO_KEY_BLOCK, keys);
-        read_rows(head, BO_KEY, block, width, s->keys);
-        transpose(head, s->keys, block.end - key, width, s->keys_across);
+        transpose(head, find_rows(head, BO_KEY, block, width, s->keys), block.end - key, width,
+                  s->keys_across);
         if (has_values) read_rows(head, BO_VALUE, block, value_width, s->values);
+        t.upcoming.count = 0;
+        prefetch_next_block(&t, head, block, keys);
+        if (block.end == keys) {
+            prefetch_later(&t.upcoming, &head->matrices[BO_QUERY], true, band, width);
+            prefetch_later(&t.upcoming, &head->matrices[BO_RESULT], false, band, value_width);
+        }
         for (int64_t first = 0; band.begin + first < band.end; first += BO_STRIP) {
             running_softmax *softmax = &strips[first / BO_STRIP];
             real *outs = (real *)s->outs + first * out_pitch;
             open_tile(&t, head, span_from(band.begin + first, BO_STRIP, band.end), block);
             if (!t.columns) continue;
             draw_tile(&t);
-            multiply_across(&t, (real *)s->queries + first * bo_padded(width), width, s->keys_across,
-                            s->weights);
+            multiply_across(&t, (real_rows){queries.first + first * queries.pitch, queries.pitch}, width,
+                            s->keys_across, s->weights);
             softmax_rows(&t, s->weights, softmax);
             if (!has_values) continue;
             for (int64_t row = 0; key && row < t.rows; row++)
@@ -89,15 +106,8 @@ BO_NOINLINE void run_band(const bo_head *head, bo_span band, const bo_attention_
             weigh(&t, s->weights, FOR_EACH_QUERY, s->values, value_width, outs, key > 0);
         }
     }
-}
-
-/* A row that is wholly masked has no weights. */
-static bo_row_summary summary_of(const running_softmax *strips, int64_t row)
-{
-    const running_softmax *softmax = &strips[row / BO_STRIP];
-    const real sum = across_lanes(softmax->sums[row % BO_STRIP], false);
-    if (sum == 0) return (bo_row_summary){.shift = 0, .factor = 0};
-    return (bo_row_summary){.shift = softmax->peaks[row % BO_STRIP], .factor = 1 / sum};
+    for (int64_t row = 0; row < band.end - band.begin; row += LANES)
+        finish_softmax(&strips[row / BO_STRIP], row % BO_STRIP);
 }
 
 static void forward(const bo_head *head, bo_span band, bo_span keys BO_UNUSED, const bo_attention_scratch *s)
@@ -106,12 +116,12 @@ static void forward(const bo_head *head, bo_span band, bo_span keys BO_UNUSED, c
     running_softmax strips[BO_BAND / BO_STRIP];
     run_band(head, band, s, true, strips);
     for (int64_t row = 0, query = band.begin; query < band.end; row++, query++) {
-        const bo_row_summary summary = summary_of(strips, row);
-        const real log_sum = (real)summary.shift - BY_WIDTH(logf, log)((real)summary.factor);
-        memcpy(place_of(&head->matrices[BO_LOG_SUMS], query, 0), &log_sum, sizeof log_sum);
+        const running_softmax *softmax = &strips[row / BO_STRIP];
+        memcpy(place_of(&head->matrices[BO_LOG_SUMS], query, 0), &softmax->log_sums[row % BO_STRIP],
+               REAL_BYTES);
         write_row(place_of(out, query, 0), out->column_step,
                   (real *)s->outs + row * bo_padded(head->value_width), head->value_width,
-                  (real)(summary.factor * head->keep_scale), false);
+                  (real)(softmax->factors[row % BO_STRIP] * head->keep_scale), false);
     }
 }
 
@@ -128,7 +138,9 @@ static void summarize(const bo_head *head, bo_span band, bo_span keys BO_UNUSED,
         if (fabs(log_sum) > PRECISE_LOG_SUM && isfinite(log_sum)) {
             if (!has_run) run_band(head, band, s, false, strips);
             has_run = true;
-            summary = summary_of(strips, query - band.begin);
+            const running_softmax *softmax = &strips[(query - band.begin) / BO_STRIP];
+            const int64_t row = (query - band.begin) % BO_STRIP;
+            summary = (bo_row_summary){.shift = softmax->peaks[row], .factor = softmax->factors[row]};
         }
         read_row(head, out, place_of(out, query, 0), head->value_width, outs);
         read_row(head, out_grad, place_of(out_grad, query, 0), head->value_width, grads);
@@ -151,14 +163,33 @@ static void write_bias_grad(const tile *t, const real *grads)
     }
 }
 
+/* What this tile will write, and what the next one will read. */
+static void prefetch_for_backward(tile *t, bo_span queries, bo_span strip, bo_span block)
+{
+    const bo_head *head = t->head;
+    const bo_matrix *matrices = head->matrices;
+    const bool is_last = strip.end == queries.end, ends_head = is_last && block.end == head->keys;
+    const bo_span next = span_from(is_last ? queries.begin : strip.end, BO_STRIP, queries.end);
+    t->upcoming.count = 0;
+    if (is_last) {
+        prefetch_next_block(t, head, block, head->keys);
+        prefetch_later(&t->upcoming, &matrices[BO_KEY_GRAD], false, block, head->width);
+        prefetch_later(&t->upcoming, &matrices[BO_VALUE_GRAD], false, block, head->value_width);
+    }
+    prefetch_later(&t->upcoming, &matrices[BO_QUERY], ends_head, next, head->width);
+    prefetch_later(&t->upcoming, &matrices[BO_RESULT_GRAD], ends_head, next, head->value_width);
+    prefetch_later(&t->upcoming, &matrices[BO_QUERY_GRAD], false, strip, head->width);
+}
+
 static void backward_block(const bo_head *head, bo_span queries, bo_span block, const bo_attention_scratch *s)
 {
     const bo_matrix *query_grad = &head->matrices[BO_QUERY_GRAD], *key_grad = &head->matrices[BO_KEY_GRAD],
                     *value_grad = &head->matrices[BO_VALUE_GRAD];
     const int64_t width = head->width, value_width = head->value_width, keys = block.end - block.begin;
-    read_rows(head, BO_KEY, block, width, s->keys), transpose(head, s->keys, keys, width, s->keys_across);
-    read_rows(head, BO_VALUE, block, value_width, s->values),
-        transpose(head, s->values, keys, value_width, s->values_across);
+    read_rows(head, BO_KEY, block, width, s->keys);
+    transpose(head, (real_rows){s->keys, bo_padded(width)}, keys, width, s->keys_across);
+    transpose(head, find_rows(head, BO_VALUE, block, value_width, s->values), keys, value_width,
+              s->values_across);
     if (key_grad->data) memset(s->key_grads, 0, (size_t)(keys * bo_padded(width)) * REAL_BYTES);
     if (value_grad->data) memset(s->value_grads, 0, (size_t)(keys * bo_padded(value_width)) * REAL_BYTES);
     tile t;
@@ -168,9 +199,11 @@ static void backward_block(const bo_head *head, bo_span queries, bo_span block, 
         if (!t.columns) continue;
         read_rows(head, BO_QUERY, strip, width, s->queries);
         read_rows(head, BO_RESULT_GRAD, strip, value_width, s->outs);
+        prefetch_for_backward(&t, queries, strip, block);
         draw_tile(&t);
-        multiply_across(&t, s->queries, width, s->keys_across, s->weights);
-        multiply_across(&t, s->outs, value_width, s->values_across, s->weight_grads);
+        multiply_across(&t, (real_rows){s->queries, bo_padded(width)}, width, s->keys_across, s->weights);
+        multiply_across(&t, (real_rows){s->outs, bo_padded(value_width)}, value_width, s->values_across,
+                        s->weight_grads);
         softmax_rows_backward(&t, s->weights, s->weight_grads);
         if (value_grad->data) weigh(&t, s->weights, FOR_EACH_KEY, s->outs, value_width, s->value_grads, true);
         if (key_grad->data) weigh(&t, s->weight_grads, FOR_EACH_KEY, s->queries, width, s->key_grads, true);

@@ -96,6 +96,24 @@ BO_NOINLINE void read_rows(const bo_head *head, bo_role role, bo_span rows, int6
         read_row(head, matrix, place_of(matrix, row, 0), width, packed);
 }
 
+/* Rows of the compute type, in whole vectors. */
+typedef struct {
+    const real *first;
+    int64_t pitch;
+} real_rows;
+
+/* For rows that are read about once. They are packed into `buffer` only if they cannot be used in place. */
+BO_INLINE real_rows find_rows(const bo_head *head, bo_role role, bo_span rows, int64_t width, real *buffer)
+{
+    const bo_matrix *matrix = &head->matrices[role];
+    const bool is_aligned = ((uintptr_t)matrix->data | (uintptr_t)matrix->row_step) % REAL_BYTES == 0;
+    if (matrix->dtype == COMPUTE_DTYPE && matrix->column_step == REAL_BYTES && is_aligned &&
+        width % LANES == 0)
+        return (real_rows){(const real *)place_of(matrix, rows.begin, 0), matrix->row_step / REAL_BYTES};
+    read_rows(head, role, rows, width, buffer);
+    return (real_rows){buffer, bo_padded(width)};
+}
+
 /* Zipping the first half of the rows with the second, log2(LANES) times, transposes a square. */
 BO_INLINE void transpose_square(vec square[LANES])
 {
@@ -113,17 +131,17 @@ BO_INLINE void transpose_square(vec square[LANES])
     }
 }
 
-/* Packed rows become the columns of `across`, with zeros up to a whole vector. */
-BO_NOINLINE void transpose(const bo_head *head, const real *packed, int64_t count, int64_t width,
-                           real *across)
+/* The rows become the columns of `across`, with zeros up to a whole vector. */
+BO_NOINLINE void transpose(const bo_head *head, real_rows rows, int64_t count, int64_t width, real *across)
 {
-    const int64_t pitch = bo_padded(width), across_pitch = bo_across_pitch(head);
+    const int64_t across_pitch = bo_across_pitch(head);
     for (int64_t row = 0; row < count; row += LANES)
         for (int64_t column = 0; column < width; column += LANES) {
             vec square[LANES];
             BO_UNROLL
             for (int i = 0; i < LANES; i++)
-                square[i] = row + i < count ? load_reals(packed + (row + i) * pitch + column) : splat(0);
+                square[i] =
+                    row + i < count ? load_reals(rows.first + (row + i) * rows.pitch + column) : splat(0);
             transpose_square(square);
             BO_UNROLL
             for (int i = 0; i < LANES; i++)

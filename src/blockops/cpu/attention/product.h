@@ -2,6 +2,7 @@
 #ifndef BO_ATTENTION_PRODUCT_H
 #define BO_ATTENTION_PRODUCT_H
 
+#include "attention/prefetch.h"
 #include "simd/elements.h"
 
 /* The sums that a step holds leave registers for one row of `right` and one element of `left`. */
@@ -14,6 +15,7 @@ typedef struct {
     int64_t rows, depth, columns; /* `columns` is a multiple of LANES */
     int64_t result_pitch, left_row_step, left_depth_step, right_pitch;
     bool adds;
+    prefetch_list *upcoming;
 } product;
 
 BO_INLINE void multiply_held(const product *p, int64_t row, int64_t column, const int rows, const int vectors)
@@ -50,7 +52,10 @@ BO_INLINE void multiply_held(const product *p, int64_t row, int64_t column, cons
 BO_INLINE void multiply_panel(const product *p, int64_t column, const int vectors)
 {
     int64_t row = 0;
-    for (; row + HELD_ROWS <= p->rows; row += HELD_ROWS) multiply_held(p, row, column, HELD_ROWS, vectors);
+    for (; row + HELD_ROWS <= p->rows; row += HELD_ROWS) {
+        prefetch_some(p->upcoming);
+        multiply_held(p, row, column, HELD_ROWS, vectors);
+    }
     for (; row + 2 <= p->rows; row += 2) multiply_held(p, row, column, 2, vectors);
     if (row < p->rows) multiply_held(p, row, column, 1, vectors);
 }

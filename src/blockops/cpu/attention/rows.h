@@ -3,6 +3,7 @@
 #define BO_ATTENTION_ROWS_H
 
 #include "attention/packing.h"
+#include "attention/prefetch.h"
 #include "dropout/job.h"
 #include "simd/power.h"
 
@@ -12,6 +13,7 @@ typedef struct {
     uint8_t kept[BO_STRIP * BO_KEY_BLOCK / 8]; /* each row's bits are padded */
     real bias[BO_KEY_BLOCK];
     const char *bias_source; /* of the row in `bias` */
+    prefetch_list upcoming;
 } tile;
 
 /* How many of a block's keys a query may see. */
@@ -59,23 +61,38 @@ BO_INLINE void read_bias(tile *t, int64_t row)
     t->bias_source = source;
 }
 
-/* For a value that is not far above 0. A result too small to count is 0, well before its products would be
-   subnormal, which is slow. */
-BO_INLINE vec exponential(vec value)
+/* An exponential is a long chain of dependent steps, so several vectors go abreast to hide its latency. */
+enum { ABREAST = VECTOR_REGISTERS / 8 };
+
+/* In place, for values that are not far above 0. A result too small to count is 0, well before its products
+   would be subnormal, which is slow. */
+BO_INLINE void exponentials(vec *values, const int count)
 {
     static const real terms[] = {
         1,         1,          1. / 2,      1. / 6,       1. / 24,       1. / 120,       1. / 720,
         1. / 5040, 1. / 40320, 1. / 362880, 1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
-    const mask counts = ~less(value, splat(-EXPONENT_BIAS / 2));
     const vec rounder = splat(ROUNDER + EXPONENT_BIAS);
-    value = zero_unless(counts, value);
-    const vec rounded = multiply_add(value, splat(1 / LN_2), rounder);
-    const vec rest = multiply_add(rounded - rounder, splat(-LN_2), value);
-    vec series = splat(terms[EXP_TERMS - 1]);
+    vec rests[ABREAST], powers[ABREAST];
     BO_UNROLL
-    for (int term = EXP_TERMS - 2; term >= 0; term--) series = multiply_add(series, rest, splat(terms[term]));
-    return series * zero_unless(counts, (vec)((uvec)rounded << MANTISSA_BITS));
+    for (int i = 0; i < count; i++) {
+        const mask counts = ~less(values[i], splat(-EXPONENT_BIAS / 2));
+        const vec value = zero_unless(counts, values[i]);
+        const vec rounded = multiply_add(value, splat(1 / LN_2), rounder);
+        rests[i] = multiply_add(rounded - rounder, splat(-LN_2), value);
+        powers[i] = zero_unless(counts, (vec)((uvec)rounded << MANTISSA_BITS));
+        values[i] = splat(terms[EXP_TERMS - 1]);
+    }
+    BO_UNROLL
+    for (int term = EXP_TERMS - 2; term >= 0; term--) {
+        BO_UNROLL
+        for (int i = 0; i < count; i++)
+            values[i] = kept_in_register(multiply_add(values[i], rests[i], splat(terms[term])));
+    }
+    BO_UNROLL
+    for (int i = 0; i < count; i++) values[i] *= powers[i];
 }
+
+BO_INLINE vec exponential(vec value) { return exponentials(&value, 1), value; }
 
 BO_INLINE real across_lanes(vec value, const bool is_maximum)
 {
@@ -91,27 +108,77 @@ BO_INLINE real across_lanes(vec value, const bool is_maximum)
 typedef struct {
     real peaks[BO_STRIP];
     vec sums[BO_STRIP];
-    real rescalings[BO_STRIP]; /* what the latest tile did to the weights before it */
+    real rescalings[BO_STRIP];                  /* what the latest tile did to the weights before it */
+    real factors[BO_STRIP], log_sums[BO_STRIP]; /* once it is finished; a factor is 1 over the row's sum */
 } running_softmax;
+
+/* Finishes a vector's worth of rows. One that is wholly masked has no weights, and a log-sum of 0, as in
+   PyTorch. */
+BO_NOINLINE void finish_softmax(running_softmax *softmax, int64_t first)
+{
+    vec square[LANES];
+    BO_UNROLL
+    for (int row = 0; row < LANES; row++) square[row] = softmax->sums[first + row];
+    transpose_square(square);
+    BO_UNROLL
+    for (int gap = LANES / 2; gap; gap /= 2) {
+        BO_UNROLL
+        for (int i = 0; i < gap; i++) square[i] += square[i + gap];
+    }
+    const vec sums = square[0];
+    const mask has_weights = ~equal(sums, splat(0));
+    const vec peaks = zero_unless(has_weights, load_reals(softmax->peaks + first));
+    const vec log_sums = choose(equal(sums, sums), multiply_add(log_base_2(sums), splat(LN_2), peaks), sums);
+    store_reals(softmax->peaks + first, peaks);
+    store_reals(softmax->factors + first, zero_unless(has_weights, 1 / sums));
+    store_reals(softmax->log_sums + first, zero_unless(has_weights, log_sums));
+}
 
 /* Turns a row's products into scores, and returns the greatest. Hidden lanes of the last vector are -inf. */
 BO_INLINE real score_row(const tile *t, real *scores, int64_t visible)
 {
     const vec scale = splat((real)t->head->scale);
     vec peak = splat(LOWEST);
-    for (int64_t i = 0; i < visible; i += LANES) {
+    int64_t i = 0;
+    for (; i + 2 * LANES <= visible; i += 2 * LANES) {
+        const vec first = multiply_add(load_reals(scores + i), scale, load_reals(t->bias + i));
+        const vec second =
+            multiply_add(load_reals(scores + i + LANES), scale, load_reals(t->bias + i + LANES));
+        store_reals(scores + i, first), store_reals(scores + i + LANES, second);
+        peak = hasty_maximum(peak, hasty_maximum(first, second));
+    }
+    for (; i < visible; i += LANES) {
         vec score = multiply_add(load_reals(scores + i), scale, load_reals(t->bias + i));
-        if (BO_RARELY(i + LANES > visible)) score = choose(first_lanes(visible - i), score, splat(LOWEST));
+        score = choose(first_lanes(visible - i), score, splat(LOWEST));
         store_reals(scores + i, score);
         peak = hasty_maximum(peak, score);
     }
     return across_lanes(peak, true);
 }
 
+/* Turns `count` vectors of a row's scores into weights, from vector `first`, and adds them to `sum`.
+   `kept` is NULL without dropout. */
+BO_INLINE vec weigh_scores(real *scores, const uint8_t *kept, vec shift, vec sum, int64_t first,
+                           const int count)
+{
+    vec weights[ABREAST];
+    BO_UNROLL
+    for (int i = 0; i < count; i++) weights[i] = load_reals(scores + (first + i) * LANES) - shift;
+    exponentials(weights, count);
+    BO_UNROLL
+    for (int i = 0; i < count; i++) {
+        sum += weights[i];
+        store_reals(scores + (first + i) * LANES,
+                    kept ? zero_unless(mask_from_bits(kept, first + i), weights[i]) : weights[i]);
+    }
+    return sum;
+}
+
 /* Turns products into weights, which still lack their row's sum and dropout's scale. */
 BO_NOINLINE void softmax_rows(tile *t, real *weights, running_softmax *softmax)
 {
     const int64_t columns = t->columns;
+    const bool drops = t->head->stream.threshold;
     /* A vector's worth of rows at a time: they stay in the first-level cache, and share one exponential. */
     for (int64_t first = 0; first < t->rows; first += LANES) {
         const int64_t end = bo_min(first + LANES, t->rows);
@@ -134,11 +201,11 @@ BO_NOINLINE void softmax_rows(tile *t, real *weights, running_softmax *softmax)
             real *scores = weights + row * BO_TILE_PITCH;
             vec sum = softmax->sums[row] * softmax->rescalings[row];
             int64_t v = 0;
-            for (; v * LANES < visible; v++) {
-                const vec weight = exponential(load_reals(scores + v * LANES) - row_shift);
-                sum += weight;
-                store_reals(scores + v * LANES, zero_unless(mask_from_bits(kept, v), weight));
-            }
+            for (; !drops && (v + ABREAST - 1) * LANES < visible; v += ABREAST)
+                sum = weigh_scores(scores, NULL, row_shift, sum, v, ABREAST);
+            for (; (v + ABREAST - 1) * LANES < visible; v += ABREAST)
+                sum = weigh_scores(scores, kept, row_shift, sum, v, ABREAST);
+            for (; v * LANES < visible; v++) sum = weigh_scores(scores, kept, row_shift, sum, v, 1);
             for (; v * LANES < columns; v++) store_reals(scores + v * LANES, splat(0));
             softmax->sums[row] = sum;
         }

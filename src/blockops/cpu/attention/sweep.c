@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 /* With so many parts a thread, their unequal sizes even out. */
-enum { PARTS_PER_THREAD = 4, HANDFULS_PER_SHARE = 32 };
+enum { PARTS_PER_THREAD = 4 };
 enum { PART_WORK = 4096 }; /* beside its tiles */
 
 static int32_t leading_axes(const bo_attention_call *call) { return call->tensors[BO_QUERY]->ndim - 2; }
@@ -53,8 +53,10 @@ static int64_t count_heads(const bo_attention_call *call)
 double bo_attention_work(const bo_attention_call *call)
 {
     const bo_head *head = &call->head;
-    const double weights = (double)count_heads(call) * (double)(head->queries + 8) * (double)head->keys;
-    return weights * (4 + (double)(head->width + head->value_width) / 8);
+    const double widths = (double)(head->width + head->value_width);
+    const double weights = (double)(head->queries + 8) * (double)head->keys;
+    const double packed_bytes = (double)(head->queries + head->keys) * (64 + 4 * widths);
+    return (double)count_heads(call) * (weights * (4 + widths / 8) + packed_bytes);
 }
 
 bo_sweep bo_plan_bands(const bo_attention_call *call, bo_attention_kernel kernel, int32_t threads)
@@ -111,6 +113,9 @@ static void find_head(const bo_attention_call *call, bo_roles gradients, const i
             const int64_t sharers = call->along[axis][role].sharers, own = bo_div(place[axis], sharers);
             matrix->data += own * call->along[axis][role].step;
             matrix->is_written |= own * sharers != place[axis];
+            const bool has_next = (own + 1) * sharers == place[axis] + 1 &&
+                                  place[axis] + 1 < call->tensors[BO_QUERY]->shape[axis];
+            matrix->next_head = has_next ? call->along[axis][role].step : 0;
         }
     }
     const int64_t *ids = call->dropout->sample_ids;
@@ -192,21 +197,25 @@ typedef struct {
     const bo_attention_call *call;
     const bo_sweep *sweep;
     char *scratch;
-    int64_t scratch_bytes, handful;
+    int64_t scratch_bytes, shares;
     _Atomic int64_t next_part;
 } sweeping;
 
-/* Parts differ in size, so each share takes the next few that are free. */
+/* Parts differ in size, so each share takes the next few that are free. It takes many at first, as
+   neighbouring heads share cache lines and prefetch each other, and single ones at the end. */
 static void take_parts(void *untyped, int64_t begin BO_UNUSED, int64_t end BO_UNUSED, int32_t share)
 {
     sweeping *job = untyped;
     bo_attention_scratch scratch;
     divide_scratch(job->call, job->scratch + share * job->scratch_bytes, &scratch);
-    for (int64_t first; (first = atomic_fetch_add(&job->next_part, job->handful)) < job->sweep->parts;)
-        for (int64_t part = first; part < bo_min(first + job->handful, job->sweep->parts); part++) {
+    for (int64_t left; (left = job->sweep->parts - job->next_part) > 0;) {
+        const int64_t handful = bo_ceil_div(left, PARTS_PER_THREAD * job->shares);
+        const int64_t first = atomic_fetch_add(&job->next_part, handful);
+        for (int64_t part = first; part < bo_min(first + handful, job->sweep->parts); part++) {
             if (bo_should_stop(PART_WORK)) return;
             run_part(job->call, job->sweep, part, &scratch);
         }
+    }
 }
 
 bo_status bo_run_sweeps(const bo_attention_call *call, const bo_sweep *sweeps, int count, int32_t threads,
@@ -221,7 +230,7 @@ bo_status bo_run_sweeps(const bo_attention_call *call, const bo_sweep *sweeps, i
     for (job.sweep = sweeps; job.sweep < sweeps + count; job.sweep++) {
         const int32_t shares = (int32_t)bo_min(most_shares, job.sweep->parts);
         job.next_part = 0;
-        job.handful = bo_ceil_div(job.sweep->parts, HANDFULS_PER_SHARE * shares);
+        job.shares = shares;
         if (!bo_run_shares(executor, shares, shares, take_parts, &job)) break;
     }
     bo_release(job.scratch);

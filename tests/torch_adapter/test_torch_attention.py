@@ -269,7 +269,7 @@ def test_pytorchs_errors_remain(attend, change, capfd):
 
 
 @pytest.mark.parametrize("shapes", [[(2, 4, 9, 8)] * 3, USUAL])
-def test_without_dropout_it_stays_pytorchs(shapes):
+def test_a_short_call_without_dropout_stays_pytorchs(shapes):
     inputs = tensors(*shapes)
     assert_equal(outcome(WAYS["enabled"], inputs, dropout_p=0), outcome(stock, inputs, dropout_p=0))
 

@@ -1,7 +1,7 @@
-"""PyTorch's dropout and pooling on blockops' kernels.
+"""PyTorch's dropout, pooling and attention on blockops' kernels.
 
-`enable()` reroutes PyTorch's own CPU operators. `functional` and the modules are explicit
-replacements, with PyTorch's names, arguments and results.
+`enable()` reroutes PyTorch's own CPU operators, and `report()` shows what that gains. `functional` and the
+modules are explicit replacements, with PyTorch's names, arguments and results.
 """
 
 from . import _support, functional  # noqa: F401
@@ -31,6 +31,7 @@ from ._modules import (
     MinPool2d,
     MinPool3d,
 )
+from ._report import Report, report
 from ._switch import disable, enable, is_enabled
 
 __all__ = [
@@ -58,8 +59,10 @@ __all__ = [
     "MinPool1d",
     "MinPool2d",
     "MinPool3d",
+    "Report",
     "disable",
     "enable",
     "functional",
     "is_enabled",
+    "report",
 ]

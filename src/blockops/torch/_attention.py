@@ -1,7 +1,7 @@
 """Reads PyTorch's arguments of attention, and sends the call to our operator or to the unfused form."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,14 +11,18 @@ from .._core.arguments import Shape
 from .._core.keys import Seed
 from ._attention_operators import attention
 from ._dropout import require_dense_floats
-from ._glue import takes_attention
-from ._operators import PLAIN_TYPES, as_autocast_would, is_plain, suits_operators
-from ._private import TRACED_TYPES
+from ._glue import mark, takes_attention
+from ._marks import LEFT_AS_CHOSEN, LEFT_AS_SHORT, LEFT_AS_UNUSUAL, LEFT_AS_WATCHED, LEFT_FOR_CPU, TAKEN
+from ._operators import PLAIN_TYPES, as_autocast_would, is_plain, is_watched, suits_operators
+from ._private import TRACED_TYPES, has_saved_tensor_hooks
 from ._seeds import draw_seed, own_ids, split_key, with_seed
 from ._support import RELEASE
+from ._tiled_attention import HAS_WIDE_VECTORS
 from ._unfused_attention import Call, needs_unfused, unfused
 
 _TILED_RANKS = (3, 4) if RELEASE >= (2, 16) else (4,)
+# Without dropout, less than this does not repay packing a head, or a trip through Python.
+_LEAST_LENGTH, _LEAST_WEIGHTS = 32, 2**17
 
 
 def _broadcast(first: Shape, second: Shape) -> Shape | None:
@@ -111,17 +115,56 @@ def _run(call: Call, shapes: tuple[Shape, Shape], is_tiled_by_pytorch: bool) -> 
     return unrounded.to(call.query.dtype, copy=is_eager)
 
 
+def why_leave_unfused(
+    tensors: Sequence[Any], has_groups: bool, is_true: Callable[[Any], bool] = bool
+) -> str | None:
+    """For a call without dropout: the mark that leaves it to PyTorch, or None if ours should replace the
+    unfused form. `is_true` settles comparisons of sizes, which may be symbolic."""
+    query, key = tensors[:2]
+    if query.is_nested or key.is_nested or min(query.dim(), key.dim()) < 2:
+        return LEFT_AS_UNUSUAL
+    queries, keys = query.shape[-2], key.shape[-2]
+    if is_true(queries < _LEAST_LENGTH) or is_true(keys < _LEAST_LENGTH):
+        return LEFT_AS_SHORT
+    if is_true(math.prod(query.shape[:-1]) * keys < _LEAST_WEIGHTS):
+        return LEFT_AS_SHORT
+    if not HAS_WIDE_VECTORS:
+        return LEFT_FOR_CPU
+    if not all(map(suits_operators, tensors[:3])):
+        return LEFT_AS_UNUSUAL
+    # Despite its name, that flag holds for the CPU too. A call that suits the tiled kernel needs no help.
+    if not torch.backends.cuda.flash_sdp_enabled() or _is_tiled_by_pytorch(tensors, 0, has_groups):
+        return LEFT_AS_CHOSEN
+    return LEFT_AS_WATCHED if needs_unfused(*tensors) else None
+
+
+def _attend_without_dropout(
+    tensors: Sequence[Any], is_causal: bool, scale: float | None, has_groups: bool
+) -> Tensor | None:
+    reason = why_leave_unfused(tensors, has_groups)
+    # A checkpoint matches saved tensors or operators between its two passes, and ours are not PyTorch's.
+    # With no draw to log, nothing would tell the second pass of a switch in between.
+    if not reason and (is_watched(tensors[0]) or has_saved_tensor_hooks()):
+        reason = LEFT_AS_WATCHED
+    out = None if reason else route_attention(tensors, 0.0, is_causal, scale, has_groups)
+    mark(reason or (LEFT_AS_UNUSUAL if out is None else TAKEN))
+    return out
+
+
 def attend_in_place_of_pytorch(
     tensors: Sequence[Any], p: float, is_causal: bool, scale: float | None, has_groups: bool
 ) -> Tensor | None:
     """For `enable()`. None leaves the call to PyTorch, as all that is traced must be for an export."""
     if not all(x is None or type(x) in PLAIN_TYPES for x in tensors) or torch.jit.is_tracing():
         return None
+    if p == 0:
+        return _attend_without_dropout(tensors, is_causal, scale, has_groups)
     # No operator may run before the choice, as a selective checkpoint counts them in both passes.
     query, key, value, mask = tensors
     shapes = _shapes(tensors, is_causal, has_groups)
     if shapes is None or not takes_attention(weights := _count_weights(query, key, shapes[0]), p):
         return None
+    mark(TAKEN)
     query, seed = _with_every_axis(query, shapes[0]), draw_seed(weights)
     return _run(Call(query, key, value, mask, seed, None, p, [], is_causal, scale), shapes, False)
 

@@ -6,11 +6,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.overrides import TorchFunctionMode, redispatch_function
 
 from . import _stock as stock
 from . import functional
+from ._attention import why_leave_unfused
 from ._private import recomputed_in_backward, run_inductor
+from ._tiled_attention import DECOMPOSITIONS
 from ._windows import average_windows
 
 
@@ -23,9 +26,10 @@ def _attention(
     *rest: Any,
     **keywords: Any,
 ) -> Tensor:
-    attend: Any = (
-        functional.scaled_dot_product_attention if dropout_p > 0 else stock.scaled_dot_product_attention
-    )
+    """Without dropout this replaces only the unfused form. `DECOMPOSITIONS` sees to the tiled one."""
+    tensors, has_groups = (query, key, value, attn_mask), keywords.get("enable_gqa", False)
+    is_ours = dropout_p > 0 or not why_leave_unfused(tensors, has_groups, statically_known_true)
+    attend: Any = (functional if is_ours else stock).scaled_dot_product_attention
     return attend(query, key, value, attn_mask, dropout_p, *rest, **keywords)
 
 
@@ -113,6 +117,9 @@ def compile_graph(
             for node in module.graph.nodes:
                 if node.op == "call_function" and node.target in _REPLACEMENTS and _is_on_cpu(node):
                     node.target = _REPLACEMENTS[node.target]
-                    decompositions[torch.ops.aten.threshold_backward.default] = _relu_gradient
+                    decompositions = {
+                        **DECOMPOSITIONS,
+                        torch.ops.aten.threshold_backward.default: _relu_gradient,
+                    }
             module.recompile()
     return run_inductor(graph, inputs, mode, options, decompositions)

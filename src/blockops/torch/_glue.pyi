@@ -21,6 +21,12 @@ def raise_cause(error: RuntimeError) -> None:
 
 def set_switch(bits: int) -> None: ...
 def get_switch() -> int: ...
+def set_faster_dtypes(bits: int) -> None:
+    """The types in which PyTorch's tiled attention may be taken, a bit for each of the C library's."""
+
+def mark(text: str) -> None:
+    """Leaves an event in PyTorch's profiler, if one is running. native/marks.h explains."""
+
 def choose_source(generator: Generator, signature: int, wanted: int) -> int:
     """Who is to draw the generator's next mask. native/draws.h explains."""
 

@@ -15,6 +15,9 @@ from ._attention import attend_in_place_of_pytorch
 from ._operators import library
 from ._private import untraced
 
+# The bits of the switch, as in native/draws.h.
+DROPOUT, POOLING, ATTENTION = 1, 2, 4
+
 # PyTorch's attention comes here for all that its own tiled kernel refuses, which includes any dropout.
 _UNFUSED_ATTENTION = "aten::_scaled_dot_product_attention_math"
 # That operator is built from others, so our kernel stands above autograd, and in Python. Inference mode skips
@@ -27,8 +30,8 @@ def _attend_on_blockops(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    mask: Tensor | None,
-    p: float,
+    mask: Tensor | None = None,
+    p: float = 0.0,
     is_causal: bool = False,
     dropout_mask: Tensor | None = None,
     *,
@@ -44,12 +47,9 @@ def _attend_on_blockops(
 @untraced
 def _attend(stock: Any, keys: torch.DispatchKeySet, /, *arguments: Any, **keywords: Any) -> Any:
     """The dispatcher leaves out trailing defaults. The caller ignores the second result, the weights."""
-    drops = len(arguments) > 4 and 0 < arguments[4] < 1
-    if (
-        drops
-        and _glue.may_take_attention()
-        and (out := _attend_on_blockops(*arguments, **keywords)) is not None
-    ):
+    p = arguments[4] if len(arguments) > 4 else 0
+    may_take = _glue.get_switch() & ATTENTION if p == 0 else 0 < p < 1 and _glue.may_take_attention()
+    if may_take and (out := _attend_on_blockops(*arguments, **keywords)) is not None:
         return out, None
     return stock.call_boxed(keys, *arguments, **keywords)
 

@@ -48,6 +48,15 @@ _find("torch:autograd.graph.Node._sequence_nr")
 COMPILED_AUTOGRAD_FLAG = "torch._dynamo.compiled_autograd", "in_compiled_autograd_region"
 # Our kernels read an operator's arguments by position, and would crash on others.
 _find("torch:ops.aten.dropout.default._schema")
+# PyTorch's attention without dropout is this operator and its backward.
+TILED_ATTENTION = (
+    _find("torch:ops.aten._scaled_dot_product_flash_attention_for_cpu.default"),
+    _find("torch:ops.aten._scaled_dot_product_flash_attention_for_cpu_backward.default"),
+)
+# A checkpoint that is not reentrant works through these hooks, in forward and in its recomputation.
+_saved_tensor_hooks = _find("torch:_C._autograd._top_saved_tensors_default_hooks")
+# A second profiler would end the first.
+is_profiling = _find("torch:autograd._profiler_enabled")
 # `torch.compiler.disable` takes over a second to import.
 _eval_frame = _find("torch:_C._dynamo.eval_frame")
 _skip = _find("torch:_C._dynamo.eval_frame._FrameAction.SKIP")
@@ -57,6 +66,15 @@ def untraced(kernel: Function) -> Function:
     """Keeps torch.compile out of a kernel."""
     _eval_frame.set_code_exec_strategy(kernel.__code__, _eval_frame._FrameExecStrategy(_skip, _skip))
     return kernel
+
+
+def has_saved_tensor_hooks() -> bool:
+    return _saved_tensor_hooks(True) is not None
+
+
+def schema_of(operator: Any) -> str:
+    """Its arguments and results, without its name."""
+    return "".join(str(operator._schema).partition("(")[1:])
 
 
 def argument_types(name: str) -> list[str]:

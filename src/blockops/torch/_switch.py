@@ -12,13 +12,11 @@ from typing import Any, TypeVar, cast, overload
 
 from .._core.arguments import flag, show
 from ._glue import get_switch, set_switch
-from ._overrides import install
+from ._overrides import ATTENTION, DROPOUT, POOLING, install
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # When it was made, and the bits of native/draws.h.
 Choice = tuple[int, int]
-
-_DROPOUT, _POOLING, _ATTENTION = 1, 2, 4
 
 _lock, _clock = RLock(), count(1)
 # By thread, or for a block by minus the time of its choice. Nothing owns the first, so it stays.
@@ -106,9 +104,9 @@ def enable(
     back at the end of the block. As a decorator, it holds during each call of the function.
     """
     bits = (
-        _DROPOUT * flag("dropout", dropout)
-        | _POOLING * flag("pooling", pooling)
-        | _ATTENTION * flag("attention", attention)
+        DROPOUT * flag("dropout", dropout)
+        | POOLING * flag("pooling", pooling)
+        | ATTENTION * flag("attention", attention)
     )
     with _lock:
         install()

@@ -1,6 +1,7 @@
 /* The kernels of PyTorch's pooling operators. They leave to PyTorch's own kernels all that it refuses, so
    that its own message is raised. */
 #include "draws.h"
+#include "marks.h"
 #include "pooling.h"
 
 /* The arguments of any of the operators. */
@@ -165,6 +166,8 @@ static outcome aten_pool(call *c)
 {
     aten_pooling arguments;
     TRY(read_aten_pooling(c, &arguments));
-    const outcome ours = setting & POOLING_IS_ON ? pool_on_blockops(c, &arguments) : REFUSED;
+    if (!(setting & POOLING_IS_ON)) return pool_on_pytorch(c, &arguments);
+    const outcome ours = pool_on_blockops(c, &arguments);
+    leave_mark(ours == REFUSED ? LEFT_AS_UNUSUAL : TAKEN);
     return ours == REFUSED ? pool_on_pytorch(c, &arguments) : ours;
 }

@@ -11,7 +11,7 @@
 
 #include "shim.h"
 
-/* The bits of the switch, as in _switch.py. */
+/* The bits of the switch, as in _overrides.py. */
 enum { DROPOUT_IS_ON = 1, POOLING_IS_ON = 2, ATTENTION_IS_ON = 4 };
 static _Atomic unsigned setting;
 

@@ -2,8 +2,8 @@
    mode, so no exception of Python's has to pass through it. */
 #include <Python.h>
 
+#include "aten_attention.h"
 #include "aten_pooling.h"
-#include "attention.h"
 #include "random.h"
 #include "runtime/float_mode.h"
 #include "sequences.h"
@@ -25,8 +25,12 @@ enum { IS_OWN = 1 << 8 };
     POOL(X, _adaptive_avg_pool##d, variant | ADAPTIVE, "TL") \
     POOL(X, _adaptive_avg_pool##d##_backward, variant | ADAPTIVE | BACKWARD, "TT")
 #define OWN(X, name, body, variant, signature) X(name, "blockops_native::" #name, body, IS_OWN | variant, signature)
+#define TILED(X, suffix, variant, signature) \
+    X(aten_tiled##suffix, "aten::_scaled_dot_product_flash_attention_for_cpu" #suffix, aten_attention, variant, signature) \
+    X(tiled##suffix, "blockops::tiled_attention" #suffix, aten_attention, variant | IGNORES_SWITCH, signature)
 #define OPERATORS(X) \
     POOLS(X, 2d, 0) POOLS(X, 3d, VOLUMES) \
+    TILED(X, , 0, "TTTNNtn") TILED(X, _backward, TILED_BACKWARD, "TTTTTTNNtn") \
     X(bernoulli, "aten::bernoulli_.float", aten_bernoulli, 0, "TNg") \
     X(bernoulli_tensor, "aten::bernoulli_.Tensor", aten_bernoulli, PROBABILITY_IS_TENSOR, "TTg") \
     X(draw_seed, "blockops::draw_seed", own_seed, 0, "TNN") \
@@ -193,6 +197,21 @@ static PyObject *get_switch(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(not
     return PyLong_FromUnsignedLong(setting);
 }
 
+static PyObject *set_faster_dtypes(PyObject *Py_UNUSED(module), PyObject *bits)
+{
+    const unsigned long wanted = PyLong_AsUnsignedLong(bits);
+    if (!PyErr_Occurred()) faster_dtypes = (unsigned)wanted;
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *mark(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const char *text;
+    if (!PyArg_ParseTuple(arguments, "s", &text)) return NULL;
+    leave_mark(text);
+    Py_RETURN_NONE;
+}
+
 static PyObject *choose_source_for(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *generator;
@@ -231,6 +250,8 @@ static PyMethodDef methods[] = {{"connect", connect_to_torch, METH_VARARGS, NULL
                                 {"raise_cause", raise_cause, METH_O, NULL},
                                 {"set_switch", set_switch, METH_O, NULL},
                                 {"get_switch", get_switch, METH_NOARGS, NULL},
+                                {"set_faster_dtypes", set_faster_dtypes, METH_O, NULL},
+                                {"mark", mark, METH_VARARGS, NULL},
                                 {"choose_source", choose_source_for, METH_VARARGS, NULL},
                                 {"may_take_attention", may_take_attention, METH_NOARGS, NULL},
                                 {"takes_attention", takes_attention, METH_VARARGS, NULL},

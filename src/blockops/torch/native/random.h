@@ -2,6 +2,7 @@
    dropout, channel and alpha dropout, and stochastic depth. */
 #include "call.h"
 #include "draws.h"
+#include "marks.h"
 
 enum { PROBABILITY_IS_TENSOR = 1 };
 
@@ -116,6 +117,7 @@ static outcome aten_bernoulli(call *c)
     TRY(generator ? choose_for_generator(c, *generator, request, &source)
                   : choose_for_default_generator(c, request, &source));
     const outcome ours = source == BY_PYTORCH ? REFUSED : fill_mask(c, generator);
+    if (source != BY_PYTORCH) leave_mark(ours == REFUSED ? LEFT_AS_UNUSUAL : TAKEN);
     if (ours != REFUSED) TRY(ours);
     else if (is_tensor) TRY_TORCH(aoti_torch_cpu_bernoulli__Tensor(mask, (handle)c->arguments[1], generator));
     else TRY_TORCH(aoti_torch_cpu_bernoulli__float(mask, as_double(c->arguments[1]), generator));

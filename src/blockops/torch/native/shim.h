@@ -48,6 +48,11 @@ typedef void (*boxed_kernel)(value *stack, uint64_t arguments, uint64_t results)
     X(int32_t, aoti_torch_cpu_randint_generator, int64_t, LIST, handle *, int32_t *, int32_t *, int32_t *, int32_t, int32_t *, handle *) \
     X(int32_t, aoti_torch_cpu_bernoulli__float, handle, double, handle *) \
     X(int32_t, aoti_torch_cpu_bernoulli__Tensor, handle, handle, handle *) \
+    X(int32_t, aoti_torch_cpu__scaled_dot_product_flash_attention_for_cpu, handle, handle, handle, double, int32_t, handle *, double *, handle *, handle *) \
+    X(int32_t, aoti_torch_cpu__scaled_dot_product_flash_attention_for_cpu_backward, handle, handle, handle, handle, handle, handle, double, int32_t, handle *, double *, handle *, handle *, handle *) \
+    X(int32_t, aoti_record_function_start, const char *, handle, const handle *, uint64_t, handle *) \
+    X(int32_t, aoti_record_function_end, handle) X(int32_t, aoti_torch_is_defined, handle, bool *) \
+    X(int32_t, aoti_torch_create_tensor_from_blob, void *, int64_t, const int64_t *, const int64_t *, int64_t, int32_t, int32_t, int32_t, handle *) \
     X(bool, aoti_torch_grad_mode_is_enabled, void) \
     X(int32_t, aoti_torch_device_type_cpu, void) X(int32_t, aoti_torch_layout_strided, void) \
     X(size_t, aoti_torch_dtype_element_size, int32_t) \

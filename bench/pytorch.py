@@ -47,6 +47,7 @@ OPERATIONS: dict[str, Forward] = {
     "dropout in place": lambda x: F.dropout(x.clone(), 0.1, inplace=True),
     "attention": lambda x: F.scaled_dot_product_attention(x, x, x, dropout_p=0.1),
     "attention without dropout": lambda x: F.scaled_dot_product_attention(x, x, x),
+    "unfused attention without dropout": lambda x: F.scaled_dot_product_attention(x, x, x[..., :4]),
     "max_pool2d": lambda x: F.max_pool2d(x, 2),
     "overlapping max_pool2d": lambda x: F.max_pool2d(x, 3, 2, 1),
     "avg_pool2d": lambda x: F.avg_pool2d(x, 2),

@@ -74,6 +74,10 @@ COMPARISONS = {
     },
     **{f"call: {name}": Comparison(partial(_operation, name), (OFF, STOCK), 0.003) for name in OPERATIONS},
     **{
+        f"call, switched on: {name}": Comparison(partial(_operation, name), (ON, STOCK), 0.003)
+        for name in OPERATIONS
+    },
+    **{
         f"explicit: {name}{', with grad' * records}": Comparison(
             partial(_explicit, name, records), (OFF, OTHER), 0.003
         )

@@ -19,8 +19,10 @@ from . import (
     keras,
     noise,
     passes,
+    plain_attention,
     pooling,
     pooling_cliffs,
+    pretrained,
     pytorch,
     report,
     small_calls,
@@ -33,6 +35,10 @@ from .timing import measure, on_threads
 # The seconds of a turn, and how many turns stand for one. To show 1%, contenders must alternate often.
 TURNS = dict.fromkeys(("PyTorch models", "compiled models", "attention", "JAX models"), (0.4, 1)) | {
     "Keras models": (0.4, 1),
+    "plain attention inference": (0.2, 1),
+    "plain attention training": (0.2, 1),
+    "pretrained inference": (0.3, 1),
+    "pretrained LoRA": (0.3, 1),
     "batch 1": (0.03, 6),
     "single passes": (0.003, 2),
 }
@@ -62,6 +68,8 @@ def main() -> None:
         sparse,
         pytorch,
         attention,
+        plain_attention,
+        pretrained,
         jax,
         keras,
     )

@@ -121,6 +121,15 @@ def _targets(easing: int) -> list[Target]:
         ),
         Target("attention", "", "mean time over stock without dropout", cost("tiled"), mean_cost, 1.25),
         Target("attention", "", "most time over the unfused path", cost("unfused"), max, 1),
+        # On Intel's CPUs the goal over PyTorch is 1.3.
+        Target("plain attention inference", "", "least speed over PyTorch", over_pytorch, min, 2),
+        Target("plain attention inference", "", "least speed over ONNX Runtime", speedup("ONNX"), min, 1),
+        Target("plain attention training", "", "least speed over PyTorch", over_pytorch, min, 2),
+        Target("plain attention shapes", "", "most time over stock", cost("PyTorch"), max, 1.15),
+        Target("pretrained inference", "whisper-tiny in float32", "speed over stock", over_pytorch, min, 1.2),
+        Target(
+            "pretrained inference", "whisper-tiny in bfloat16", "speed over stock", over_pytorch, min, 1.4
+        ),
         Target("compiled models", "Transformer", "speed over Inductor", speedup("Inductor"), min, 2),
         Target("JAX", "max_pool", "least speed over plain JAX", speedup(JAX), min, 20),
         Target("JAX", "avg_pool", "least speed over plain JAX", speedup(JAX), min, 2),

@@ -243,7 +243,7 @@ class Accessor:
         boundary: Any = "exact",
         side: Any = "left",
         coord_func: Any = "mean",
-        **windows: int,
+        **windows: Any,
     ) -> Coarsen:
         """As `data.coarsen`, with the same arguments and results. It also has `mode`."""
         settings = {"boundary": boundary, "side": side, "coord_func": coord_func}
@@ -254,7 +254,7 @@ class Accessor:
         dim: Mapping[Any, int] | None = None,
         min_periods: int | None = None,
         center: bool | Mapping[Any, bool] = False,
-        **windows: int,
+        **windows: Any,
     ) -> Rolling:
         """As `data.rolling`, with the same arguments and results."""
         settings: dict[str, Any] = {"min_periods": min_periods, "center": center}

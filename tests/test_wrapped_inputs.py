@@ -49,10 +49,19 @@ WRAPPERS = {
 
 
 @BOTH
+@pytest.mark.parametrize("name", WRAPPERS)
+def test_blocks_keep_a_wrappers_mask_or_refuse_it(library, name):
+    if name == "__array__":
+        assert_same(library.block_reduce(OnDisk(GAPPED), 4), library.block_reduce(GAPPED, 4))
+        return
+    with pytest.raises(TypeError, match="masked elements"):
+        library.block_reduce(WRAPPERS[name](GAPPED), 4)
+
+
+@BOTH
 @pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
 def test_masked_elements_are_refused(library, wrap):
     for call in [
-        lambda x: library.block_reduce(x, 4),
         lambda x: library.avg_pool(x, 4, axes=-1),
         lambda x: library.dropout(x, seed=0),
         lambda x: library.dropout_add(np.ones((2, 1, 4)), x, seed=0),

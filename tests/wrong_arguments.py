@@ -21,7 +21,7 @@ BLOCKS = bo.SparseBlocks.from_blocks(3, [([2, 0], X)])
 RIGHT = {
     **dict.fromkeys(["x", "y", "grad", "residual"], X),
     **dict.fromkeys(["shape", "input_shape"], X.shape),
-    **dict.fromkeys(["kernel_size", "block_size", "seed", "n", "nbytes", "stddev"], 1),
+    **dict.fromkeys(["kernel_size", "block_size", "window", "seed", "n", "nbytes", "stddev"], 1),
     "p": 0.5,
     "output_size": 4,
     "mask": X > 5,

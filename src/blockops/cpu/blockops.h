@@ -146,8 +146,9 @@ bo_status bo_gaussian_noise(const bo_mask *mask, double stddev, const bo_tensor 
    along the last leading axis. Nothing may be empty, and here no result may overlap another tensor. */
 typedef struct {
     const bo_tensor *query, *key, *value; /* (..., L, E), (..., S, E) and (..., S, Ev) */
-    const bo_tensor *bias;  /* NULL, or (..., L, S): floats, or bools that are set where a key is seen */
-    const bo_mask *dropout; /* of the whole (..., L, S), with no noise shape or shard */
+    const bo_tensor *bias; /* NULL, or (..., L, S): floats, or bools that are set where a key is seen */
+    /* Of the whole (..., L, S). A noise shape has every axis, and neither it nor a shard may touch L or S. */
+    const bo_mask *dropout;
     double scale;
     bool is_causal;
 } bo_attention;

@@ -28,6 +28,9 @@ def _read_sizes(name: str, value: Any, ndim: int) -> list[int]:
 
 def _read_input(x: Any) -> tuple[Array, Array | None]:
     """The values, and their mask."""
+    if hasattr(x, "__array__") and not isinstance(x, np.ndarray):
+        held = np.asanyarray(x.compute() if hasattr(x, "__dask_graph__") else x)
+        x = held if np.ma.is_masked(held) else np.asarray(held)
     if isinstance(x, np.ma.MaskedArray):
         return read_ordered("x", x.data), np.ma.getmaskarray(x)
     return read_ordered("x", x), None

@@ -88,6 +88,10 @@ def statistics(
     ddof: float = 0,
     dtype: Any = None,
 ) -> Array:
+    if not all(
+        isinstance(each, int | float | np.generic) for each in (ddof, 0 if nodata is None else nodata)
+    ):
+        raise TypeError("ddof and nodata must be numbers")
     if not 0 <= ddof < math.inf or (ddof and reduction not in ("var", "std")):
         raise ValueError(f"ddof cannot be {brief(ddof)} for {reduction}")
     skip_nan = read_flag("skip_nan", skip_nan) or nodata != nodata

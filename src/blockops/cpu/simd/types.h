@@ -50,7 +50,7 @@ typedef lane_int real;
 #endif
 
 #if IS_FLOAT
-#define LOWEST ((real)-__builtin_inf())
+#define LOWEST (-(real)__builtin_inf())
 #elif IS_64_BIT
 #define LOWEST INT64_MIN
 #else

@@ -1,4 +1,4 @@
-"""Fast dropout and pooling for CPUs, with the same bits on any thread count, CPU or layout."""
+"""Fast dropout and pooling for CPUs. A seed gives the same mask on any thread count, CPU or layout."""
 
 from . import _loading as _loading
 from . import _moved as _moved

@@ -47,11 +47,19 @@ def avg_pool(
 ) -> Array:
     """The mean of each window. The window and axis arguments are those of `max_pool`.
 
-    `count_include_pad` counts padding in the divisor; what overhangs the padding under `ceil_mode`
-    never counts. `divisor_override` divides every sum by that number instead. `skip_nan` leaves NaNs
-    out of the sum and the count; only the layer `AvgPool` has that mean's gradient. A mean of integers is
-    exact, and rounded half to even unless `dtype` names a float type.
+    Parameters
+    ----------
+    count_include_pad : bool
+        Count padding in the divisor. An overhang beyond the padding, under `ceil_mode`, never counts.
+    divisor_override : float, optional
+        Divide every sum by this number instead.
+    skip_nan : bool
+        Leave NaNs out of the sum and the count. For the gradient of that mean, use the layer `AvgPool`.
+    dtype : a float type, optional
+        The type of the result. Without it, a mean of integers is rounded half to even.
 
+    Examples
+    --------
     >>> avg_pool([[[3.0, 6.0, 9.0, 12.0]]], 2, 1, "same", count_include_pad=False)
     array([[[ 4.5,  7.5, 10.5, 12. ]]])
     """

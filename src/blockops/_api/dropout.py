@@ -56,10 +56,12 @@ def dropout(
     Parameters
     ----------
     x : array of float16, bfloat16, float32 or float64, or SparseBlocks
+        The input.
     p : float
-        The probability of dropping an element.
-    seed : int or Key
+        The probability of dropping an element. 0 copies `x`, and 1 gives zeros.
+    seed : int, Key or numpy.random.SeedSequence
         The same seed gives the same mask on any machine, thread count and memory layout.
+        An int or a SeedSequence means `Key(seed)`.
     noise_shape : tuple of int or None, optional
         The shape of the mask, which is broadcast to `x`. None stands for that axis's size.
     shard : Shard, optional
@@ -70,6 +72,11 @@ def dropout(
         Whether to scale the kept elements.
     out : array, optional
         Receives the result. It may be `x`.
+
+    Notes
+    -----
+    A dropped element becomes +0, even if it is NaN or infinite. The factor `1 / (1 - p)` is computed in
+    double, and rounded to float32 unless `x` is float64.
 
     Examples
     --------
@@ -159,10 +166,11 @@ def _reads_two_ways(mask: Array, shape: Shape) -> bool:
 def apply_mask(
     x: ArrayLike, mask: ArrayLike, scale: float = 1.0, *, packed: bool | None = None, out: Array | None = None
 ) -> Array:
-    """`where(mask, x * scale, 0)`, for a bool mask that broadcasts to `x` or a packed one.
+    """Applies a mask that you bring: `where(mask, x * scale, 0)`.
 
-    A uint8 mask is read as packed. With `packed=False` it is zeros and ones, of any type. One that could be
-    either is a ValueError unless `packed` says which it is.
+    A bool mask broadcasts to `x`. A uint8 mask is read as packed bits, in the form that `dropout_mask` gives.
+    With `packed=False`, a mask of any type is read as zeros and ones. A uint8 mask that could be read both
+    ways is a ValueError, so always give `packed` with one.
 
     >>> apply_mask([1.0, 2.0, np.inf], [True, True, False], 10)
     array([10., 20.,  0.])

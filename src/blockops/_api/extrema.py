@@ -65,15 +65,16 @@ def max_pool(
     skip_nan: bool = False,
     out: Array | None = None,
 ) -> Array | tuple[Array, Argmax]:
-    """The maximum of each window over one to three axes: the first one, or the first NaN.
+    """The maximum of each window, over one to three axes. A NaN wins its window, and a tie goes to the first.
 
     Parameters
     ----------
     x : array of floats, integers or bool
         By default `(N, C, ...)`, pooled over all axes after the first two.
-    kernel_size, stride, dilation : int, or one int an axis
+    kernel_size, stride, dilation : int, or an int for each axis
         `stride=None` is the kernel size.
-    padding : int, one int or (before, after) an axis, "valid", "same" or "same_lower"
+    padding : int, sequence or str
+        One int, an int or `(before, after)` pair for each axis, "valid", "same" or "same_lower".
         Padding never wins a window.
     ceil_mode : bool
         Keep a last window that overhangs the end.
@@ -84,7 +85,7 @@ def max_pool(
     return_argmax : bool
         Return `(y, Argmax)`, for `max_pool_backward` and `max_unpool`.
     skip_nan : bool
-        Leave NaNs out. A window of nothing else gives NaN.
+        Leave NaNs out. A window of only NaNs gives NaN.
     out : array, optional
         Receives the result.
 
@@ -115,7 +116,7 @@ def min_pool(
     skip_nan: bool = False,
     out: Array | None = None,
 ) -> Array | tuple[Array, Argmax]:
-    """The minimum of each window: the first one, or the first NaN.
+    """The minimum of each window. A NaN wins its window, and a tie goes to the first.
 
     The arguments are those of `max_pool`, and the gradient is `max_pool_backward`.
 
@@ -156,7 +157,7 @@ def adaptive_max_pool(
     skip_nan: bool = False,
     out: Array | None = None,
 ) -> Array | tuple[Array, Argmax]:
-    """Max pooling to a given size. An entry of None keeps that axis as it is.
+    """Max pooling to a given size. An entry of None in `output_size` keeps that axis as it is.
 
     Of `n` windows over `size` inputs, window `i` runs from `floor(i * size / n)` to
     `ceil((i + 1) * size / n)`.
@@ -231,7 +232,7 @@ def temporal_max_pool(
 ) -> Any:
     """Max pooling over the time axis of `(T, F)`, `(B, T, F)` or each block of a SparseBlocks.
 
-    With `relax`, the window shrinks to a sequence that is shorter than it.
+    A sequence shorter than the window is a ValueError, unless `relax` lets the window shrink to fit.
 
     >>> temporal_max_pool([[1.0, 9.0], [4.0, 2.0]], 3, relax=True)
     array([[4., 9.]])

@@ -26,7 +26,7 @@ def lp_pool(
 ) -> Array:
     """`sum(abs(x) ** p) ** (1 / p)` of each window, without overflow where the result fits.
 
-    The window and axis arguments are those of `max_pool`.
+    `p` runs from 1e-6 to 1e6. The window and axis arguments are those of `max_pool`.
 
     >>> lp_pool([[[-3e200, 4e200]]], 2, 2)
     array([[[5.e+200]]])
@@ -52,7 +52,10 @@ def lp_pool_backward(
     channels_last: bool = False,
     out: Array | None = None,
 ) -> Array:
-    """The gradient of `lp_pool(x, p, ...)`. It is 0 where `x` is 0."""
+    """The gradient of `lp_pool(x, p, ...)`. It is 0 where `x` is 0.
+
+    A window's contribution is infinite only if its `grad` is, or if the contribution itself does not fit.
+    """
     power, grad, array = lp_power(p), unread("grad", grad, as_floats), unread("x", x, as_floats)
     geometry = window_geometry(
         array.shape, axes, channels_last, kernel_size, stride, padding, dilation, ceil_mode

@@ -23,8 +23,8 @@ def gaussian_dropout(
 ) -> Array:
     """`x * (1 + sqrt(p / (1 - p)) * z)`, where `z` is standard normal.
 
-    The factor has the mean and variance of dropout's at the same `p`, which must be below 1. The other
-    arguments are those of `dropout`.
+    The factor has the mean and variance of dropout's at the same `p`, which must be below 1. The square
+    root is rounded to float32 unless `x` is float64. The other arguments are those of `dropout`.
 
     >>> gaussian_dropout(np.ones(4), 0.2, seed=42).round(3)
     array([0.68 , 1.001, 0.451, 0.72 ])
@@ -59,7 +59,8 @@ def gaussian_noise(
 ) -> Array:
     """`x + stddev * z`, where `z` is standard normal. The gradient passes through unchanged.
 
-    The other arguments are those of `dropout`.
+    `stddev` is rounded to float32 unless `x` is float64, and must be finite in that type. The other
+    arguments are those of `dropout`.
 
     >>> gaussian_noise(np.zeros(4), 1.0, seed=42).round(3)
     array([-0.639,  0.002, -1.098, -0.559])
@@ -86,6 +87,7 @@ def drop_block(
     Parameters
     ----------
     x : array of float16, bfloat16, float32 or float64
+        The input.
     p : float
         The share of elements that the blocks would cover if none overlapped.
     block_size : int, or one for each pooled axis
@@ -97,7 +99,7 @@ def drop_block(
 
     Notes
     -----
-    Each sample, an index of axis 0, is scaled by its elements over its kept elements. If blocks span
+    Each sample, an index of axis 0, is multiplied by `elements / kept elements`. If blocks span
     axis 0, the array is one sample.
 
     Examples

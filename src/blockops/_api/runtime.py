@@ -12,7 +12,10 @@ from .threads import get_num_threads
 
 
 def isa() -> str:
-    """The instruction set in use: "portable", "avx2" or "avx512"."""
+    """The instruction set in use: "portable", "avx2" or "avx512".
+
+    It is the CPU's best, unless the environment variable `BLOCKOPS_ISA` named another at import.
+    """
     return _kernels.isa()
 
 
@@ -30,7 +33,7 @@ def limit_spare_memory(nbytes: int) -> int:
 
 
 def show_config() -> None:
-    """Prints how blockops was built and how it will run."""
+    """Prints the version, the compiler, the instruction set, the OpenMP version and the thread count."""
     openmp = _kernels.OPENMP_VERSION or "not available, so this build is single-threaded"
     if _kernels.USES_DISPATCH:
         openmp = "not used, as the threads come from dispatch_apply"

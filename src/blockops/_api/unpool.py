@@ -52,11 +52,12 @@ def max_unpool(
     axes: Ints | None = None,
     channels_last: bool = False,
 ) -> Array:
-    """Puts each value of `y` where its maximum was, and zeros elsewhere. The last of equals stays.
+    """Puts each value of `y` where its maximum was, and zeros elsewhere.
 
     `argmax` is an Argmax, or flat indices with an `output_shape`: the whole shape, or the sizes of
     the pooled axes. `axes` and `channels_last` say which axes flat indices count over. Given an
-    Argmax and another `output_shape`, each value keeps its coordinates.
+    Argmax and another `output_shape`, each value keeps its coordinates. If several values go
+    to one place, the last stays.
 
     >>> max_unpool([[[5, 3]]], [[[1, 3]]], output_shape=4)
     array([[[0, 5, 0, 3]]])

@@ -144,6 +144,7 @@ class DropBlock(DropsArrays, _Noise):
         return {"block_size": self.block_size, "axes": self.axes, "channels_last": self.channels_last}
 
     def last_mask(self, *, packed: bool = False) -> Array:
+        """The blocks of the latest forward call, drawn again. True means kept."""
         shape, saved, _ = self._latest_call("mask")
         if "factor" in saved:
             return super().last_mask(packed=packed)

@@ -92,7 +92,7 @@ class _Adaptive(_Pooling):
 class _KeepsArgmax(RecordingLayer):
     @property
     def argmax(self) -> Argmax:
-        """That of the latest forward call."""
+        """The `Argmax` of the latest forward call. Only max and min pooling layers have one."""
         return self._latest_call("argmax").saved["argmax"]
 
     def _backward(self, grad: Any, saved: dict[str, Any], out: Any) -> Any:

@@ -19,7 +19,7 @@ from .signatures import PoolsArrays
 
 @built_in
 class SequencePool(PoolsArrays, RecordingLayer):
-    """`sequence_pool` as a layer. Each call says which steps belong to its sequences.
+    """`sequence_pool` as a layer. Each call takes `lengths=`, `mask=` or `offsets=`.
 
     >>> layer = SequencePool("max")
     >>> layer([[[1.0], [5.0], [9.0]]], lengths=[2]), layer.backward([[1.0]]).ravel()

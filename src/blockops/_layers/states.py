@@ -16,6 +16,7 @@ class Resumable(Configured):
         return {"format_version": FORMAT_VERSION, "type": self._name(), "training": self.training}
 
     def load_state_dict(self: Any, state: Mapping[str, Any]) -> None:
+        """Restores what `state_dict` saved, and forgets any calls that await backward."""
         self._check_state(state)
         self.train(state["training"]).clear_state()
 

@@ -30,9 +30,9 @@ def _check_taps(geometry: _kernels.Geometry, taps: Array) -> None:
 
 
 class Argmax:
-    """Which tap of each window won: one byte an output, or two past 256 taps and four past 65,536.
+    """Records which element of each window won. Max and min pooling return one with `return_argmax=True`.
 
-    Max pooling returns one when asked with `return_argmax=True`.
+    It takes one byte for each output, two if a window has over 256 elements, and four if over 65,536.
     """
 
     __slots__ = ("_geometry", "_ranking", "_winners")
@@ -47,10 +47,12 @@ class Argmax:
 
     @property
     def input_shape(self) -> Shape:
+        """The shape of the array that was pooled."""
         return self._geometry.input_shape
 
     @property
     def nbytes(self) -> int:
+        """The memory that the record takes."""
         return self._winners.nbytes
 
     def flat_indices(self) -> Array:

@@ -128,12 +128,13 @@ class SparseBlocks:
         Parameters
         ----------
         batch_size : int
+            The number of rows, absent ones included.
         blocks : iterable of (rows, values)
             `rows` are distinct, 0-based and in any order. `values` has shape `(len(rows), width)`
             or `(len(rows), time, features)`.
-        defaults : one array or None a block, optional
+        defaults : an array or None for each block, optional
             The value of a block's absent rows. None is zero.
-        grad_sums : one array or None a block, optional
+        grad_sums : an array or None for each block, optional
             On a gradient, the sum over all the batch's rows, absent ones included.
         """
         rows, values = _kernels.split_pairs(iterated("blocks", blocks))
@@ -147,10 +148,12 @@ class SparseBlocks:
 
     @property
     def batch_size(self) -> int:
+        """The number of rows, absent ones included."""
         return self._structure.rows.batch_size
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of the values."""
         return self._values.dtype
 
     @property

@@ -82,3 +82,6 @@ __all__ = [
     "sequence_pool_backward",
     "temporal_max_pool",
 ]
+
+for _name in __all__:
+    globals()[_name].__doc__ = globals()[_name].__doc__ or f"`blockops.{_name}` in plain NumPy."

@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 PIP := $(shell command -v flock >/dev/null && echo flock $(VENV)) $(BIN)/pip install --quiet --disable-pip-version-check
 NATIVE := setup.py $(shell find src -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxi')
 
-.PHONY: test quick demo bench sweep neighbours choices versus contention lint adapters
+.PHONY: test quick demo bench sweep neighbours choices versus contention lint docs adapters
 .PRECIOUS: $(VENV)/.extra-%
 
 test: $(VENV)/.built $(VENV)/.extra-test
@@ -45,6 +45,11 @@ lint: $(VENV)/.extra-lint adapters
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint src/blockops/_kernels.pyx src/blockops/native/*.pxi
 	$(BIN)/mypy
 	PYTHONPATH=src $(BIN)/lint-imports --no-cache
+
+# Writes the manual to build/site/. A warning or a broken link fails.
+docs: $(VENV)/.built $(VENV)/.extra-docs
+	rm -rf build/site docs/reference
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/site
 
 # With these installed, `make test` also tests the adapters and the examples.
 adapters: $(VENV)/.extra-torch $(VENV)/.extra-dask $(VENV)/.extra-jax $(VENV)/.extra-examples

@@ -51,7 +51,7 @@ def stock_pytorch_afterwards():
 
 
 @pytest.mark.parametrize(("page", "examples"), list(pages_with(r"^```python\n(.*?)^```")))
-def test_page_examples(page, examples, tmp_path, monkeypatch):
+def test_page(page, examples, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     for code in examples:

@@ -185,8 +185,9 @@ def test_gaps_take_no_temporary_of_the_whole(reduction):
         assert traced(bo.block_reduce, x, 4, reduction, nodata=0)["temporary_bytes"] < x.nbytes / 8
 
 
-def test_masked_arrays():
-    x = np.ma.MaskedArray([1, 2, 9, 9, 5], [0, 1, 1, 1, 0], "i2", fill_value=-1)
+@pytest.mark.parametrize("dtype", ["<i2", ">i2"])
+def test_masked_arrays(dtype):
+    x = np.ma.MaskedArray([1, 2, 9, 9, 5], [0, 1, 1, 1, 0], dtype, fill_value=-1)
     y = bo.block_reduce(x, 2)
     assert (y.tolist(), y.filled().tolist()) == ([1, None, 5], [1, -1, 5])
     assert bo.block_reduce(x, 2, "count").tolist() == [1, 0, 1]
@@ -265,6 +266,17 @@ def test_refusals_come_before_reading(function, arguments, error, cause):
         ),
         (lambda x: bo.block_reduce(x, 2, "mode", dtype=float), ValueError, "dtype is for"),
         (lambda x: bo.moving_reduce(np.ma.array(x), 2, out=x), TypeError, "out must be one too"),
+        (lambda x: bo.block_reduce(x, 1, nodata=7, out=np.empty(x.shape)), TypeError, "out must have dtype"),
+        (
+            lambda x: bo.block_reduce(x.astype("i4"), 2, nodata=99999, dtype="f2", min_count=0),
+            TypeError,
+            "float16 cannot",
+        ),
+        (
+            lambda x: bo.block_reduce(np.ma.array(x), 1, out=np.ma.array(x, mask=True, hard_mask=True)),
+            ValueError,
+            "hard",
+        ),
         (lambda x: bo.moving_reduce(np.ones((2,) * 16), 2), ValueError, "window may have 4096"),
     ],
 )

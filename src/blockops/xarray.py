@@ -112,15 +112,16 @@ class Coarsen(_Windows):
             raise TypeError(
                 f"mode needs numbers or bools in a NumPy or Dask array, which {others[0]!r} lacks"
             )
-        # Of xarray's reductions, the maximum is the one that keeps the type.
-        stock_name = "max" if name == "mode" else name
-        if not taken or (is_array and data.name in data.coords and name != "mode"):
-            return getattr(self._stock, stock_name)(keep_attrs, **{} if name == "mode" else options)
+        is_coordinate, takes_all = is_array and data.name in data.coords, len(taken) == len(windowed)
+        if name != "mode" and (not taken or is_coordinate or (name == "median" and not takes_all)):
+            return getattr(self._stock, name)(keep_attrs, **options)
+        # These stand-ins give the same types. NumPy's median refuses some empty arrays.
+        stock_name = {"mode": "max", "median": "mean"}.get(name, name)
         if is_array:
-            emptied = xr.DataArray(_emptied(data.variable), data.coords, name=data.name)
+            emptied = xr.DataArray(_emptied(data.variable), data.coords)
         else:
             emptied = data.assign({key: _emptied(variable) for key, variable in taken.items()})
-        passed_on = options if len(taken) < len(windowed) else {}
+        passed_on = {} if takes_all else options
         done = getattr(emptied.coarsen(self._windows, **self._settings), stock_name)(keep_attrs, **passed_on)
         filled = {}
         for key, variable in taken.items():
@@ -160,10 +161,11 @@ class Coarsen(_Windows):
         kept, flipped = [slice(None)] * variable.ndim, [slice(None)] * variable.ndim
         for axis, size in sizes.items():
             dim, length = variable.dims[axis], variable.shape[axis]
-            is_left, spare = _along(self._settings["side"], dim) == "left", length % size
+            spare = length % size
+            is_left = not spare or _along(self._settings["side"], dim) == "left"
             if _along(self._settings["boundary"], dim) == "trim":
                 kept[axis] = slice(length - spare) if is_left else slice(spare, None)
-            elif spare and not is_left:
+            elif not is_left:
                 kept[axis] = flipped[axis] = slice(None, None, -1)
         values, min_count = variable.data[tuple(kept)], min_count if skips_nan else None
         if not skips_nan and name != "mode" and self._is_padded(variable):

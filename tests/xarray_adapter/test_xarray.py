@@ -157,3 +157,12 @@ def test_the_rest_is_left_to_xarray():
     assert isinstance(data.blockops, blockops.xarray.Accessor)
     with pytest.raises(ValueError, match="Could not coarsen"):
         data.r.blockops.coarsen(x=4).mean()
+
+
+def test_awkward_calls_of_coarsen():
+    data = xr.DataArray(np.arange(24).reshape(4, 6), dims=("y", "x"))
+    xr.testing.assert_identical(data.blockops.coarsen(y=2, x=2).median(), data.coarsen(y=2, x=2).median())
+    settings = {"x": 2, "side": {"y": "left"}}
+    xr.testing.assert_identical(data.blockops.coarsen(**settings).max(), data.coarsen(**settings).max())
+    zones = data.assign_coords(zone=data).zone.blockops.coarsen(x=2).mode()
+    assert (zones.name, zones.values.tolist()) == ("zone", data.values[:, ::2].tolist())

@@ -37,7 +37,7 @@ def block_reduce(
     ----------
     x : array of floats, integers or bool
         A masked array gives a masked array.
-    block_size : int, one int an axis, or dict
+    block_size : int, an int for each axis, or dict
         `{axis: size}` leaves the other axes alone, as a size of 1 does.
     reduction : str, or NumPy's function of the same meaning
         "mean", "sum", "max", "min", "var", "std", "count", "median" or "mode". A mean or median of
@@ -49,8 +49,8 @@ def block_reduce(
     nodata : number, optional
         Leave out the elements that equal it.
     min_count : int, optional
-        A result of fewer valid elements is missing: masked, or else `nodata`, or else NaN. The default is 1,
-        but a sum of only NaNs is 0, and a count is never missing.
+        With fewer valid elements than this, a result is masked, or else `nodata`, or else NaN. The default
+        is 1, but a sum of only NaNs is 0, and a count is never missing.
     ddof : number
         A variance divides by the count less this.
     dtype : a float type, optional
@@ -91,7 +91,7 @@ def moving_reduce(
     ----------
     x : array of floats, integers or bool
         A masked array gives a masked array. What lies outside the array is left out.
-    window : int, one int an axis, or dict
+    window : int, an int for each axis, or dict
         `{axis: size}` leaves the other axes alone, as a size of 1 does.
     reduction : str, or NumPy's function of the same meaning
         "mean", "sum", "max", "min", "var", "std" or "count". A mean of integers is rounded half to even.
@@ -102,8 +102,8 @@ def moving_reduce(
     nodata : number, optional
         Leave out the elements that equal it.
     min_count : int, optional
-        A result of fewer valid elements is missing: masked, or else `nodata`, or else NaN. The default is 1,
-        but a sum of only NaNs is 0, and a count is never missing.
+        With fewer valid elements than this, a result is masked, or else `nodata`, or else NaN. The default
+        is 1, but a sum of only NaNs is 0, and a count is never missing.
     ddof : number
         A variance divides by the count less this.
     dtype : a float type, optional

@@ -59,9 +59,9 @@ def sequence_pool(
     lengths : array of shape (batch,)
         Each sequence is its first so many steps.
     mask : array of shape (batch, time)
-        Or else: true or 1 at the steps that belong, which may have gaps.
+        In place of `lengths`: true or 1 at the steps that belong, which may have gaps.
     offsets : array of shape (batch + 1,)
-        Or else: sequence `i` is `x[offsets[i] : offsets[i + 1]]`. They run from 0 to `total`.
+        In place of both: sequence `i` is `x[offsets[i] : offsets[i + 1]]`. They run from 0 to `total`.
     return_argmax : bool
         For all but "mean" and "sum": return `(y, SequenceArgmax)`, for `max_pool_backward`.
     skip_nan : bool

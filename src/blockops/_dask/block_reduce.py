@@ -85,7 +85,7 @@ def _reduce_windows(function: NumPyFunction, x: Any, **arguments: Any) -> da.Arr
         meta=np.ma.MaskedArray(meta) if is_masked(x) else meta,
         token="moving_reduce",
     )
-    return reduced.rechunk(x.chunks)
+    return reduced.rechunk(x.chunks) if x.size else reduced
 
 
 block_reduce = offer(

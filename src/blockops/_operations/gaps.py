@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core.arguments import frozen, real, show
-from .._core.arrays import Array, is_float
+from .._core.arrays import Array, is_float, native
 
 
 def read_nodata(nodata: Any) -> int | float | None:
@@ -46,5 +46,5 @@ def masked_like(x: Any, values: Array, mask: Any, out: Any) -> Any:
     default = np.ma.default_fill_value(x)
     # Asking an array for its fill value sets one, so a view is asked.
     chosen = getattr(x.view(), "fill_value", default)
-    is_kept = values.dtype == x.dtype and not np.array_equal(chosen, default)
+    is_kept = values.dtype == native(x.dtype) and not np.array_equal(chosen, default)
     return np.ma.MaskedArray(values, mask, fill_value=chosen if is_kept else None)

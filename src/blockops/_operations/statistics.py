@@ -110,7 +110,7 @@ class Statistic(Operation):
 
     def check_missing(self, shape: Shape, dtype: np.dtype[Any]) -> None:
         """For an input without a mask: raises if a result may be missing, and cannot show it."""
-        least, nodata = self.least_count(False), self.nodata
+        least, nodata = max(self.least_count(False), int(self.reduction not in (SUM, COUNT))), self.nodata
         has_invalid = nodata is not None or (self.skips_nan and is_float(dtype))
         if least <= (0 if has_invalid else self.fewest_elements(shape)) or 0 in shape:
             return
@@ -146,8 +146,8 @@ class Statistic(Operation):
             return _kernels.reduce_windows(self.sizes, self.after, self.reduction, x, out, *options)
         if out is not None and not isinstance(out, np.ma.MaskedArray):
             raise TypeError(f"x is a masked array, so out must be one too, got {type(out).__name__}")
-        if out is not None and np.ma.getmask(out) is not np.ma.nomask and not out.mask.flags.writeable:
-            raise ValueError(f"the mask of out is read-only (shape {out.shape})")
+        if np.ma.getmask(out) is not np.ma.nomask and (out.hardmask or not out.mask.flags.writeable):
+            raise ValueError(f"the mask of out is hard or read-only (shape {out.shape})")
         mask: Any = None if np.ma.getmask(x) is np.ma.nomask else np.ma.getmask(x)
         values, into = np.asarray(x), None if out is None else np.asarray(out)
         y, is_missing = _kernels.reduce_windows(

@@ -149,6 +149,17 @@ def test_attention_in_inference(options, arguments, kernel_calls):
     assert kernel_calls == ["attend"]
 
 
+@pytest.mark.parametrize(("queries", "values"), [(1, 2), (2, 1)], ids=["query", "value"])
+def test_attention_shares_an_input_of_one_sample_with_the_batch(queries, values, kernel_calls):
+    """A learned query is such an input. With a rate, Keras broadcasts it on every back end."""
+    found, expected = (
+        with_gradients(partial(layer, attention_mask=IS_QUERY), QUERY[:queries], VALUE[:values])
+        for layer in attention_layers(dropout=0.5)
+    )
+    assert_all_close(found, expected)
+    assert kernel_calls == ["attend"]
+
+
 def test_attention_drops_the_scores_of_keras_by_our_mask():
     ours, theirs = attention_layers(dropout=0.25, seed=3)
     masks = {"attention_mask": IS_QUERY, "value_mask": IS_VALUE}

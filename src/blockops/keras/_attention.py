@@ -11,6 +11,12 @@ from ._backend import backend, replacement, with_next_key
 _CAUSAL = object()
 
 
+def _with_whole_batch(*inputs: Any) -> list[Any]:
+    """Keras's products share an input of one sample, such as a learned query, with the whole batch."""
+    batch = next((x.shape[0] for x in inputs if x.shape[0] != 1), 1)
+    return [x if x.shape[0] == batch else keras.ops.broadcast_to(x, (batch, *x.shape[1:])) for x in inputs]
+
+
 @replacement
 class MultiHeadAttention(keras.layers.MultiHeadAttention):
     """Attention a tile at a time, with dropout, so that no array of weights is held.
@@ -50,6 +56,7 @@ class MultiHeadAttention(keras.layers.MultiHeadAttention):
             mask = keras.ops.cast(mask, "bool")
             while len(mask.shape) < 4:  # Keras puts the missing axes just before the queries'
                 mask = keras.ops.expand_dims(mask, -3)
+        query, key, value = _with_whole_batch(query, key, value)
         attend = partial(backend.attend, query, key, value, mask, is_causal)
         if training and self.dropout > 0:
             out = with_next_key(self._dropout_layer, partial(attend, self._dropout_layer.rate))

@@ -128,14 +128,43 @@ def dot_product_attention(
 ) -> Array:
     """`dropout(softmax(scale * query @ key.T + bias)) @ value` for each head, without holding the weights.
 
-    As in `jax.nn`, the inputs are `(batch..., tokens, heads, width)`, and groups of heads may share a key and
-    a value. `bias` and the bools of `mask` broadcast to the weights, `(batch..., heads, queries, keys)`.
-    `scale` is by default one over the root of the width.
+    Parameters
+    ----------
+    query, key, value : array_like
+        Floats of one type, as `(batch..., tokens, heads, width)`. Keys and values may have fewer heads than
+        the query, and values may have another width. The 16-bit types are computed in float32.
+    bias : array_like, optional
+        Floats to add to the scores. They broadcast to the weights, `(batch..., heads, queries, keys)`, and
+        have a gradient. A query whose bias is all minus infinity gives zeros.
+    mask : array_like, optional
+        Bools that broadcast to the weights, and are true where a key is seen. As in `jax.nn`, a query that
+        sees no key weighs all keys equally.
+    scale : float, optional
+        It may be traced. The default is one over the square root of the width.
+    is_causal : bool
+        Whether query `i` sees only the keys up to `i`.
+    dropout_rate : float
+        The probability that a weight is dropped. A rate that is above 0, or traced, needs a seed.
+    seed, sample_ids : optional
+        They give the mask that they give to `dropout` on the weights.
+    broadcast_dropout : bool
+        Whether all samples and heads share one mask of `(queries, keys)`.
+    shard : PartitionSpec, optional
+        Inside `shard_map`, that of the query.
 
-    Dropout has the mask of `dropout` on the weights, for the same `seed` and `sample_ids`. With
-    `broadcast_dropout`, all samples and heads share one mask. Inside `shard_map`, give the query's
-    PartitionSpec as `shard`.
+    Returns
+    -------
+    Array
+        It has the query's dtype and shape, but the value's width.
 
+    Notes
+    -----
+    Backward keeps the arguments, the result, and one number for each query and head. If you give more than
+    one of `bias`, `mask` and `is_causal`, each pass merges them into a temporary array of their broadcast
+    shape.
+
+    Examples
+    --------
     >>> query, value = jnp.zeros((2, 1, 4)), jnp.array([[[1.0]], [[5.0]]])
     >>> dot_product_attention(query, query, value, is_causal=True).ravel()
     Array([1., 3.], dtype=float32)

@@ -118,6 +118,9 @@ def dropout(
     `seed` is a JAX key, an int or a `Key`. A sharded array gets the mask of the whole. Inside `shard_map`,
     give its PartitionSpec as `shard` for that.
 
+    A JAX key, typed or raw, stands for the seed whose low and high words are
+    `jax.random.bits(key, (2,), "uint32")`.
+
     >>> dropout(jnp.ones(8), 0.5, seed=42)
     Array([2., 2., 0., 0., 0., 0., 2., 0.], dtype=float32)
     """

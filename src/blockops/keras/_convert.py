@@ -21,9 +21,26 @@ _COMPILED_STEPS = "train_function", "test_function", "predict_function"
 def convert(model: _Layer) -> _Layer:
     """The same model on blockops' layers. It shares its weights with `model`, which stays on Keras's.
 
-    `model` is any built model or layer, and the layers to replace may lie at any depth in it. If it is
-    compiled, the result is too, and shares its optimizer and metrics. If it holds no layer to replace, the
-    result is `model` itself.
+    Parameters
+    ----------
+    model : keras.Model or keras.layers.Layer
+        A built model of any kind, or a built layer. The layers to replace may lie at any depth in it, also
+        inside your own layers.
+
+    Returns
+    -------
+    keras.Model or keras.layers.Layer
+        If `model` is compiled, the result is too, and shares its optimizer and metrics. If `model` holds no
+        layer to replace, the result is `model` itself.
+
+    Notes
+    -----
+    The two models also share their seed generators, and every layer that holds nothing to replace. The
+    `output` of such a layer still belongs to the original's graph, so cut out a part of a model before you
+    convert it.
+
+    Your own subclass of one of Keras's layers is not replaced, so derive it from blockops' layer instead. A
+    layer that the model reaches through a closure, and not through an attribute, is not replaced either.
     """
     if not isinstance(model, keras.layers.Layer):
         raise TypeError(f"model must be a Keras model or layer, got {show(model)}")

@@ -24,7 +24,21 @@ _RECIPE = "MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=4000000000"
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """What `report` found. It prints as a table."""
+    """What `report` found. It prints as a table.
+
+    Attributes
+    ----------
+    stock_seconds, blockops_seconds : float
+        The median time of a step without blockops, and with it.
+    taken, missed : tuple
+        The table's rows, longest first. Each has `operation`, `shape`, `times`, `seconds`, `reason` and
+        `remedy`. The shape is that of the call's first tensor. Attention that is written out as products and
+        a softmax has the shape of its weights, and the time of its forward pass.
+    page_faults : int
+        The page faults of one step with blockops. They are counted only on Linux.
+    page_fault_share : float
+        Their estimated share of the step's processor time. It is printed if it is 5% or more.
+    """
 
     stock_seconds: float
     blockops_seconds: float
@@ -35,6 +49,7 @@ class Report:
 
     @property
     def speedup(self) -> float:
+        """How many times as fast the step is with blockops."""
         return self.stock_seconds / self.blockops_seconds
 
     def __repr__(self) -> str:
@@ -91,8 +106,31 @@ def _profile(step: Step, switch: Callable[[], Any]) -> Any:
 def report(step: Step, *, repeats: int = 5) -> Report:
     """Times `step` with and without blockops, and lists the calls that blockops took and missed.
 
-    `step` takes no arguments, and is called `2 * repeats + 4` times. The times are medians of `repeats`
-    calls. The switch and PyTorch's CPU generator are left as they were.
+    Parameters
+    ----------
+    step : callable
+        It takes no arguments, and is called `2 * repeats + 4` times. Whatever it changes stays changed.
+    repeats : int
+        The number of timed calls each way, of which the median is reported.
+
+    Returns
+    -------
+    Report
+
+    Raises
+    ------
+    ValueError
+        If `step` calls `enable` itself.
+    RuntimeError
+        If PyTorch's profiler is already running.
+
+    Notes
+    -----
+    The switch and PyTorch's CPU generator are left as they were, even if `step` raises. Other threads see
+    the switch flip meanwhile. The explicit functions and the compile back end ignore the switch, so they
+    run on blockops in both timings.
+
+    The list comes from PyTorch's profiler, which sees only the calling thread and may log to stderr.
     """
     if not callable(step):
         raise TypeError(f"step must be a function that takes no arguments, got {show(step)}")

@@ -100,8 +100,34 @@ def enable(
 ) -> Any:
     """Sends PyTorch's own CPU operators to blockops, from now on and in every thread.
 
-    The keywords choose which; the others are PyTorch's. In a `with` statement, the state before comes
-    back at the end of the block. As a decorator, it holds during each call of the function.
+    In a `with` statement, the earlier state comes back at the end of the block, so blocks nest. As a
+    decorator, with or without parentheses, it holds during each call of the function.
+
+    Parameters
+    ----------
+    dropout : bool
+        Whether blockops takes `bernoulli_`, which draws the masks of all of PyTorch's dropout, of stochastic
+        depth and of Keras's seeded dropout. PyTorch still multiplies by the mask and saves it, so the
+        rounding is PyTorch's, and a dropped infinity gives NaN.
+    pooling : bool
+        Whether blockops takes max, average and adaptive pooling, forward and backward.
+    attention : bool
+        Whether blockops takes attention with dropout, and attention without dropout where it is faster.
+        PyTorch's private `_scaled_dot_product_attention_math` returns None for the weights of such a call.
+
+    Notes
+    -----
+    The kernels run on PyTorch's threads. A mask depends on the generator and the shape alone, so
+    checkpoints, dispatch modes, `torch.func`, forward-mode AD and `no_grad` do not change it.
+    `vmap(randomness="different")` gives each sample its own mask.
+
+    Any thread may flip the switch at any time. If blocks in several threads overlap, the newest open block
+    decides, and the last to end brings back the state before the first. A seeded run repeats only if no
+    other thread flips the switch during it.
+
+    The first call registers blockops' kernels with PyTorch for good. While the switch is off, they call
+    PyTorch's own kernels. PyTorch lets a registered kernel raise only `RuntimeError`, so that type replaces
+    a pooling kernel's `IndexError` and `NotImplementedError`.
     """
     bits = (
         DROPOUT * flag("dropout", dropout)

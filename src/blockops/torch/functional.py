@@ -3,6 +3,13 @@
 The dropout functions take three more keywords, which mean what they do in `blockops.dropout`:
 `seed` (by default one draw from PyTorch's CPU generator), `shard` and `sample_ids`.
 Those of single elements take `noise_shape` too. `padding` may be anything that `blockops.max_pool` takes.
+
+Contiguous and channels-last tensors are read without a copy, and results have the strides of PyTorch's. The
+kernels keep within both `torch.set_num_threads` and `blockops.set_num_threads`. For backward, max and min
+pooling save one byte for each output, two if a window has over 256 elements, and four over 65,536.
+
+Where a call falls back to PyTorch, Gaussian noise and DropBlock have other draws of the same distribution,
+and min pooling has the error messages of max pooling. The signatures in `torch.ops.blockops` are internal.
 """
 
 from collections.abc import Sequence
@@ -69,7 +76,34 @@ def dropout(
     sample_ids: Tensor | ArrayLike | None = None,
     noise_shape: NoiseShape = None,
 ) -> Tensor:
-    """Zeroes each element with probability `p`, and scales the rest by `1 / (1 - p)`."""
+    """Zeroes each element with probability `p`, and scales the rest by `1 / (1 - p)`.
+
+    Parameters
+    ----------
+    input, p, training, inplace
+        As in `torch.nn.functional.dropout`.
+    seed : int or Key, optional
+        It gives the mask of `blockops.dropout`, and PyTorch's generator does not move. The default is one
+        draw from that generator.
+    shard : Shard, optional
+        Where the input lies in a larger tensor, whose mask it shares.
+    sample_ids : Tensor or array_like, optional
+        One id for each row of axis 0. A row's mask then depends on its id, and not on its position.
+    noise_shape : sequence, optional
+        The shape of the mask, which broadcasts to the input. None stands for the size of that axis.
+
+    Raises
+    ------
+    TypeError
+        If one of the last four is given, and the input is not a dense CPU tensor of floats.
+    NotImplementedError
+        If one of the last four is given under a `torch.func` transform.
+
+    Notes
+    -----
+    A CPU `DTensor` gets the mask of the whole tensor, which the keywords then describe. The result keeps
+    `Shard` and `Replicate` placements. Any other placement is first made `Replicate`.
+    """
     where = seed, shard, sample_ids, noise_shape
     return route_dropout(stock.dropout, SCALE, input, p, training, inplace, *where)
 
@@ -169,7 +203,10 @@ def drop_block(
     seed: Seed | None = None,
     sample_ids: Tensor | ArrayLike | None = None,
 ) -> Tensor:
-    """`blockops.drop_block` over the 1 to 3 last axes of `(N, C, ...)`."""
+    """`blockops.drop_block` over the 1 to 3 last axes of `(N, C, ...)`.
+
+    A `DTensor` whose placement cuts through its samples is first made `Replicate`.
+    """
     return route_drop_block(input, p, block_size, training, inplace, seed, sample_ids)
 
 
@@ -186,7 +223,37 @@ def scaled_dot_product_attention(
     seed: Seed | None = None,
     sample_ids: Tensor | ArrayLike | None = None,
 ) -> Tensor:
-    """Attention with dropout, a tile at a time. The mask is `dropout`'s on the whole array of weights."""
+    """PyTorch's attention, a tile at a time. The mask is `dropout`'s on the whole array of weights.
+
+    Parameters
+    ----------
+    query, key, value : Tensor
+        float16, bfloat16, float32 or float64, with any strides. Leading axes broadcast.
+    attn_mask : Tensor, optional
+        Bools that are true where a key is seen, or numbers to add, which may need a gradient. It broadcasts
+        to the weights.
+    dropout_p : float
+        The probability that a weight is dropped.
+    is_causal : bool
+        Whether query `i` sees only the keys up to `i`.
+    scale : float, optional
+        The factor of the scores. The default is one over the square root of the query's width.
+    enable_gqa : bool
+        Whether keys and values may have fewer heads than the query. They are not repeated in memory.
+    seed, sample_ids : optional
+        As in `dropout`. Here they also work under `torch.func`.
+
+    Returns
+    -------
+    Tensor
+        It has the dtype and strides of PyTorch's result.
+
+    Notes
+    -----
+    Backward keeps the inputs, the unrounded result, one number for each row, and the seed. They are copies
+    wherever PyTorch would let you change the originals after the call. `FlopCounterMode` gives the count of
+    the unfused form.
+    """
     check_number("dropout_p", dropout_p)
     check_number("scale", 1.0 if scale is None else scale)
     check_flag("is_causal", is_causal)

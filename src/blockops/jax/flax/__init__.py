@@ -1,6 +1,10 @@
 """Flax's dropout, pooling and attention on blockops' kernels, with the names and arguments of `flax.linen`.
 
 `blockops.jax.flax.nnx` has those of `flax.nnx`.
+
+Pooling sums 16-bit floats in float32. The gradient of a window that holds a NaN, or only minus infinity,
+follows blockops' rule. Flax's own code still pools integers, more than three axes, and windows that hold no
+input. `Dropout` refuses complex numbers and 8-bit floats.
 """
 
 from collections.abc import Callable
@@ -46,7 +50,11 @@ def dot_product_attention(
 ) -> Array:
     """`flax.linen.dot_product_attention` a tile at a time, for the `attention_fn` of Flax's modules.
 
-    The products always have full precision. A call that brings its own products goes to Flax.
+    Dropout draws blockops' mask from Flax's key. As in Flax, `broadcast_dropout` shares that mask among all
+    samples and heads. The products have full precision whatever `precision` says.
+
+    With `sow_weights=True`, Flax computes all the weights too. A call that brings its own `einsum` or
+    `dot_general` goes wholly to Flax.
     """
     arrays = query, key, value, bias, mask
     dropout = broadcast_dropout, dropout_rng, dropout_rate, deterministic

@@ -48,6 +48,8 @@ def dot_product_attention(
     """`flax.nnx.dot_product_attention` a tile at a time, for the `attention_fn` of `nnx.MultiHeadAttention`.
 
     The products always have full precision.
+
+    Dropout draws blockops' mask from Flax's key. With `sow_weights=True`, Flax computes all the weights too.
     """
     if module is not None:  # Flax sows the weights, which we never hold
         options = dtype, precision, module, promote_dtype, is_causal

@@ -43,6 +43,9 @@ def _mode(dtype: str, sizes: tuple[int, ...], order: str) -> Contenders:
     x = _labels(dtype).copy(order)
     peer = partial(tinybrain.downsample_segmentation, x, sizes)
     ours = partial(bo.block_reduce, x, sizes, "mode")
+    # In C order its 2x2x2 gives other labels, so it is given Fortran order there too.
+    if order == "C" and sizes == (2, 2, 2):
+        peer = partial(tinybrain.downsample_segmentation, x.copy("F"), sizes)
     # It has another rule for ties.
     if np.mean(peer()[0].reshape(ours().shape) == ours()) < 0.5:
         raise AssertionError("the result of tinybrain differs")

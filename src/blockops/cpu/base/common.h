@@ -68,6 +68,12 @@ BO_INLINE void *bo_carve(char *memory, int64_t *used, int64_t bytes)
     return memory ? memory + offset : NULL;
 }
 
+/* The address may lie outside any buffer, and an array that is not used is NULL, so this adds as integers. */
+BO_INLINE char *bo_shifted(const void *array, int64_t bytes)
+{
+    return (char *)((uintptr_t)array + (uintptr_t)bytes);
+}
+
 /* The address may lie outside any buffer, so it is formed as an integer. */
 BO_INLINE void bo_prefetch(const void *base, int64_t bytes_ahead)
 {

@@ -55,10 +55,8 @@ static bo_status check_result_dtype(const bo_pooling *pooling, const bo_tensor *
 /* The dtype of the kernel, to which staging converts the input. */
 static bo_dtype kernel_dtype(const bo_problem *problem, bo_dtype input, bo_dtype result)
 {
-    if (!bo_is_float(input)) {
-        if (!is_variance(problem->pooling.reduction) || bo_itemsize(input) == 8) return input;
-        return bo_itemsize(input) == 4 ? BO_FLOAT64 : bo_compute_dtype(result);
-    }
+    if (!bo_is_float(input))
+        return is_variance(problem->pooling.reduction) && bo_itemsize(input) == 4 ? BO_FLOAT64 : input;
     if (result == BO_FLOAT64) return result;
     return problem->pooling.skips_nan || has_gaps(problem) ? bo_compute_dtype(input) : input;
 }
@@ -105,7 +103,8 @@ bo_status bo_start_problem(bo_problem *problem, const bo_pooling *pooling, bo_ma
 void bo_widen_long_variance(bo_problem *problem)
 {
     const bo_axis *axes = problem->axes;
-    if (problem->dtype == BO_FLOAT32 &&
-        axes[0].kernel + axes[1].kernel + axes[2].kernel > BO_LONGEST_PLAIN_SUM)
+    const int64_t size = bo_itemsize(problem->dtype);
+    if (size == 4 ? axes[0].kernel + axes[1].kernel + axes[2].kernel > BO_LONGEST_PLAIN_SUM
+                  : size < 4 && window_taps(axes) >> BO_COUNT_BITS(size))
         problem->dtype = problem->result_dtype = BO_FLOAT64;
 }

@@ -21,6 +21,9 @@ enum {
 /* The gradient of an extremum is summed in double if more windows than this may share an input. */
 enum { BO_SHORT_COVER = 256 };
 
+/* A sum of integers of 1 or 2 bytes shares 32 bits with their count, if that fits so many of them. */
+#define BO_COUNT_BITS(itemsize) ((itemsize) == 1 ? 12 : 8)
+
 /* What a forward pass of Lp gives. lp_backward.c says what the last two are for. */
 typedef enum {
     BO_LP_NORM,
@@ -68,12 +71,6 @@ BO_INLINE int64_t set_dense_pitches(int64_t pitch[BO_POOL_DIMS], const int64_t s
     int64_t size = 1;
     for (int dim = BO_INNER; dim >= 0; size *= shape[dim--]) pitch[dim] = size;
     return size;
-}
-
-/* The address may lie outside any buffer, and an array that is not used is NULL, so this adds as integers. */
-BO_INLINE char *bo_shifted(const void *array, int64_t bytes)
-{
-    return (char *)((uintptr_t)array + (uintptr_t)bytes);
 }
 
 #endif

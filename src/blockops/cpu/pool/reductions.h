@@ -20,6 +20,8 @@
 
 #if SKIPS_NAN || IS_64_BIT
 #include "pool/reducers/variance.h"
+#elif defined(BO_DTYPE_int8) || defined(BO_DTYPE_int16)
+#include "pool/reducers/narrow_variance.h"
 #else
 #define choose_variance NULL
 #endif

@@ -26,6 +26,7 @@ typedef struct {
 
 /* From target_kernels.c. */
 typedef struct bo_kernels {
+    int64_t vector_bytes;
     const struct bo_random_kernels *random; /* from dropout/kernels.c */
     void (*shuffle_pieces)(const bo_row_copy *row, char *dst, const char *src,
                            int64_t shuffles); /* or NULL */

@@ -12,6 +12,7 @@ extern const struct bo_attention_kernels NAMED(attention_float32), NAMED(attenti
 extern const struct bo_random_kernels NAMED(random_kernels);
 
 const bo_kernels NAMED(kernels) = {
+    .vector_bytes = VECTOR_BYTES,
     .attention = {&NAMED(attention_float32), &NAMED(attention_float64)},
     .index_taps = index_taps,
     .random = &NAMED(random_kernels),

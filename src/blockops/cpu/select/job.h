@@ -31,9 +31,11 @@ typedef struct {
 
 typedef struct {
     bo_tap_rows values, mask;
-    int64_t rows, count; /* a row has so many blocks, and at least a vector of them */
-    bool has_pairs;      /* taps lie side by side in twos, and each two have one offset */
-    int64_t ahead;       /* how far ahead to prefetch, in items */
+    int64_t rows, count;  /* a row has so many blocks, and at least a vector of them */
+    bool has_pairs;       /* taps lie side by side in twos, and each two have one offset */
+    int64_t result_pitch; /* from one row to the next, in items */
+    bo_tap_rows later;    /* input that is needed soon: a vector of it is prefetched for each tap */
+    int64_t later_step;   /* the bytes by which that moves on with each block */
     int64_t exchange_count;
     uint8_t exchanges[BO_MOST_EXCHANGES][2]; /* the network that merges what was sorted in registers */
 } bo_small_blocks;

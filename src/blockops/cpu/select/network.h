@@ -27,23 +27,28 @@ BO_INLINE void sort_in_registers(items keys[], const int size)
     }
 }
 
+/* How a vector of blocks is read. */
+typedef struct {
+    const bo_small_blocks *blocks;
+    bool has_pairs;
+    const char *later;
+} access;
+
 /* Taps `first` and `first + 1`, of the values or of their mask. An odd tap at the end is loaded twice. */
-BO_INLINE void load_two(const bo_small_blocks *b, const bo_tap_rows *rows, const char *start, int64_t first,
+BO_INLINE void load_two(access from, const bo_tap_rows *rows, const char *start, int64_t first,
                         bool has_second, const int size, items two[2])
 {
     const char *one = start + rows->offsets[first];
-    const char *other = b->has_pairs ? one + ITEMS * size : start + rows->offsets[first + has_second];
-    bo_prefetch(one, b->ahead * size);
-    bo_prefetch(other, b->ahead * size);
+    const char *other = from.has_pairs ? one + ITEMS * size : start + rows->offsets[first + has_second];
     const items a = size == ELEMENT_BYTES ? load_items_at(one) : load_mask_at(one),
-                z = size == ELEMENT_BYTES ? load_items_at(other) : load_mask_at(other);
-    two[0] = b->has_pairs ? (items)unzip((bytes)a, (bytes)z, ELEMENT_BYTES, false) : a;
-    two[1] = b->has_pairs ? (items)unzip((bytes)a, (bytes)z, ELEMENT_BYTES, true) : z;
+                b = size == ELEMENT_BYTES ? load_items_at(other) : load_mask_at(other);
+    two[0] = from.has_pairs ? (items)unzip((bytes)a, (bytes)b, ELEMENT_BYTES, false) : a;
+    two[1] = from.has_pairs ? (items)unzip((bytes)a, (bytes)b, ELEMENT_BYTES, true) : b;
 }
 
 /* `size` taps from number `first`. Those past the block's end have the last key. */
-BO_INLINE void read_sorted(const bo_selection *s, const bo_small_blocks *b, const char *values,
-                           const char *mask, int64_t first, const int size, items keys[], tally *seen)
+BO_INLINE void read_sorted(const bo_selection *s, access from, const char *values, const char *mask,
+                           int64_t first, const int size, items keys[], tally *seen)
 {
     BO_UNROLL
     for (int i = 0; i < size; i += 2) {
@@ -51,8 +56,10 @@ BO_INLINE void read_sorted(const bo_selection *s, const bo_small_blocks *b, cons
         items bits[2], masks[2] = {{0}, {0}};
         keys[i] = keys[i + 1] = repeated(LAST_KEY);
         if (left <= 0) continue;
-        load_two(b, &b->values, values, first + i, left > 1, ELEMENT_BYTES, bits);
-        if (s->has_mask) load_two(b, &b->mask, mask, first + i, left > 1, 1, masks);
+        load_two(from, &from.blocks->values, values, first + i, left > 1, ELEMENT_BYTES, bits);
+        bo_prefetch(from.later, from.blocks->later.offsets[first + i]);
+        if (left > 1) bo_prefetch(from.later, from.blocks->later.offsets[first + i + 1]);
+        if (s->has_mask) load_two(from, &from.blocks->mask, mask, first + i, left > 1, 1, masks);
         keys[i] = read_keys(s, bits[0], masks[0], seen);
         if (left > 1) keys[i + 1] = read_keys(s, bits[1], masks[1], seen);
     }
@@ -105,57 +112,68 @@ BO_INLINE finding find_in_sorted(const bo_selection *s, const items keys[], item
     return f;
 }
 
-BO_INLINE items in_block_order(const bo_small_blocks *b, items lanes)
+BO_INLINE items in_block_order(access from, items lanes)
 {
-    return b->has_pairs ? (items)reorder_unzipped((bytes)lanes) : lanes;
+    return from.has_pairs ? (items)reorder_unzipped((bytes)lanes) : lanes;
 }
 
 /* A vector of blocks of at most `size` taps, or with 0, of any number. */
-BO_INLINE void select_vector(const bo_selection *s, const bo_small_blocks *b, const char *values,
-                             const char *mask, bo_selected to, int64_t at, items keys[], const int size)
+BO_INLINE void select_vector(const bo_selection *s, access from, const char *values, const char *mask,
+                             bo_selected to, int64_t at, items keys[], const int size)
 {
     tally seen = {{0}, {0}};
-    if (size) read_sorted(s, b, values, mask, 0, size, keys, &seen);
+    if (size) read_sorted(s, from, values, mask, 0, size, keys, &seen);
     for (int64_t first = 0; !size && first < s->taps; first += BO_SORTED_TAPS) {
         items some[BO_SORTED_TAPS];
-        read_sorted(s, b, values, mask, first, BO_SORTED_TAPS, some, &seen);
+        read_sorted(s, from, values, mask, first, BO_SORTED_TAPS, some, &seen);
         BO_UNROLL
         for (int i = 0; i < BO_SORTED_TAPS; i++) keys[first + i] = some[i];
     }
-    for (int64_t i = 0; !size && i < b->exchange_count; i++)
-        order_keys(&keys[b->exchanges[i][0]], &keys[b->exchanges[i][1]]);
+    for (int64_t i = 0; !size && i < from.blocks->exchange_count; i++)
+        order_keys(&keys[from.blocks->exchanges[i][0]], &keys[from.blocks->exchanges[i][1]]);
     const items valid = (element)s->taps - seen.invalid;
     const finding f = find_in_sorted(s, keys, valid, size);
     const items is_missing =
         s->min_count > s->taps ? repeated((element)-1) : (items)(valid < (element)s->min_count);
-    store_selected(s, to, at, in_block_order(b, f.chosen[0]), in_block_order(b, f.chosen[1]),
-                   in_block_order(b, seen.has_nan), in_block_order(b, is_missing));
+    store_selected(s, to, at, in_block_order(from, f.chosen[0]), in_block_order(from, f.chosen[1]),
+                   in_block_order(from, seen.has_nan), in_block_order(from, is_missing));
 }
 
 /* The last vector of a row steps back, if it would be partial. */
-BO_INLINE void select_rows(const bo_selection s, const bo_small_blocks *b, bo_selected to, items keys[],
+BO_INLINE void select_rows(const bo_selection s, const bo_small_blocks *b, bool has_pairs, bo_selected to,
                            const int size)
 {
-    const int64_t count = b->count, step = b->has_pairs ? 2 : 1;
+    items in_registers[BO_SORTED_TAPS], in_memory[BO_MOST_SMALL_TAPS + 1];
+    const int64_t count = b->count, step = has_pairs ? 2 : 1, later_step = b->later_step;
     for (int64_t row = 0; row < b->rows; row++) {
         const char *values = b->values.data + row * b->values.row_pitch,
                    *mask = s.has_mask ? b->mask.data + row * b->mask.row_pitch : values;
-        for (int64_t next = 0; next < count; next += ITEMS) {
+        const char *later = bo_shifted(b->later.data, row * b->later.row_pitch);
+        for (int64_t next = 0, first = row * b->result_pitch; next < count; next += ITEMS) {
             const int64_t at = bo_min(next, count - ITEMS);
-            select_vector(&s, b, values + at * step * ELEMENT_BYTES, mask + at * step, to, row * count + at,
-                          keys, size);
+            const access from = {b, has_pairs, bo_shifted(later, at * later_step)};
+            select_vector(&s, from, values + at * step * ELEMENT_BYTES, mask + at * step, to, first + at,
+                          size ? in_registers : in_memory, size);
         }
     }
 }
 
-static void sort_in_lanes(const bo_selection *selection, const bo_small_blocks *blocks, bo_selected results)
+/* With every option a constant, for the pyramids of labels, which are otherwise bound by memory. */
+BO_INLINE void halve_labels(const bo_selection *s, const bo_small_blocks *b, bo_selected to, const int taps)
 {
-    if (selection->taps <= 4) select_rows(*selection, blocks, results, (items[4]){{0}}, 4);
-    else if (selection->taps <= 8) select_rows(*selection, blocks, results, (items[8]){{0}}, 8);
-    else {
-        items keys[BO_MOST_SMALL_TAPS + 1];
-        select_rows(*selection, blocks, results, keys, 0);
-    }
+    const bo_selection plain = {.is_mode = true, .is_signed = s->is_signed, .taps = taps};
+    if (b->has_pairs) select_rows(plain, b, true, to, taps);
+    else select_rows(plain, b, false, to, taps);
+}
+
+static void sort_in_lanes(const bo_selection *s, const bo_small_blocks *b, bo_selected to)
+{
+    const bool has_plain_labels = s->is_mode && !s->has_gaps && !s->infinity && !s->is_bool;
+    if (has_plain_labels && s->taps == 4) halve_labels(s, b, to, 4);
+    else if (has_plain_labels && s->taps == 8) halve_labels(s, b, to, 8);
+    else if (s->taps <= 4) select_rows(*s, b, b->has_pairs, to, 4);
+    else if (s->taps <= BO_SORTED_TAPS) select_rows(*s, b, b->has_pairs, to, BO_SORTED_TAPS);
+    else select_rows(*s, b, b->has_pairs, to, 0);
 }
 
 #endif

@@ -11,8 +11,8 @@ enum { VALUES, MASK, RESULTS, RESULT_MASK, ARRAYS };
 enum {
     WIDEST_VECTOR = 64,
     COPIED_BYTES = 32 << 10, /* of a tile's taps, which should stay in the first-level cache */
-    RESULT_BYTES = 4 << 10,
-    AHEAD_BYTES = 4 << 10,
+    RESULT_BYTES = 8 << 10,
+    AHEAD_BYTES = 2 << 10,
 };
 
 typedef struct {
@@ -40,10 +40,10 @@ typedef struct {
     bo_selection selection;
     axes blocks, taps;
     int64_t itemsize;
-    bool is_small, is_in_place, has_pairs;
+    bool is_small, is_in_place, has_pairs, writes_in_place;
     /* A tile has one of `parts` parts of axis `cut` of the blocks, and the later axes whole. */
     int32_t cut;
-    int64_t parts, most_blocks;
+    int64_t parts, tiles, most_blocks;
     char *memory;
     int64_t share_bytes;
 } job;
@@ -135,6 +135,15 @@ static const char *finish_medians(const job *j, const workspace *w, int64_t coun
     return upper;
 }
 
+/* For blocks that are read in place: along a long row, and else in a later one. */
+static int64_t prefetch_distance(const job *j)
+{
+    const int32_t last = j->blocks.ndim - 1;
+    const int64_t row_bytes = j->blocks.at[last].count * j->blocks.at[last].strides[VALUES];
+    if (last == 0 || row_bytes > 4 * AHEAD_BYTES) return AHEAD_BYTES;
+    return bo_ceil_div(AHEAD_BYTES, row_bytes) * j->blocks.at[last - 1].strides[VALUES];
+}
+
 static void select_tile(const job *j, const bo_selection *selection, workspace *w, int64_t index)
 {
     const bo_typed_kernels *kernels = j->kernels->typed[BO_INT8 + __builtin_ctzll((uint64_t)j->itemsize)];
@@ -144,12 +153,22 @@ static void select_tile(const job *j, const bo_selection *selection, workspace *
         if (j->tensors[array]) copy_in(j, &t, array, w->copies[array]);
     if (j->is_in_place) {
         w->small->values.data = t.data[VALUES];
+        w->small->later.data = bo_shifted(t.data[VALUES], prefetch_distance(j));
         w->small->mask.data = j->tensors[MASK] ? t.data[MASK] : NULL;
         w->small->count = t.blocks.at[t.blocks.ndim - 1].count;
         w->small->rows = t.blocks.ndim > 1 ? t.blocks.at[0].count : 1;
     } else if (j->is_small) {
+        tile next;
+        locate_tile(j, bo_min(index + 1, j->tiles - 1), &next);
+        w->small->later.data = next.data[VALUES];
         w->small->count = bo_round_up(t.count, WIDEST_VECTOR / j->itemsize);
     }
+    if (j->writes_in_place) {
+        w->small->result_pitch = t.blocks.at[0].strides[RESULTS] / j->itemsize;
+        kernels->sort_in_lanes(selection, w->small, (bo_selected){.lower = t.data[RESULTS]});
+        return;
+    }
+    if (j->is_small) w->small->result_pitch = w->small->count;
     w->large.count = t.count;
     if (j->is_small) kernels->sort_in_lanes(selection, w->small, w->selected);
     else kernels->partition(selection, &w->large, w->selected);
@@ -183,36 +202,48 @@ static int64_t carve(const job *j, workspace *w, char *memory)
     return used;
 }
 
-static void list_taps(const job *j, int array, const char *copy, bo_tap_rows *rows)
+/* Where the taps of a block lie in the input. */
+static void list_taps(const job *j, int array, bo_tap_rows *rows)
 {
-    const int32_t last = j->blocks.ndim - 1;
-    rows->data = copy;
-    rows->row_pitch = j->cut < last ? j->blocks.at[j->cut].strides[array] : 0;
+    rows->row_pitch = j->cut < j->blocks.ndim - 1 ? j->blocks.at[j->cut].strides[array] : 0;
     for (int64_t tap = 0; tap < j->selection.taps; tap++) {
-        rows->offsets[tap] = j->is_in_place ? 0 : tap * tap_pitch(j, array);
-        for (int64_t i = j->taps.ndim - 1, rest = tap; j->is_in_place && i >= 0;
-             rest /= j->taps.at[i--].count)
+        rows->offsets[tap] = 0;
+        for (int64_t i = j->taps.ndim - 1, rest = tap; i >= 0; rest /= j->taps.at[i--].count)
             rows->offsets[tap] += rest % j->taps.at[i].count * j->taps.at[i].strides[array];
     }
 }
 
-/* Along a long row, and else in a later one. In items. */
-static int64_t prefetch_distance(const job *j)
+static void list_copied_taps(const job *j, int array, const char *copy, bo_tap_rows *rows)
 {
-    const int32_t last = j->blocks.ndim - 1;
-    const int64_t row_bytes = j->blocks.at[last].count * j->blocks.at[last].strides[VALUES];
-    if (last == 0 || row_bytes > 2 * AHEAD_BYTES) return AHEAD_BYTES / 2 / j->itemsize;
-    return bo_ceil_div(AHEAD_BYTES / 2, row_bytes) * j->blocks.at[last - 1].strides[VALUES] / j->itemsize;
+    rows->data = copy;
+    rows->row_pitch = 0;
+    for (int64_t tap = 0; tap < j->selection.taps; tap++) rows->offsets[tap] = tap * tap_pitch(j, array);
+}
+
+/* The innermost taps lie among the blocks of a row, so between them they cover one stretch of memory. */
+static void list_prefetches(const job *j, bo_small_blocks *b)
+{
+    const int64_t block_stride = j->blocks.at[j->is_in_place ? j->blocks.ndim - 1 : j->cut].strides[VALUES];
+    int64_t inner = 1;
+    for (int32_t i = j->taps.ndim - 1; i >= 0 && j->taps.at[i].strides[VALUES] < block_stride; i--)
+        inner *= j->taps.at[i].count;
+    list_taps(j, VALUES, &b->later);
+    for (int64_t tap = 0; tap < j->selection.taps; tap++)
+        b->later.offsets[tap] = b->later.offsets[tap - tap % inner] + tap % inner * j->kernels->vector_bytes;
+    b->later_step = inner * j->itemsize;
 }
 
 static void describe_small_blocks(const job *j, const workspace *w, bo_small_blocks *b)
 {
     const int taps = (int)j->selection.taps;
-    list_taps(j, VALUES, w->copies[VALUES], &b->values);
-    if (j->tensors[MASK]) list_taps(j, MASK, w->copies[MASK], &b->mask);
+    for (int array = VALUES; array <= MASK && j->tensors[array]; array++) {
+        bo_tap_rows *const rows = array == VALUES ? &b->values : &b->mask;
+        if (j->is_in_place) list_taps(j, array, rows);
+        else list_copied_taps(j, array, w->copies[array], rows);
+    }
+    list_prefetches(j, b);
     b->rows = 1;
     b->has_pairs = j->has_pairs;
-    b->ahead = j->is_in_place ? prefetch_distance(j) : 0;
     b->exchange_count = 0;
     for (int run = BO_SORTED_TAPS; run < taps; run *= 2)
         for (int step = run; step > 0; step /= 2)
@@ -280,7 +311,7 @@ static void choose_access(job *j)
 {
     const axis *row = &j->blocks.at[j->blocks.ndim - 1];
     j->is_small = j->selection.taps <= BO_MOST_SMALL_TAPS;
-    j->is_in_place = j->has_pairs = false;
+    j->is_in_place = j->has_pairs = j->writes_in_place = false;
     if (!j->is_small || j->tensors[VALUES]->is_swapped || row->count * j->itemsize < WIDEST_VECTOR) return;
     j->is_in_place = steps_by(j, row, 1);
     for (axis *pair = j->taps.at, *last = pair + j->taps.ndim - 1; !j->is_in_place && pair <= last; pair++) {
@@ -291,10 +322,12 @@ static void choose_access(job *j)
         *pair = other;
         j->is_in_place = j->has_pairs = true;
     }
+    j->writes_in_place = j->is_in_place && !j->selection.has_gaps && !j->selection.keeps_both &&
+                         !j->tensors[RESULTS]->is_swapped && row->strides[RESULTS] == j->itemsize &&
+                         (row == j->blocks.at || row[-1].strides[RESULTS] % j->itemsize == 0);
 }
 
-/* Returns the number of tiles. */
-static int64_t cut_tiles(job *j)
+static void cut_tiles(job *j)
 {
     const int64_t least = j->is_small ? WIDEST_VECTOR / j->itemsize : 1;
     const int64_t most = j->is_in_place
@@ -308,7 +341,7 @@ static int64_t cut_tiles(job *j)
     j->parts = bo_ceil_div(size, most / whole);
     j->most_blocks = bo_ceil_div(size, j->parts) * whole;
     for (int32_t i = 0; i < j->cut; i++) tiles *= j->blocks.at[i].count;
-    return tiles * j->parts;
+    j->tiles = tiles * j->parts;
 }
 
 bo_status bo_select(const bo_pooling *pooling, bo_masked x, bo_masked y, const bo_executor *executor)
@@ -337,14 +370,14 @@ bo_status bo_select(const bo_pooling *pooling, bo_masked x, bo_masked y, const b
     };
     sort_axes(&j);
     choose_access(&j);
-    const int64_t tiles = cut_tiles(&j);
+    cut_tiles(&j);
     const double work =
         (double)(bo_size(x.values) * j.itemsize) * (64 - __builtin_clzll((uint64_t)j.selection.taps));
-    const int32_t shares = bo_shares_for(bo_threads_for(executor, work), work, tiles);
+    const int32_t shares = bo_shares_for(bo_threads_for(executor, work), work, j.tiles);
     j.share_bytes = carve(&j, &(workspace){0}, NULL);
     j.memory = bo_allocate((double)j.share_bytes * shares, "the values of a block");
     if (!j.memory) return BO_NO_MEMORY;
-    bo_run_slices(executor, shares, work, tiles, select_tiles, &j);
+    bo_run_slices(executor, shares, work, j.tiles, select_tiles, &j);
     bo_release(j.memory);
     return BO_OK;
 }

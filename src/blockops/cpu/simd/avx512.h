@@ -159,6 +159,9 @@ BO_INLINE vec maximum(vec best, vec later) { return (vec)INT_OP(_mm512_max)((__m
 BO_INLINE vec hasty_maximum(vec best, vec later) { return maximum(best, later); }
 #endif
 
+#define double_roots double_roots
+BO_INLINE vec_f64 double_roots(vec_f64 values) { return _mm512_sqrt_pd(values); }
+
 #define narrow_maximum narrow_maximum
 BO_INLINE bytes narrow_maximum(bytes a, bytes b, const int size)
 {

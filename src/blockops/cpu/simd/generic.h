@@ -221,6 +221,15 @@ BO_INLINE bytes narrow_maximum(bytes a, bytes b, const int size)
 }
 #endif
 
+#ifndef double_roots
+BO_INLINE vec_f64 double_roots(vec_f64 values)
+{
+    BO_UNROLL
+    for (int i = 0; i < VECTOR_BYTES / 8; i++) values[i] = __builtin_sqrt(values[i]);
+    return values;
+}
+#endif
+
 #if IS_FLOAT && !defined(square_root)
 BO_INLINE vec square_root(vec value)
 {

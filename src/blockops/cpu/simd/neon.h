@@ -80,6 +80,9 @@ BO_INLINE vec multiply_add(vec a, vec b, vec c)
 BO_INLINE vec square_root(vec value) { return (vec)BY_WIDTH(vsqrtq_f32, vsqrtq_f64)((native_floats)value); }
 #endif
 
+#define double_roots double_roots
+BO_INLINE vec_f64 double_roots(vec_f64 values) { return (vec_f64)vsqrtq_f64((float64x2_t)values); }
+
 #define narrow_maximum narrow_maximum
 BO_INLINE bytes narrow_maximum(bytes a, bytes b, const int size)
 {

@@ -79,6 +79,7 @@ static inline vec greater_number(vec best, vec later);
 static inline bytes narrow_maximum(bytes a, bytes b, const int size);
 /* The upper halves of the products. */
 static inline vec_u16 multiply_high(vec_u16 a, vec_u16 b);
+static inline vec_f64 double_roots(vec_f64 values);
 #if IS_FLOAT
 static inline vec square_root(vec value);
 /* `a * b + c`, fused where the target can. Its bits differ between targets, so it is for attention alone. */

@@ -51,6 +51,9 @@ BO_INLINE vec_u16 multiply_high(vec_u16 a, vec_u16 b)
     return (vec_u16)_mm_mulhi_epu16((__m128i)a, (__m128i)b);
 }
 
+#define double_roots double_roots
+BO_INLINE vec_f64 double_roots(vec_f64 values) { return _mm_sqrt_pd(values); }
+
 #define narrow_maximum narrow_maximum
 BO_INLINE bytes narrow_maximum(bytes a, bytes b, const int size)
 {

@@ -10,6 +10,7 @@ typedef VECTOR_OF(uint8_t) bytes;
 typedef VECTOR_OF(uint16_t) vec_u16;
 typedef VECTOR_OF(uint32_t) vec_u32;
 typedef VECTOR_OF(uint64_t) vec_u64;
+typedef VECTOR_OF(double) vec_f64;
 
 /* Bytes that every target can shuffle at once. */
 typedef uint8_t piece __attribute__((vector_size(16)));

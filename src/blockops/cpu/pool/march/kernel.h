@@ -138,10 +138,6 @@ BO_INLINE tap fetch_tap(const reducer *r, const bo_march_form form, context *c, 
             (tap){load_values(r, src + from, lanes_of(r)), .saved = load_saved(r, c, saved, from, LANES)};
     if (form.fetch == BO_UNZIPPED && reads_mask(r, c))
         fetched.saved = alternate_mask(r, form, saved + from, t > 0);
-    if (form.fetch == BO_PERMUTED && reads_mask(r, c))
-        fetched.saved =
-            permute(load_saved(r, c, s->saved[0], from, LANES),
-                    load_saved(r, c, s->saved[0], from + LANES, LANES), s->index + t * s->tap_step);
     if (r->traits.labels) fetched.label = form.taps ? s->labels[t] : ints_of(&s->table->labels[t]);
     const int loaded = (form.fetch == BO_UNZIPPED || form.fetch == BO_PERMUTED ? 2 : 1) * lanes_of(r);
     if (t == 0 && !form.is_backward && form.rows && form.fetch != BO_PERMUTED)
@@ -184,37 +180,40 @@ BO_INLINE state combine_row(const reducer *r, const bo_march_form form, const co
 }
 
 /* The state of tap `t`, for a strip with any number of taps. `number` has `t` in each lane. */
-BO_INLINE state listed_tap(const reducer *r, const context *c, const strip *s, tap fetched, int t,
-                           ivec number)
+BO_INLINE state listed_tap(const reducer *r, const strip *s, state own, int t, ivec number)
 {
-    const state own = r->lift(c, &fetched);
     if (!BO_RARELY(s->has_edges)) return labelled(r, own, number);
     return labelled(r, if_live(r, ints_of(&s->table->is_live[t]), own), ints_of(&s->table->labels[t]));
 }
 
-BO_INLINE tap permuted_tap(const reducer *r, const context *c, const vec values[2], const vec masks[2],
-                           ivec index)
+/* Finding gaps costs more than permuting, so it is done once for each load, and not for each tap. */
+BO_INLINE state permuted_tap(const reducer *r, const context *c, const tap both[2], ivec index)
 {
-    return (tap){permute(values[0], values[1], index),
-                 .saved = reads_mask(r, c) ? permute(masks[0], masks[1], index) : splat(0)};
+    if (!r->traits.skips_gaps)
+        return r->lift(c, &(tap){.value = permute(both[0].value, both[1].value, index)});
+    const state low = r->lift(c, &both[0]), high = r->lift(c, &both[1]);
+    state picked = {0};
+    FOR_EACH_WORD(r, w) picked.word[w] = permute(low.word[w], high.word[w], index);
+    return picked;
 }
 
 BO_INLINE state reduce_permuted_row(const reducer *r, context *c, const strip *s, int64_t at)
 {
     const element *src = s->src[0] + at + s->start;
-    const vec both[2] = {load_values(r, src, LANES), load_values(r, src + LANES, LANES)};
-    const vec masks[2] = {load_saved(r, c, s->saved[0], at + s->start, LANES),
-                          load_saved(r, c, s->saved[0], at + s->start + LANES, LANES)};
+    const tap both[2] = {
+        {load_values(r, src, LANES), .saved = load_saved(r, c, s->saved[0], at + s->start, LANES)},
+        {load_values(r, src + LANES, LANES),
+         .saved = load_saved(r, c, s->saved[0], at + s->start + LANES, LANES)}};
     prefetch_later(c, src, 2 * LANES);
     prefetch_saved(r, c, s->saved[0], at + s->start);
-    look_for_nan(r, c, both, 2);
+    look_for_nan(r, c, (vec[]){both[0].value, both[1].value}, 2);
     ivec index = s->index, number = int_splat(0);
-    state all = listed_tap(r, c, s, permuted_tap(r, c, both, masks, index), 0, number);
+    state all = listed_tap(r, s, permuted_tap(r, c, both, index), 0, number);
     BO_UNROLL
     for (int t = 1; t < BO_MOST_STRIP_TAPS; t++) {
         if (t >= s->taps) break;
         index += s->tap_step, number += 1;
-        all = r->combine(c, all, listed_tap(r, c, s, permuted_tap(r, c, both, masks, index), t, number));
+        all = r->combine(c, all, listed_tap(r, s, permuted_tap(r, c, both, index), t, number));
     }
     return all;
 }
@@ -259,10 +258,8 @@ BO_INLINE state reduce_transposed_row(const reducer *r, context *c, const strip 
         BO_UNROLL
         for (int i = 0; i < PIECE_LANES; i++, label += 1) {
             if (i && first + i >= s->taps) break;
-            all = r->combine(c, all,
-                             listed_tap(r, c, s,
-                                        (tap){taps[i], .saved = (vec)(masks & (lane_int)(0xffu << 8 * i))},
-                                        first + i, label));
+            const tap own = {taps[i], .saved = (vec)(masks & (lane_int)(0xffu << 8 * i))};
+            all = r->combine(c, all, listed_tap(r, s, r->lift(c, &own), first + i, label));
         }
     }
     return all;

@@ -64,26 +64,29 @@ COMPILE_FORWARD(valid_sum, NO_LOOPS, )
 /* ---- In one word, whose upper bits count. Signed values are raised, so that no sum borrows from those. ----
  */
 
-enum { SUM_BITS = ELEMENT_BYTES == 1 ? 20 : 24, PACKED_TAPS = (1 << (32 - SUM_BITS)) - 1 };
+enum { SUM_BITS = 32 - BO_COUNT_BITS(ELEMENT_BYTES) };
 
 BO_INLINE state lift_packed(const context *c, const tap *t)
 {
     return (state){{zero_unless(is_valid(c, t), t->value ^ (lane_int)(c->order_flip | 1u << SUM_BITS))}};
 }
 
+BO_INLINE uvec packed_count(vec packed) { return (uvec)packed >> SUM_BITS; }
+BO_INLINE uvec packed_sum(vec packed) { return (uvec)packed & ((1u << SUM_BITS) - 1); }
+
 BO_INLINE void store_packed(context *c, int64_t at, state all, const window_sizes *sizes BO_UNUSED,
                             int64_t lanes)
 {
-    const uvec counts = (uvec)all.word[LOW] >> SUM_BITS;
+    const uvec counts = packed_count(all.word[LOW]);
     const uvec raised = counts << (8 * ELEMENT_BYTES - 1) & -(lane_uint)(c->order_flip != 0);
-    const vec sum = (vec)(((uvec)all.word[LOW] & ((1u << SUM_BITS) - 1)) - raised);
+    const vec sum = (vec)(packed_sum(all.word[LOW]) - raised);
     store_valid_total(c, at, sum, sum >> (WORD_BITS - 1), (ivec)counts, lanes);
 }
 
 static const reducer packed_valid_sum = {GAP_TRAITS(1, .cost = 1), zeros, lift_packed, add_one_word,
                                          .store = store_packed};
 COMPILE_ADJACENT_FOLD(packed_valid_sum)
-COMPILE_FORWARD(packed_valid_sum, FORWARD_LOOPS, .fold_adjacent = packed_valid_sum_adjacent)
+COMPILE_FORWARD(packed_valid_sum, HALVING_LOOPS, .fold_adjacent = packed_valid_sum_adjacent)
 #else
 COMPILE_FORWARD(valid_sum, FORWARD_LOOPS, )
 #endif
@@ -92,7 +95,7 @@ static const bo_reducer *choose_valid_mean(const bo_arithmetic *a)
 {
     if (!a->has_gaps) return choose_mean(a);
 #if defined(BO_DTYPE_int8) || defined(BO_DTYPE_int16)
-    if (a->most_taps <= PACKED_TAPS) return &packed_valid_sum_kernels;
+    if (a->most_taps < 1 << BO_COUNT_BITS(ELEMENT_BYTES)) return &packed_valid_sum_kernels;
 #endif
     return &valid_sum_kernels;
 }

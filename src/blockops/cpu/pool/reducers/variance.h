@@ -2,7 +2,7 @@
    kept as its distance from a pivot, which is one of the values. So a large offset costs no accuracy, and
    equal values give exactly 0.
 
-   Staging brings every other dtype here as float32 or float64. No float holds all 64-bit integers, so those
+   Staging brings most other dtypes here as float32 or float64. No float holds all 64-bit integers, so those
    keep their pivot as an integer. */
 #ifndef BO_POOL_VARIANCE_H
 #define BO_POOL_VARIANCE_H
@@ -57,16 +57,6 @@ BO_INLINE state add_moments(const context *c BO_UNUSED, state a, state b)
                     (vec)((moments)a.word[SQUARES] + ((moments)b.word[SQUARES] + between))}};
 }
 
-BO_INLINE moments roots_of(moments values)
-{
-#if IS_FLOAT
-    return square_root(values);
-#else
-    for (int i = 0; i < LANES; i++) values[i] = __builtin_sqrt(values[i]);
-    return values;
-#endif
-}
-
 BO_INLINE void store_variance(context *c, int64_t at, state all, const window_sizes *sizes BO_UNUSED,
                               int64_t lanes)
 {
@@ -74,7 +64,8 @@ BO_INLINE void store_variance(context *c, int64_t at, state all, const window_si
     const moments weight = (moments)all.word[WEIGHT], rounder = BY_WIDTH(0x1p23f, 0x1p52) + (moments){0};
     const mask is_missing = find_missing(c, at, (ivec)((uvec)(weight + rounder) - (uvec)rounder), lanes);
     const moments variance = (moments)all.word[SQUARES] / (weight - (moment)pooling->ddof);
-    const moments result = pooling->reduction == BO_STD ? roots_of(variance) : variance;
+    const moments result =
+        pooling->reduction == BO_STD ? BY_WIDTH(square_root, double_roots)(variance) : variance;
     const moments missing = (moment)pooling->gaps.missing - (moments){0};
     store((element *)c->dst + at, choose(is_missing, (vec)missing, (vec)result), lanes);
 }

@@ -146,7 +146,11 @@ class Statistic(Operation):
             return _kernels.reduce_windows(self.sizes, self.after, self.reduction, x, out, *options)
         if out is not None and not isinstance(out, np.ma.MaskedArray):
             raise TypeError(f"x is a masked array, so out must be one too, got {type(out).__name__}")
-        if np.ma.getmask(out) is not np.ma.nomask and (out.hardmask or not out.mask.flags.writeable):
+        if (
+            out is not None
+            and out.mask is not np.ma.nomask
+            and (out.hardmask or not out.mask.flags.writeable)
+        ):
             raise ValueError(f"the mask of out is hard or read-only (shape {out.shape})")
         mask: Any = None if np.ma.getmask(x) is np.ma.nomask else np.ma.getmask(x)
         values, into = np.asarray(x), None if out is None else np.asarray(out)

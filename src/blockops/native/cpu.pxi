@@ -141,8 +141,8 @@ cdef extern from "cpu/blockops.h" nogil:
         const uint8_t *mask
         const int64_t *offsets
     bo_status bo_check_sequences(const bo_sequences *, int32_t, const int64_t *, bo_dtype *)
-    bo_status bo_pool_sequences(const bo_sequences *, const bo_pooling *, const bo_tensor *, const bo_tensor *,
-                                const bo_tensor *, const bo_executor *)
+    bo_status bo_pool_sequences(const bo_sequences *, const bo_pooling *, const bo_tensor *,
+                                const bo_tensor *, const bo_tensor *, const bo_executor *)
     bo_status bo_pool_sequences_backward(const bo_sequences *, bo_reduction, const bo_tensor *,
                                          const bo_tensor *, const bo_tensor *, const bo_executor *)
 

@@ -12,7 +12,7 @@ enum {
     WIDEST_VECTOR = 64,
     COPIED_BYTES = 32 << 10, /* of a tile's taps, which should stay in the first-level cache */
     RESULT_BYTES = 8 << 10,
-    AHEAD_BYTES = 2 << 10,
+    AHEAD_BYTES = 4 << 10,
 };
 
 typedef struct {

@@ -8,6 +8,12 @@
 
 enum { KEPT_TAPS = 3 };
 
+BO_INLINE void prefetch_next_mask(const reducer *r, const context *c)
+{
+    if (reads_mask(r, c))
+        bo_prefetch((const void *)((uintptr_t)c->prefetched / ELEMENT_BYTES + c->mask_shift), 0);
+}
+
 /* Going down a strip defeats the CPU's own prefetching. So while one band is worked on, a later one of the
    larger array is prefetched, front to back and at the same pace. */
 BO_INLINE void prefetch_next(context *c, const int step)
@@ -29,7 +35,7 @@ BO_INLINE void prefetch_later(const context *c, const element *first, const int 
 BO_INLINE void prefetch_saved(const reducer *r, const context *c, const char *saved, int64_t at)
 {
     if ((r->traits.skips_gaps ? c->has_mask : r->traits.saved_bytes == 1) && BO_RARELY(c->ahead))
-        bo_prefetch(saved + at, c->ahead / ELEMENT_BYTES);
+        bo_prefetch(saved + at, r->traits.skips_gaps ? c->ahead : c->ahead / ELEMENT_BYTES);
 }
 
 /* A strip, with what its first few taps need in registers. */
@@ -140,10 +146,13 @@ BO_INLINE tap fetch_tap(const reducer *r, const bo_march_form form, context *c, 
         fetched.saved = alternate_mask(r, form, saved + from, t > 0);
     if (r->traits.labels) fetched.label = form.taps ? s->labels[t] : ints_of(&s->table->labels[t]);
     const int loaded = (form.fetch == BO_UNZIPPED || form.fetch == BO_PERMUTED ? 2 : 1) * lanes_of(r);
-    if (t == 0 && !form.is_backward && form.rows && form.fetch != BO_PERMUTED)
+    if (t == 0 && !form.is_backward && form.rows && form.fetch != BO_PERMUTED) {
+        prefetch_next_mask(r, c);
         prefetch_next(c, loaded * ELEMENT_BYTES);
-    else if (t == 0) prefetch_later(c, src + from, loaded);
-    if (t == 0) prefetch_saved(r, c, saved, from);
+    } else if (t == 0) {
+        prefetch_later(c, src + from, loaded);
+        prefetch_saved(r, c, saved, from);
+    }
     return fetched;
 }
 
@@ -251,7 +260,7 @@ BO_INLINE state reduce_transposed_row(const reducer *r, context *c, const strip 
             bo_prefetch(c->prefetched = bo_shifted(c->prefetched, s->prefetch_step), 0);
         look_for_nan(r, c, taps, PIECE_LANES);
         transpose_in_pieces(taps);
-        prefetch_saved(r, c, s->saved[0], at + table->src[0]);
+        prefetch_next_mask(r, c);
         const ivec masks = reads_mask(r, c)
                                ? masks_of_windows(s->saved[0] + at + table->src[0] + first, table->lane_step)
                                : int_splat(0);
@@ -449,6 +458,8 @@ BO_INLINE bool march(const reducer *r, const bo_march_form form, const bo_march_
 {
     context c = tile_context(job->tile);
     c.ahead = job->tile->ahead;
+    c.mask_shift =
+        (uintptr_t)job->tile->arrays[BO_SAVED] - (uintptr_t)job->tile->arrays[BO_SRC] / ELEMENT_BYTES;
     for (int64_t image = job->images.begin; image < job->images.end; image += job->group)
         for (int64_t first = job->lines.begin; first < job->lines.end; first += job->band) {
             const band b = band_at(form, job, first);

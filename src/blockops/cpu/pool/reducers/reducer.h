@@ -34,6 +34,7 @@ typedef struct {
     vec scale;              /* the divisor, or with `has_inverse` one over it */
     int64_t ahead;          /* for the march: as in bo_tile */
     const char *prefetched; /* and the next address of the band that it prefetches */
+    uintptr_t mask_shift;   /* from that address, counted in elements, to the same place in the mask */
     mask needs_fallback;    /* a shortcut sets some lane if it may have gone wrong */
     /* For gaps.h. */
     lane_int tested_bits, min_count;
@@ -130,6 +131,7 @@ BO_INLINE context context_of(const bo_arithmetic *a, char *dst, char *argmax, co
         kept_in_register(splat(IS_FLOAT && a->has_inverse ? (real)a->inverse : as_lane(a->divisor))),
         0,
         NULL,
+        0,
         (mask){0},
         -(lane_int)(IS_FLOAT ? a->pooling.skips_nan : a->pooling.gaps.has_nodata),
         (lane_int)bo_min(a->pooling.gaps.min_count, INT32_MAX),

@@ -8,6 +8,7 @@
 
 enum {
     TILE_BYTES = 192 << 10,
+    CACHED_HALO_BYTES = 1 << 20,
     LISTED_WINDOWS = 2048,
     SCANNED_OVERLAP = 6,  /* a scan costs about as much as reading each source so many times */
     WINDOWS_PER_TILE = 4, /* so that the halo, which is read twice, stays small */
@@ -444,12 +445,16 @@ static void prepare(bo_plan *plan)
         const bo_axis *along = &plan->axes[axis];
         const int dim = BO_DEPTH + axis;
         plan->steps[axis].scans = scans(plan, axis);
-        /* A fold along the first axis repeats no work in the halo, so its tiles may be short. */
+        /* A fold along the first axis repeats no work in the halo, so its tiles may be short, as long as the
+           halo is still in cache for the next one. */
         const int64_t overlap = plan->is_backward ? window_extent(along) - along->stride
                                                   : bo_div(window_extent(along) - 1, along->stride);
         const bool is_first = axis == axes[0];
         if (!along->adaptive && (plan->steps[axis].scans || !is_first))
             limits.least[dim] = WINDOWS_PER_TILE * overlap;
+        else if (!along->adaptive &&
+                 window_extent(along) * plan->src_pitch[dim] * plan->itemsize > CACHED_HALO_BYTES)
+            limits.least[dim] = 2 * WINDOWS_PER_TILE * overlap;
         if (along->adaptive) limits.most[dim] = plan->is_backward ? LISTED_WINDOWS : BO_MOST_ADAPTIVE_WINDOWS;
     }
     /* The steps before the width need long rows. */

@@ -57,12 +57,13 @@ def test_masked_chunks_under_a_plain_meta(chunks):
         lambda x: bd.avg_pool_backward(x, 8, 2, axes=0),
         lambda x: bd.dropout(x, seed=0),
         lambda x: bd.dropout_add(np.ones(4), x, seed=0),
-        lambda x: bo.block_reduce(x, 4),
-        lambda x: reference.block_reduce(x, 4),
+        lambda x: bo.avg_pool(x, 4, axes=0),
+        lambda x: reference.avg_pool(x, 4, axes=0),
     ]:
         with pytest.raises(TypeError, match="masked"):
             np.asarray(call(hidden(-9999)))
     assert bd.block_reduce(hidden(0), 4).compute().tolist() == [-2497.5]
+    assert [library.block_reduce(hidden(-9999), 4).tolist() for library in (bo, reference)] == [[3], [3]]
 
 
 @pytest.mark.parametrize("chunks", [1, 3, 4, 8])

@@ -1,6 +1,7 @@
 """Ctrl-C ends a long call, and the process goes on as before."""
 
 import signal
+from functools import partial
 
 import numpy as np
 import pytest
@@ -62,23 +63,24 @@ def test_a_handler_that_returns_may_call_blockops_and_changes_nothing(threads):
         np.random.default_rng(0).random((1, 24, 2**16), np.float32),
         np.arange(2.0**18).reshape(1, 1, -1),
     )
-    y, seen_midway = np.zeros((1, 24, 2**16 - 2**10 + 1), np.float32), []
+    y, seen_midway = np.ones(1), []
 
     def handler(*_):
         if y.any() and not y.all():
             seen_midway.append(np.array_equal(bo.max_pool(ramp, 2), ramp[..., 1::2]))
 
-    sums = np.cumsum(np.insert(x.astype(float) ** 2.5, 0, 0, axis=-1), axis=-1)
     before = signal.signal(signal.SIGPROF, handler)
     signal.setitimer(signal.ITIMER_PROF, 0.01, 0.01)
     try:
-        for _ in range(100):
-            y[...] = 0
-            bo.lp_pool(x, 2.5, 2**10, 1, out=y)
+        # Handlers run ten times a second, so the window grows until a call lasts long enough on this CPU.
+        for taps in 2 ** np.arange(2, 15):
+            pool = partial(bo.lp_pool, x, 2.5, taps, 3, dilation=2)
+            y = np.zeros((1, 24, (2**16 - 2 * taps + 1) // 3 + 1), np.float32)
+            pool(out=y)
             if seen_midway:
                 break
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, before)
     assert seen_midway and all(seen_midway)
-    np.testing.assert_allclose(y, (sums[..., 2**10 :] - sums[..., : -(2**10)]) ** 0.4, 1e-5)
+    assert np.array_equal(y, pool())

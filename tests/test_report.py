@@ -56,3 +56,8 @@ def test_a_peer_is_timed_on_the_same_work(name):
             actual, expected = (np.where((actual != 0) & (expected != 0), y, 0) for y in (actual, expected))
         # The peers round a half up, and we to even.
         np.testing.assert_allclose(actual * 1.0, expected * 1.0, 1e-5, atol=int(case == timings.HALVING))
+
+
+def test_the_version_is_the_one_that_is_reported(capsys):
+    bo.show_config()
+    assert f"blockops {bo.__version__}" in capsys.readouterr().out

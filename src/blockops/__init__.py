@@ -41,6 +41,7 @@ from ._api.sequences import sequence_pool, sequence_pool_backward
 from ._api.threads import get_num_threads, set_num_threads
 from ._api.unpool import max_unpool, max_unpool_backward
 from ._core.keys import Key, Shard
+from ._core.version import VERSION as _VERSION
 from ._layers.base import Layer
 from ._layers.context import is_grad_enabled, no_grad
 from ._layers.dropout import AlphaDropout, Dropout, SparseBlockDropout, SpatialDropout
@@ -66,6 +67,8 @@ from ._operations.argmax import Argmax
 from ._operations.sequences import SequenceArgmax
 from ._sparse.blocks import SparseBlocks
 from ._sparse.pooling import SparseArgmax
+
+__version__ = _VERSION
 
 __all__ = [
     "AdaptiveAvgPool",

@@ -63,7 +63,6 @@ def main() -> None:
         passes,
         pooling_cliffs,
         data,
-        statistics,
         small_calls,
         sparse,
         pytorch,
@@ -72,6 +71,8 @@ def main() -> None:
         pretrained,
         jax,
         keras,
+        # Last, because PyTorch's tiled attention is up to 200 times slower in a process where these have run.
+        statistics,
     )
     cases = [case for module in modules for case in module.cases()]
     cases = [case for case in cases if re.search(options.filter, f"{case.group}: {case.name}")]

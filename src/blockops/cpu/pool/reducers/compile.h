@@ -36,7 +36,6 @@
 #define FORWARD_LOOPS(X, name) ANY_HEIGHT_LOOPS(X, name) PERMUTING_LOOPS(X, name) TRANSPOSING_LOOPS(X, name)
 #define USUAL_FORWARD_LOOPS(X, name) FIXED_HEIGHT_LOOPS(X, name) USUAL_PERMUTING_LOOPS(X, name) FORWARD_LOOPS(X, name)
 #define HALVING_LOOPS(X, name) X(name, false, UNZIPPED, 2, 2, 2, 0) FORWARD_LOOPS(X, name)
-#define SMOOTHING_LOOPS(X, name) X(name, false, SHIFTED, 3, 3, 1, 5) HALVING_LOOPS(X, name)
 #define WIDENED_LOOPS(X, name) USUAL_PERMUTING_LOOPS(X, name) PERMUTING_LOOPS(X, name)
 #define NARROW_LOOPS(X, name) FIXED_HEIGHT_LOOPS(X, name) ANY_HEIGHT_LOOPS(X, name)
 #define BACKWARD_LOOPS(X, name) X(name, true, SHUFFLED, 0, 0, 0, 255) X(name, true, SHIFTED, 3, 0, 0, 7)

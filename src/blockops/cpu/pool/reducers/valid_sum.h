@@ -32,7 +32,7 @@ BO_INLINE void store_valid_mean(context *c, int64_t at, state all, const window_
 static const reducer valid_mean = {GAP_TRAITS(2, .rounds = true, .divides = true, .cost = 1), zeros,
                                    lift_term, add_terms, .store = store_valid_mean};
 COMPILE_ADJACENT_FOLD(valid_mean)
-COMPILE_FORWARD(valid_mean, SMOOTHING_LOOPS, .fold_adjacent = valid_mean_adjacent)
+COMPILE_FORWARD(valid_mean, HALVING_LOOPS, .fold_adjacent = valid_mean_adjacent)
 
 #if !IS_64_BIT
 BO_INLINE state lift_long_term(const context *c, const tap *t)

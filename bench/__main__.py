@@ -56,6 +56,10 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     modules = (
+        # First, because stock PyTorch's tiled attention is hundreds of times slower after the other cases.
+        attention,
+        plain_attention,
+        pretrained,
         dropout,
         dropout_cliffs,
         noise,
@@ -66,12 +70,8 @@ def main() -> None:
         small_calls,
         sparse,
         pytorch,
-        attention,
-        plain_attention,
-        pretrained,
         jax,
         keras,
-        # Last, because PyTorch's tiled attention is up to 200 times slower in a process where these have run.
         statistics,
     )
     cases = [case for module in modules for case in module.cases()]

@@ -56,10 +56,6 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     modules = (
-        # First, because stock PyTorch's tiled attention is hundreds of times slower after the other cases.
-        attention,
-        plain_attention,
-        pretrained,
         dropout,
         dropout_cliffs,
         noise,
@@ -70,8 +66,12 @@ def main() -> None:
         small_calls,
         sparse,
         pytorch,
+        attention,
+        plain_attention,
+        pretrained,
         jax,
         keras,
+        # Last, because stock PyTorch's tiled attention is many times slower once Numba has started threads.
         statistics,
     )
     cases = [case for module in modules for case in module.cases()]

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import product
 
 import bottleneck
+import numba
 import numbagg
 import numpy as np
 import skimage.measure
@@ -76,6 +77,7 @@ def _gaps(kind: str, dtype: str, size: int) -> Contenders:
 
 
 def _moving(name: str, dtype: str, shape: tuple[int, ...], axis: int, window: int) -> Contenders:
+    numba.set_num_threads(bo.get_num_threads())
     x, ddof = _with_nans(shape, dtype), int(name == "std")
     contenders: Contenders = {
         OURS: partial(bo.moving_reduce, x, {axis: window}, name, skip_nan=True, min_count=2, ddof=ddof),
@@ -95,6 +97,7 @@ def _moving(name: str, dtype: str, shape: tuple[int, ...], axis: int, window: in
 
 def _accessor(call: Callable[[object], xarray.DataArray]) -> Contenders:
     """Beside xarray as it is installed by default, and with its optional accelerators."""
+    numba.set_num_threads(bo.get_num_threads())
     dims = "time", "y", "x"
     data = xarray.DataArray(
         _with_nans(GRID, "float32"), dict(zip(dims, map(np.arange, GRID), strict=True)), dims

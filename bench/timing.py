@@ -8,7 +8,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
-import numba
 import torch
 
 import blockops as bo
@@ -34,7 +33,6 @@ class Case(NamedTuple):
 def on_threads(count: int | None) -> Iterator[None]:
     libraries = [
         (bo.set_num_threads, None),
-        (numba.set_num_threads, numba.get_num_threads()),
         (cv2.setNumThreads, -1),
         (torch.set_num_threads, torch.get_num_threads()),
     ]

@@ -32,7 +32,8 @@ def _checked_dtype(statistic: Statistic, x: da.Array) -> np.dtype[Any]:
 
 
 def _reduce_chunk(statistic: Statistic, keeps_mask: bool, chunk: Any) -> Array:
-    return statistic.run(np.ma.asanyarray(chunk) if keeps_mask else unmasked(chunk), None, False)
+    values = np.ma.asanyarray(chunk) if keeps_mask else unmasked(chunk)
+    return statistic.run(values, None, checks_missing=False)  # the whole array has been checked
 
 
 def _merges_chunks(blocks: Blocks, x: da.Array) -> bool:

@@ -94,13 +94,9 @@ class Statistic(Operation):
         raise NotImplementedError
 
     def result_dtype(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
-        return self.sample_result(np.empty(0, dtype)).dtype
-
-    def sample_result(self, sample: Array) -> Array:
-        """An empty result, for an empty input. It raises unless the arguments suit that dtype."""
-        return Statistic.run(
-            replace(self, sizes=(1,), after=None), self.read("x", sample.reshape(0)), None, False
-        )
+        # The kernel checks that the arguments suit the dtype, even on an empty array.
+        trial = replace(self, sizes=(1,), after=None)
+        return Statistic.run(trial, self.read("x", np.empty(0, dtype)), None, checks_missing=False).dtype
 
     def least_count(self, is_masked: bool) -> int:
         if self.min_count is not None:
